@@ -1,0 +1,107 @@
+#!/usr/bin/env bash
+# Makes or refreshes .venv/, then runs estimator-harness in it.
+#   ./run.sh         the demo
+#   ./run.sh test    the tests; further arguments go to pytest
+#   ./run.sh ARGS    estimator-harness ARGS
+set -euo pipefail
+
+script=${BASH_SOURCE[0]}
+[[ -L $script ]] && script=$(readlink -f -- "$script")
+root=$(CDPATH='' cd -- "$(dirname -- "$script")" && pwd -P)
+venv=$root/.venv
+tools=$root/.uv
+# Written last, so an install that was cut short has none.
+stamp=$venv/installed-from
+cuda_stamp=$venv/installed-cuda
+uv_version=0.13.15
+
+say() { printf 'run.sh: %s\n' "$*" >&2; }
+fail() { say "$*"; exit 1; }
+
+# The checkout's path counts too, because a virtual environment does not survive a move.
+wanted() { printf '%s\n' "$root" "$(<"$root/requirements.txt")" "$(<"$root/pyproject.toml")"; }
+is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wanted)" ]]; }
+lacks_cuda() { [[ ! -f $cuda_stamp && $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; }
+
+# For a Python without pip and ensurepip, as Debian and Ubuntu ship it.
+download_uv() {
+  "$1" - "${UV_INSTALLER_GITHUB_BASE_URL:-https://github.com}" "$uv_version" "$2" <<'PYTHON'
+import io, os, platform, sys, tarfile, urllib.request
+
+site, version, target = sys.argv[1:]
+name = "uv-{}-unknown-linux-musl".format(platform.machine())
+url = "{}/astral-sh/uv/releases/download/{}/{}.tar.gz".format(site, version, name)
+try:
+    archive = tarfile.open(fileobj=io.BytesIO(urllib.request.urlopen(url, timeout=120).read()))
+except OSError as error:
+    sys.exit("{}: {}".format(url, error))
+os.makedirs(os.path.dirname(target), exist_ok=True)
+with open(target, "wb") as program:
+    program.write(archive.extractfile(name + "/uv").read())
+os.chmod(target, 0o755)
+PYTHON
+}
+
+find_uv() {
+  uv=$(command -v uv) && "$uv" --version &>/dev/null && return
+  uv=$tools/uv-$uv_version
+  [[ -x $uv ]] && return
+  local python staging=$tools/staging
+  python=$(command -v python3 || command -v python) || fail "no Python was found. Install any Python 3 and try again."
+  say "fetching uv $uv_version"
+  rm -rf -- "$staging"
+  if "$python" -m pip --version &>/dev/null || { "$python" -m venv "$staging/pip" &>/dev/null && python=$staging/pip/bin/python; }; then
+    "$python" -m pip install --quiet --only-binary=:all: --target "$staging/uv" "uv==$uv_version" || true
+  fi
+  [[ -x $staging/uv/bin/uv ]] || download_uv "$python" "$staging/uv/bin/uv" ||
+    fail "uv could not be fetched. Check the network, or install uv yourself and put it on PATH."
+  mv -- "$staging/uv/bin/uv" "$uv"
+  rm -rf -- "$staging"
+}
+
+# A subshell: the folder, the variables and the lock must not reach the run.
+install() (
+  cd -- "$root"
+  mkdir -p -- "$tools"
+  # The jobs of an array start together; one installs and the others wait.
+  exec 9>"$tools/lock"
+  if command -v flock >/dev/null; then flock 9 || true; fi
+  # uv does not read pip's setting for a mirror.
+  if [[ -n ${PIP_INDEX_URL:-} ]]; then export UV_DEFAULT_INDEX=${UV_DEFAULT_INDEX:-${UV_INDEX_URL:-$PIP_INDEX_URL}}; fi
+  find_uv
+
+  # Without bytecode, importing TensorFlow takes four times as long.
+  add() {
+    "$uv" pip install --quiet --compile-bytecode --python "$venv/bin/python" "$@" ||
+      fail "the install failed, for the reason above. The same command tries again."
+  }
+  if ! is_installed; then
+    say "installing TensorFlow and the other requirements into $venv"
+    if [[ ! -x $venv/bin/python || ! -f $stamp || $(head -n 1 -- "$stamp") != "$root" ]]; then
+      rm -rf -- "$venv"
+      "$uv" venv --quiet --no-project --python 3.11 "$venv" ||
+        fail "uv could neither find nor download Python 3.11. Install it and put it on PATH."
+    fi
+    rm -f -- "$stamp" "$cuda_stamp"
+    add --requirements requirements.txt --editable .
+  fi
+  if lacks_cuda; then
+    say "found an NVIDIA GPU; adding TensorFlow's CUDA libraries"
+    rm -f -- "$stamp"
+    add --constraints requirements.txt 'tensorflow[and-cuda]'
+    : >"$cuda_stamp"
+  fi
+  wanted >"$stamp"
+)
+
+if ! is_installed || lacks_cuda; then
+  install >&2
+fi
+
+if [[ $# -eq 0 ]]; then
+  set -- resnet "--flagfile=$root/flags/digits.flags"
+elif [[ $1 == test ]]; then
+  cd -- "$root"
+  exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 "${@:2}"
+fi
+exec "$venv/bin/estimator-harness" "$@"

@@ -1,0 +1,3 @@
+from estimator_harness import main
+
+raise SystemExit(main())

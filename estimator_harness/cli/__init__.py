@@ -1,0 +1,1 @@
+"""From `argv` to a workload or a command, and from its outcome to an exit status."""

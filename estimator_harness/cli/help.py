@@ -1,0 +1,59 @@
+"""The text of `--help`."""
+
+import itertools
+import shutil
+import textwrap
+from collections.abc import Iterable
+
+from estimator_harness.cli import registry
+from estimator_harness.options.declare import REQUIRED, FlagSpec
+from estimator_harness.options.values import as_text
+
+PROGRAM = "estimator-harness"
+_INDENT = 40
+
+
+def overview() -> str:
+    entries = {name: registry.find_workload(name).summary for name in sorted(registry.installed("workloads").names)}
+    entries["package.module:build"] = "Train your own workload, from a module."
+    entries["path/to/file.py"] = "Train your own workload, from a file."
+    for family in registry.COMMAND_FAMILIES:
+        for name in sorted(registry.installed(family).names):
+            entries[f"{family} {name}"] = registry.find_command(family, name).summary
+    rows = "\n".join(f"  {name:<22}{summary}" for name, summary in entries.items())
+    return f"Usage: {PROGRAM} WORKLOAD|COMMAND [flags]\n\n{rows}\n\n{PROGRAM} NAME --help lists the flags of one."
+
+
+def flag_help(name: str, summary: str, specs: Iterable[FlagSpec], *, full: bool) -> str:
+    """The short form leaves out flags that have no effect or are not supported."""
+    specs = list(specs)
+    shown = [spec for spec in specs if full or (spec.supported and not spec.no_effect)]
+    parts = [f"Usage: {PROGRAM} {name} [--flagfile=FILE] [flags]\n{summary}".strip()]
+    for title, members in itertools.groupby(shown, key=lambda spec: spec.group):
+        parts.append("\n".join([f"{title}:", *(_entry(spec, full) for spec in members)]))
+    if len(shown) < len(specs):
+        parts.append(f"--helpfull adds short names and {len(specs) - len(shown)} more flags.")
+    return "\n\n".join(parts)
+
+
+def _entry(spec: FlagSpec, full: bool) -> str:
+    if spec.value_type is bool:
+        name = f"--{spec.name}=true" if spec.default else f"--{spec.name}"
+    else:
+        name = f"--{spec.name}={'' if spec.default is REQUIRED else as_text(spec.default)}"
+    notes = [spec.help]
+    if spec.choices:
+        notes.append(" | ".join(choice or '""' for choice in spec.choices))
+    if spec.default is REQUIRED:
+        notes.append("Required.")
+    if spec.no_effect:
+        notes.append(f"No effect: {spec.no_effect}.")
+    if not spec.supported:
+        notes.append("Not supported yet.")
+    if full and spec.short:
+        notes.append(f"(-{spec.short})")
+    width = max(80, min(120, shutil.get_terminal_size((120, 24)).columns))
+    lines = textwrap.wrap(" ".join(notes).strip(), width - _INDENT, break_on_hyphens=False)
+    if len(name) + 3 > _INDENT:
+        lines.insert(0, "")
+    return (f"  {name}".ljust(_INDENT) + ("\n" + " " * _INDENT).join(lines)).replace(" \n", "\n").rstrip()

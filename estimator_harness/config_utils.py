@@ -1,0 +1,102 @@
+"""For scripts that keep their own Estimator loop. `flags_obj` is any object with the named attributes."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from absl import flags
+
+from estimator_harness.errors import UsageError
+from estimator_harness.options.common import Hardware
+from estimator_harness.planning.plan import check_batch_fits
+from estimator_harness.planning.schedule import refine_cycles, remaining_cycles
+from estimator_harness.run_folder import hparams
+from estimator_harness.runtime import configs
+from estimator_harness.runtime.broadcast_patch import BroadcastPatch
+from estimator_harness.runtime.devices import count_gpus
+
+_LIBRARIES = ("absl", "tensorflow", "tensorflow_estimator", "tensorboard", "keras", "tf_keras")
+
+
+def get_session_config(flags_obj: Any) -> tf.compat.v1.ConfigProto:
+    """Soft placement and the two thread counts; also `use_xla`, `use_amp` and `memory_limit`, if present."""
+    names = ("inter_op_parallelism_threads", "intra_op_parallelism_threads", "use_xla", "use_amp", "memory_limit")
+    hardware = Hardware(**{name: getattr(flags_obj, name) for name in names if getattr(flags_obj, name, None)})
+    if hardware.memory_limit:
+        # TensorFlow wants one limit for each GPU that it sees.
+        hardware = dataclasses.replace(hardware, num_gpus=count_gpus(-1))
+    return configs.session_config(hardware)
+
+
+def get_run_config(
+    flags_obj: Any, flags_core: Any, session_config: tf.compat.v1.ConfigProto, num_images_train: int
+) -> tf.estimator.RunConfig:
+    """The strategy for the GPU count, `keep_checkpoint_max`, and a save every `save_checkpoints_epochs`.
+
+    `flags_core` is the Model Garden's `official.utils.flags.core`, or None to read `num_gpus`.
+    """
+    gpus = flags_obj.num_gpus if flags_core is None else flags_core.get_num_gpus(flags_obj)
+    if gpus is None or gpus < 0:
+        gpus = count_gpus(gpus)
+    interval = int(flags_obj.save_checkpoints_epochs * _steps_per_epoch(flags_obj, num_images_train))
+    return configs.run_config(
+        session_config,
+        strategy=configs.distribution_strategy(gpus, getattr(flags_obj, "all_reduce_alg", None)),
+        keep_checkpoint_max=flags_obj.keep_checkpoint_max,
+        save_checkpoints_steps=max(1, interval),  # Estimator takes 0 to mean never.
+    )
+
+
+def get_epoch_schedule(flags_obj: Any, schedule: Sequence[int], num_images: Mapping[str, int]) -> list[int]:
+    """What remains of `schedule`, a list of epochs per cycle, after the newest checkpoint in `model_dir`."""
+    newest = tf.train.latest_checkpoint(str(flags_obj.model_dir))
+    step = int(tf.train.load_variable(newest, "global_step")) if newest else 0
+    cycles = refine_cycles(schedule, flags_obj.train_epochs, flags_obj.ratio_fine_eval)
+    return remaining_cycles(cycles, epochs_done=step // _steps_per_epoch(flags_obj, num_images["train"]))
+
+
+def dump_hparam() -> None:
+    """Writes absl's global flags to `hparams.json` in their `model_dir`, without those of libraries."""
+    if not getattr(flags.FLAGS, "model_dir", None):
+        raise UsageError("dump_hparam() has nowhere to write. Define the flag --model_dir and set it.")
+    from_libraries = {
+        flag.name
+        for module, defined in flags.FLAGS.flags_by_module_dict().items()
+        if module.partition(".")[0] in _LIBRARIES
+        for flag in defined
+    }
+    own = {flags.FLAGS[name].name: flags.FLAGS[name] for name in flags.FLAGS}
+    values = {name: _typed_value(flag) for name, flag in own.items() if name not in from_libraries}
+    hparams.write(Path(flags.FLAGS.model_dir), values)
+
+
+def monkey_patch_assert_broadcastable() -> BroadcastPatch:
+    """Drops the run-time shape checks of weighted losses and metrics, and keeps the static ones.
+
+    The result has `undo()`, and is a context manager.
+    """
+    return BroadcastPatch()
+
+
+_monkey_patch_org_assert_broadcastable = monkey_patch_assert_broadcastable
+
+
+def _steps_per_epoch(flags_obj: Any, examples: int) -> int:
+    check_batch_fits(flags_obj.batch_size, examples, "batch_size")
+    return int(examples // flags_obj.batch_size)
+
+
+def _typed_value(flag: flags.Flag[Any]) -> Any:
+    """absl leaves the items of a given list as strings, also where the default holds numbers."""
+    default = flag.default
+    if isinstance(flag.value, list) and isinstance(default, list) and default:
+        kinds = {type(item) for item in default}
+        if kinds <= {int, float}:
+            try:
+                numbers = [float(item) for item in flag.value]
+            except ValueError:
+                return flag.value
+            return [int(number) if kinds == {int} and number.is_integer() else number for number in numbers]
+    return flag.value

@@ -1,0 +1,1 @@
+"""Which examples each step sees, and the `tf.data` pipelines that deliver them."""

@@ -1,0 +1,51 @@
+"""Data order and random keys, as pure functions of the seed and the step."""
+
+import enum
+import functools
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimator_harness.inputs.sources import Shard
+
+
+class Stream(enum.Enum):
+    """Independent uses of the one seed. The values are hashed, so renaming one changes every run."""
+
+    ORDER = "order"
+    TRAIN_EXAMPLES = "train examples"
+    EVAL_EXAMPLES = "eval examples"
+    NETWORK = "network"
+    GRAPH = "graph"
+
+
+def stream_seed(seed: int, stream: Stream) -> int:
+    """63 bits. With a step or a position beside it, it is the key of TensorFlow's stateless random ops."""
+    return int.from_bytes(hashlib.sha256(f"{seed} {stream.value}".encode()).digest()[:8], "big") >> 1
+
+
+class ExampleOrder:
+    """Training reads one endless list: a fresh permutation of the examples for each epoch, end to end."""
+
+    def __init__(self, count: int, batch_size: int, seed: int) -> None:
+        self._count = count
+        self._batch_size = batch_size
+        self._seed = stream_seed(seed, Stream.ORDER)
+        self._permutation = functools.lru_cache(maxsize=2)(self._shuffle)
+
+    def positions(self, step: int, shard: Shard) -> NDArray[np.int64]:
+        """The places in that list which `shard` reads to get from `step` to `step + 1`."""
+        batch = np.arange(step * self._batch_size, (step + 1) * self._batch_size, dtype=np.int64)
+        return np.array_split(batch, shard.count)[shard.index]
+
+    def examples(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        epochs, places = np.divmod(positions, self._count)
+        indices = np.empty_like(positions)
+        for epoch in np.unique(epochs):
+            indices[epochs == epoch] = self._permutation(int(epoch))[places[epochs == epoch]]
+        return indices
+
+    def _shuffle(self, epoch: int) -> NDArray[np.int64]:
+        # NumPy keeps RandomState's sequences the same in every release, and not Generator's.
+        return np.random.RandomState([*divmod(self._seed, 2**32), epoch]).permutation(self._count)

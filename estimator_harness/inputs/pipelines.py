@@ -1,0 +1,78 @@
+"""`tf.data` pipelines over indexed sources."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from estimator_harness.errors import UsageError
+from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
+from estimator_harness.inputs.sources import IndexedSource, Shard
+
+# AutoGraph would rewrite the source of every function on the way, at each launch.
+_without_autograph = tf.autograph.experimental.do_not_convert
+
+
+class IndexedPipeline:
+    def __init__(self, source: IndexedSource, batch_size: int, seed: int, shard: Shard) -> None:
+        self._source = source
+        self._batch_size = batch_size
+        self._seed = seed
+        self._shard = shard
+        self._order = ExampleOrder(source.count, batch_size, seed)
+
+    def training_batches(self, steps: range) -> tf.data.Dataset:
+        def examples_of(step: tf.Tensor) -> Any:
+            pair = tf.numpy_function(self._training_examples, [step], (tf.int64, tf.int64), stateful=False)
+            return tuple(tf.ensure_shape(part, [None]) for part in pair)
+
+        examples = tf.data.Dataset.range(steps.start, steps.stop).map(_without_autograph(examples_of)).unbatch()
+        local_batch = len(self._order.positions(0, self._shard))
+        return self._load(examples, Stream.TRAIN_EXAMPLES).batch(local_batch, drop_remainder=True).prefetch(2)
+
+    def evaluation_batches(self) -> tf.data.Dataset:
+        """One pass in order. The last batch may be short."""
+        indices = tf.data.Dataset.range(self._shard.index, self._source.count, self._shard.count)
+        examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES)
+        return examples.batch(max(1, self._batch_size // self._shard.count)).prefetch(2)
+
+    def blame_training_step(self, step: int) -> None:
+        """After a failed step, raises a `UsageError` if one of its examples cannot be loaded."""
+        self._blame(zip(*self._training_examples(step), strict=True), Stream.TRAIN_EXAMPLES)
+
+    def blame_evaluation_batch(self, batch: int) -> None:
+        indices = range(self._source.count)[batch * self._batch_size : (batch + 1) * self._batch_size]
+        self._blame(zip(indices, indices, strict=True), Stream.EVAL_EXAMPLES)
+
+    def _training_examples(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        positions = self._order.positions(int(step), self._shard)
+        return self._order.examples(positions), positions
+
+    def _load(self, examples: tf.data.Dataset, stream: Stream) -> tf.data.Dataset:
+        def load(index: tf.Tensor, position: tf.Tensor) -> Any:
+            return self._source.load(
+                index, tf.stack([tf.constant(stream_seed(self._seed, stream), tf.int64), position])
+            )
+
+        return examples.map(_without_autograph(load), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+
+    def _blame(self, examples: Iterable[tuple[int, int]], stream: Stream) -> None:
+        with tf.Graph().as_default():
+            inputs = tf.compat.v1.placeholder(tf.int64, [2])
+            loaded = self._load(tf.data.Dataset.from_tensors((inputs[0], inputs[1])), stream).get_single_element()
+            with tf.compat.v1.Session(config=tf.compat.v1.ConfigProto(device_count={"GPU": 0})) as session:
+                for index, position in examples:
+                    try:
+                        session.run(loaded, {inputs: (index, position)})
+                    except tf.errors.OpError as error:
+                        name = self._source.describe(int(index))
+                        raise UsageError(f"{name} cannot be loaded: {_reason(error)}. Replace or repair it.") from None
+
+
+def _reason(error: tf.errors.OpError) -> str:
+    """The one line of an `OpError` that is not a stack trace."""
+    message = error.__context__.message if isinstance(error.__context__, tf.errors.OpError) else error.message
+    return re.sub(r"\{\{.*?\}\}|^\w+Error: ", "", message.strip().splitlines()[0].strip()).strip(" .")

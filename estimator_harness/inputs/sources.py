@@ -1,0 +1,42 @@
+"""The two forms of input that a workload can give."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Shard:
+    """This process's part of each global batch."""
+
+    index: int = 0
+    count: int = 1
+
+
+@dataclass(frozen=True)
+class IndexedSource:
+    """Examples that can be loaded in any order, so that a resume starts at once and repeats nothing."""
+
+    count: int
+    load: Callable[[Any, Any], Any]
+    """TensorFlow graph code from (index, key) to one `(features, label)`. The key is a seed for stateless random ops."""
+    describe: Callable[[int], str] = "example {}".format
+    """Names an example in an error message."""
+
+
+InputFn = Callable[..., Any]
+"""An Estimator `input_fn` that returns a `tf.data.Dataset` of batches. It may take `mode`, `params` and `config`."""
+
+Source = IndexedSource | InputFn
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data:
+    train: Source | None = None
+    validation: Source | None = None
+    batch_size: int
+    """The global batch."""
+    batch_size_flag: str = "batch_size"
+    """The flag that error messages blame for the batch size."""
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """What was learned from the data. It joins `params`; a fact with a flag's name becomes that flag's value."""

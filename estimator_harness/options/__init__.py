@@ -1,0 +1,1 @@
+"""From declared flags and a command line to frozen settings."""

@@ -1,0 +1,85 @@
+"""Turns the text after `--flag=` into a typed value, and back."""
+
+import math
+from typing import Any
+
+from absl import flags
+
+from estimator_harness.errors import UsageError, did_you_mean
+from estimator_harness.options.declare import FlagSpec
+
+BOOLEAN_WORDS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
+
+
+class ValueParser(flags.ArgumentParser[Any]):
+    """An absl parser whose errors name the flag, the value and the fix."""
+
+    def __init__(self, spec: FlagSpec) -> None:
+        self._spec = spec
+
+    def parse(self, argument: Any) -> Any:
+        spec = self._spec
+        if spec.is_optional and argument.strip().lower() in ({""} if spec.value_type is str else {"", "none"}):
+            return None
+        try:
+            if spec.is_list:
+                return tuple(self._parse_one(item.strip()) for item in flags.ListParser().parse(argument))
+            return self._parse_one(argument)
+        except ValueError as error:
+            raise UsageError(f"--{spec.name}={argument}: {error}") from None
+
+    def _parse_one(self, text: str) -> Any:
+        spec = self._spec
+        if spec.value_type is bool:
+            if text.lower() not in BOOLEAN_WORDS:
+                raise ValueError(f"expected true or false. Write --{spec.name} or --no{spec.name}.")
+            return BOOLEAN_WORDS[text.lower()]
+        if spec.value_type is str:
+            if spec.choices and text not in spec.choices:
+                raise ValueError(f"expected {expectation(spec)}.{did_you_mean(text, spec.choices)}")
+            return text
+        try:
+            number: float = flags.IntegerParser().parse(text) if spec.value_type is int else float(text)
+        except ValueError:
+            raise ValueError(f"expected {expectation(spec)}.") from None
+        if not _within_bounds(number, spec):
+            raise ValueError(f"expected {expectation(spec)}.")
+        return number
+
+
+def _within_bounds(number: float, spec: FlagSpec) -> bool:
+    if spec.minimum is None and spec.maximum is None:
+        return True
+    return (
+        abs(number) < math.inf
+        and (spec.minimum is None or number >= spec.minimum)
+        and (spec.maximum is None or number <= spec.maximum)
+    )
+
+
+def expectation(spec: FlagSpec) -> str:
+    if spec.choices:
+        return "one of " + ", ".join(choice or '""' for choice in spec.choices)
+    kind = "whole number" if spec.value_type is int else "number"
+    text = f"a comma-separated list of {kind}s" if spec.is_list else f"a {kind}"
+    if spec.minimum is not None and spec.maximum is not None:
+        return f"{text} from {spec.minimum} to {spec.maximum}"
+    if spec.minimum is not None:
+        return f"{text}, {spec.minimum} or more"
+    return text if spec.maximum is None else f"{text}, {spec.maximum} at most"
+
+
+def as_text(value: Any) -> str:
+    """A value as it is typed on a command line.
+
+    >>> as_text((1, 0.5)), as_text(False), as_text(None)
+    ('1,0.5', 'false', '')
+    """
+    if isinstance(value, tuple | list):
+        return ",".join(map(as_text, value))
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "" if value is None else str(value)

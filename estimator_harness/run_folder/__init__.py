@@ -1,0 +1,1 @@
+"""The files in `model_dir`. Reading them never imports TensorFlow."""

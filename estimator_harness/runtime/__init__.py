@@ -1,0 +1,1 @@
+"""The process around the Estimator: environment, devices, session and run config, ranks."""

@@ -1,0 +1,33 @@
+"""What must be in place before TensorFlow is imported."""
+
+import logging
+import os
+import platform
+import warnings
+
+_DEFAULTS = {
+    # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # Kernel launches do not queue behind the input pipeline's threads.
+    "TF_GPU_THREAD_MODE": "gpu_private",
+    # A step returns without waiting for the GPU to drain.
+    "TF_SYNC_ON_FINISH": "0",
+    # A convolution algorithm must win twice before it is fixed.
+    "TF_AUTOTUNE_THRESHOLD": "2",
+}
+
+
+def prepare_environment() -> None:
+    """Sets the variables that the user has not set, and hides TensorFlow's deprecation notices."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        # TensorFlow turns oneDNN on by itself only with AVX-512, but it is faster with AVX2 too.
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    logging.getLogger("tensorflow").addFilter(_is_not_deprecation_notice)
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
+    warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
+
+
+def _is_not_deprecation_notice(record: logging.LogRecord) -> bool:
+    return "deprecated" not in str(record.msg)

@@ -1,0 +1,1 @@
+"""Carries a plan out with the Estimator: training, evaluation, benchmark and export."""

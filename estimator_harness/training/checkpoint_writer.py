@@ -1,0 +1,42 @@
+"""Writes snapshots as ordinary checkpoints, without touching the training session."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness.run_folder import files
+from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.training.weights import Snapshot
+
+_SUFFIXES = (".data-00000-of-00001", ".index")  # In this order: the index marks a whole checkpoint.
+
+
+class CheckpointWriter:
+    def __init__(self, like: Snapshot) -> None:
+        with tf.Graph().as_default():
+            self._prefix = tf.compat.v1.placeholder(tf.string, [])
+            self._inputs = {entry: tf.compat.v1.placeholder(_dtype(value)) for entry, value in like.values.items()}
+            self._save = tf.raw_ops.SaveV2(
+                prefix=self._prefix,
+                tensor_names=[entry.name for entry in self._inputs],
+                shape_and_slices=[entry.slice for entry in self._inputs],
+                tensors=list(self._inputs.values()),
+            )
+            # -1 runs the op in the calling thread, which leaves the shared pool to training.
+            config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
+            self._session = tf.compat.v1.Session(config=config)
+
+    def write(self, snapshot: Snapshot, folder: Path) -> None:
+        prefix = Checkpoint(folder, snapshot.step).prefix
+        feeds = {self._inputs[entry]: value for entry, value in snapshot.values.items()}
+        self._session.run(self._save, {self._prefix: str(files.unfinished(prefix)), **feeds})
+        for suffix in _SUFFIXES:
+            files.commit(Path(f"{prefix}{suffix}"))
+
+    def close(self) -> None:
+        self._session.close()
+
+
+def _dtype(value: object) -> tf.DType:
+    return tf.as_dtype(np.asarray(value).dtype)

@@ -1,0 +1,27 @@
+"""The last lines of a launch: how it ended and where the results are."""
+
+from estimator_harness import console
+from estimator_harness.planning.plan import Plan
+from estimator_harness.run_folder import checkpoints, hparams, keeper, metrics
+from estimator_harness.training.progress import describe_results
+
+
+def tell_closing_summary(plan: Plan, step: int, *, threshold_reached: bool, seconds: float) -> None:
+    folder, goal = plan.model_dir, plan.workload.goal
+    if step == plan.first_step:
+        headline = f"Nothing left to train: the run is at step {step}"
+    else:
+        headline = f"Trained from step {plan.first_step} to {step} in {console.duration(seconds)}"
+    if threshold_reached:
+        headline += f", where {goal.metric} reached the stop threshold of {plan.schedule.stop_threshold}"
+
+    rows = {}
+    if last := metrics.evaluations(folder).get(step):
+        rows["result"] = describe_results(last)
+    if ranking := keeper.ranking(folder):
+        name = max(ranking, key=lambda name: goal.score(ranking[name]))
+        rows["best"] = f"{folder / keeper.BEST / name} ({goal.metric} {ranking[name]:.4f})"
+    rows["checkpoint"] = str(checkpoints.Checkpoint(folder, step).prefix)
+    rows["flags"] = str(folder / hparams.FILE_NAME)
+    rows["metrics"] = f"{folder / metrics.FILE_NAME}, and TensorBoard's events beside it"
+    console.tell("\n".join([f"{headline}.", *(f"  {label:<12}{text}" for label, text in rows.items())]))

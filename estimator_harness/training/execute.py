@@ -1,0 +1,113 @@
+"""Carries out a plan: session config → run config → Estimator."""
+
+import contextlib
+import dataclasses
+import tempfile
+import time
+
+import tensorflow as tf
+
+from estimator_harness import console
+from estimator_harness.errors import Stopped
+from estimator_harness.inputs.order import Stream, stream_seed
+from estimator_harness.options.common import Hardware
+from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.run_folder import checkpoints, files, metrics
+from estimator_harness.runtime import configs
+from estimator_harness.runtime.broadcast_patch import BroadcastPatch
+from estimator_harness.runtime.cluster import Cluster
+from estimator_harness.runtime.devices import fit_to_machine
+from estimator_harness.training.benchmark import Benchmark
+from estimator_harness.training.closing_summary import tell_closing_summary
+from estimator_harness.training.evaluator import Evaluator
+from estimator_harness.training.export import export
+from estimator_harness.training.model import Model
+from estimator_harness.training.progress import Progress, describe_results
+from estimator_harness.training.recorder import Recorder, WriteFailed
+from estimator_harness.training.signals import StopSignal
+from estimator_harness.training.steps import run_steps
+from estimator_harness.training.trainer import Trainer
+
+
+def execute(plan: Plan, cluster: Cluster) -> None:
+    hardware = fit_to_machine(Hardware.of(plan.settings), cluster.shard.count)
+    plan = dataclasses.replace(plan, settings=plan.settings.with_values(num_gpus=hardware.num_gpus))
+    if hardware.num_gpus and hardware.deterministic:
+        tf.config.experimental.enable_op_determinism()
+
+    with contextlib.ExitStack() as stack:
+        if hardware.use_xla and hardware.patch_assert_broadcastable:
+            stack.enter_context(BroadcastPatch())
+        # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
+        folder = stack.enter_context(tempfile.TemporaryDirectory()) if plan.mode is Mode.BENCHMARK else plan.model_dir
+        config = configs.run_config(
+            configs.session_config(hardware, cluster.local_rank),
+            model_dir=str(folder),
+            seed=stream_seed(plan.settings.seed, Stream.GRAPH) % 2**31,
+        )
+        model = Model(plan, cluster, config)
+        evaluator = None
+        if plan.data.validation is not None:
+            evaluator = Evaluator(model, plan.data.validation, plan.workload.goal)
+            stack.callback(evaluator.close)
+
+        if plan.mode is Mode.TRAIN:
+            _train(plan, model, cluster, evaluator)
+        elif plan.mode is Mode.BENCHMARK:
+            _benchmark(plan, model, cluster)
+        elif plan.mode is Mode.EVALUATE and evaluator:
+            _evaluate(plan, evaluator)
+        if plan.settings.export_dir and (newest := checkpoints.newest(plan.model_dir)):
+            for exported in export(plan, model, newest):
+                console.tell(f"Exported step {newest.step} to {exported}")
+
+
+def _train(plan: Plan, model: Model, cluster: Cluster, evaluator: Evaluator | None) -> None:
+    began = time.monotonic()
+    if plan.steps:
+        start = f"Resuming from step {plan.first_step}" if plan.start else "Starting at step 0"
+        console.tell(f"{start} of {plan.schedule.total_steps} in {plan.model_dir}, {_circumstances(plan)}.")
+    with StopSignal() as signal, Progress(plan) as progress, Recorder(plan) as recorder:
+        trainer = Trainer(plan, evaluator, recorder, progress, signal)
+        if plan.start and plan.evaluation_owed:
+            trainer.evaluate(plan.start)
+        if plan.steps and not trainer.threshold_reached and not (plan.start and signal.received):
+            run_steps(model, cluster, trainer)
+    if signal.received:
+        without = ", without --clean" if plan.settings.clean else ""
+        raise Stopped(
+            f"Stopped by {signal.received.name} with step {trainer.step} saved. "
+            f"To continue, run the same command again{without}."
+        )
+    seconds = time.monotonic() - began
+    tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
+
+
+def _evaluate(plan: Plan, evaluator: Evaluator) -> None:
+    if plan.start is None or (row := evaluator.evaluate(plan.start)) is None:
+        return
+    console.tell(f"{plan.start.prefix}  {describe_results(row)}")
+    print(files.to_json(row), flush=True)
+    try:
+        with Recorder(plan) as recorder:
+            if not plan.settings.eval_only:  # A run of no steps is still a training launch.
+                recorder.record_flags()
+            if row["step"] not in metrics.evaluations(plan.model_dir):
+                recorder.record_evaluation(row)
+    except WriteFailed as error:
+        console.warn(f"The result is not recorded. {error}")
+
+
+def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
+    console.tell(
+        f"Timing {len(plan.steps) - plan.warmup_steps} steps after {plan.warmup_steps}, {_circumstances(plan)}."
+    )
+    with Progress(plan) as progress:
+        benchmark = Benchmark(plan, progress)
+        run_steps(model, cluster, benchmark)
+    print(files.to_json(benchmark.results()), flush=True)
+
+
+def _circumstances(plan: Plan) -> str:
+    device = "GPU" if plan.settings.num_gpus else "CPU"
+    return f"on the {device}, with batch {plan.data.batch_size} and seed {plan.settings.seed}"

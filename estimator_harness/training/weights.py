@@ -1,0 +1,128 @@
+"""Moves a graph's state to and from memory, and checks it against checkpoints."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness.errors import UsageError
+from estimator_harness.workload import WarmStart
+
+_SHOWN_MISFITS = 3
+
+
+class Entry(NamedTuple):
+    """One tensor of a checkpoint. `slice` is empty unless it is a part of a partitioned variable."""
+
+    name: str
+    slice: str
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """What a checkpoint of `step` holds, in memory."""
+
+    step: int
+    values: Mapping[Entry, Any]
+
+
+class GraphState:
+    """Taps the `Saver` that the Estimator would use.
+
+    Reading what enters its save op, and feeding what leaves its restore op, gives a checkpoint's exact content with
+    no file. That holds for renamed, averaged and partitioned variables and for lookup tables too.
+    """
+
+    def __init__(self, scaffold: tf.compat.v1.train.Scaffold) -> None:
+        savers = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.SAVERS)
+        self.saver = scaffold.saver or (savers[0] if savers else tf.compat.v1.train.Saver(sharded=True))
+        self.saver.build()
+        graph = tf.compat.v1.get_default_graph()
+        self._restore = graph.get_operation_by_name(self.saver.saver_def.restore_op_name)
+        save = graph.get_tensor_by_name(self.saver.saver_def.save_tensor_name).op
+        self._saved = {e: t for op in _ancestors(save, "SaveV2") for e, t in _entries(op, list(op.inputs)[3:])}
+        self._restored = {e: t for op in _ancestors(self._restore, "RestoreV2") for e, t in _entries(op, op.outputs)}
+
+    def snapshot(self, session: tf.compat.v1.Session, step: int) -> Snapshot:
+        return Snapshot(step, dict(zip(self._saved, session.run(list(self._saved.values())), strict=True)))
+
+    def load(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
+        if missing := [entry.name for entry in self._restored if entry not in snapshot.values]:
+            raise UsageError(f"model_fn makes {missing[0]} in evaluation but not in training. Make it in both.")
+        session.run(self._restore, {tensor: snapshot.values[entry] for entry, tensor in self._restored.items()})
+
+    def check_fits(self, prefix: Path, *, allow_extra: bool) -> None:
+        shapes = {entry.name: _whole_shape(entry, tensor) for entry, tensor in self._saved.items()}
+        _check_fits(prefix, shapes, allow_extra, "Give the network flags of that run, or use another --model_dir.")
+
+
+class WarmStarter:
+    def __init__(self, warm_start: WarmStart) -> None:
+        self._prefix = Path(warm_start.path)
+        step = tf.compat.v1.train.get_global_step()
+        candidates = (variable for variable in tf.compat.v1.global_variables() if variable is not step)
+        self.variables = {v.op.name: v for v in candidates if warm_start.loads(v.op.name)}
+        shapes = {name: variable.shape for name, variable in self.variables.items()}
+        _check_fits(self._prefix, shapes, True, f"Give that run's network flags, or another --{warm_start.flag}.")
+
+    def load(self, session: tf.compat.v1.Session) -> None:
+        reader = tf.train.load_checkpoint(str(self._prefix))
+        initializers = {name: variable.initializer for name, variable in self.variables.items()}
+        session.run(initializers, {op.inputs[1]: reader.get_tensor(name) for name, op in initializers.items()})
+
+
+def _stored_shapes(prefix: Path) -> dict[str, list[int]]:
+    """Reads every tensor, which verifies its checksum."""
+    try:
+        reader = tf.train.load_checkpoint(str(prefix))
+        return {name: list(np.shape(reader.get_tensor(name))) for name in reader.get_variable_to_shape_map()}
+    except (tf.errors.OpError, ValueError, IndexError, RuntimeError):
+        raise UsageError(
+            f"The checkpoint {prefix} is damaged or incomplete. Replace its files, or move them away."
+        ) from None
+
+
+def _check_fits(prefix: Path, shapes: Mapping[str, tf.TensorShape], allow_extra: bool, fix: str) -> None:
+    stored = _stored_shapes(prefix)
+    misfits = []
+    for name, shape in shapes.items():
+        if name not in stored:
+            misfits.append(f"it lacks {name}")
+        elif not shape.is_compatible_with(stored[name]):
+            misfits.append(f"{name} is {stored[name]} there and {shape.as_list()} here")
+    if not allow_extra:
+        misfits += [f"the network has no {name}" for name in sorted(stored.keys() - shapes.keys())]
+    if misfits:
+        more = f"; and {len(misfits) - _SHOWN_MISFITS} more" if len(misfits) > _SHOWN_MISFITS else ""
+        listed = "; ".join(misfits[:_SHOWN_MISFITS])
+        raise UsageError(f"The checkpoint {prefix} does not fit this network: {listed}{more}. {fix}")
+
+
+def _whole_shape(entry: Entry, tensor: tf.Tensor) -> tf.TensorShape:
+    # A slice reads "10 4 0,5:-": the whole shape, then the part.
+    return tf.TensorShape([int(size) for size in entry.slice.split()[:-1]]) if entry.slice else tensor.shape
+
+
+def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry, tf.Tensor]]:
+    names, slices = (tf.get_static_value(op.inputs[index]) for index in (1, 2))
+    for name, part, tensor in zip(names, slices, tensors, strict=True):
+        yield Entry(name.decode(), part.decode()), tensor
+
+
+def _ancestors(op: tf.Operation, op_type: str) -> list[tf.Operation]:
+    """The nearest operations of that type on which `op` depends."""
+    found, pending, seen = [], [op], {op}
+    while pending:
+        current = pending.pop()
+        if current.type == op_type:
+            found.append(current)
+            continue
+        parents = [
+            parent for parent in (*(t.op for t in current.inputs), *current.control_inputs) if parent not in seen
+        ]
+        seen.update(parents)
+        pending += dict.fromkeys(parents)
+    return found

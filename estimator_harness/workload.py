@@ -1,0 +1,93 @@
+"""What a workload tells the harness. The harness decides when things happen, the workload what is computed."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from estimator_harness.inputs.sources import Data
+from estimator_harness.options.declare import Flags
+from estimator_harness.options.settings import AttributeAccess, Settings
+from estimator_harness.planning.schedule import Schedule
+
+
+class Params(AttributeAccess, dict[str, Any]):
+    """The `params` of a `model_fn`, with key and attribute access. Besides the flags it holds:
+
+    random_key: This step's seed for stateless random ops, an int64 tensor of shape [2].
+    shard: The `Shard` of the global batch that this process computes.
+    wrap_optimizer: `(optimizer, loss_scale=None)` to the optimizer that `train_op` must use.
+    """
+
+
+@dataclass(frozen=True)
+class Goal:
+    """The evaluation metric that ranks checkpoints."""
+
+    metric: str
+    maximize: bool = True
+
+    def score(self, value: float) -> float:
+        """Higher is better, and NaN is worst."""
+        if math.isnan(value):
+            return -math.inf
+        return value if self.maximize else -value
+
+    def reached(self, results: Mapping[str, Any], threshold: float | None) -> bool:
+        return threshold is not None and self.score(float(results[self.metric])) >= self.score(threshold)
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """Weights for step 0, from a checkpoint prefix or the newest checkpoint in a folder."""
+
+    path: str
+    loads: Callable[[str], bool]
+    """Chooses variables by name. Each chosen one must be in the checkpoint, with the same shape."""
+    flag: str
+    """The flag that error messages blame for `path`."""
+
+
+@dataclass(frozen=True)
+class Export:
+    """One SavedModel, written to `<export_dir>/<folder>/<unix time>/`."""
+
+    serving_input_receiver_fn: Callable[[], Any]
+    folder: str = ""
+    afterwards: Callable[[Path, Any], None] | None = None
+    """Gets the SavedModel's folder and the session config, to check or describe the result."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    """Import TensorFlow only inside `model_fn`, `load` and `exports`, and `--help` answers at once."""
+
+    name: str
+    summary: str = ""
+    flags: Sequence[type[Flags]] = ()
+    defaults: Mapping[str, Any] = field(default_factory=dict)
+    """Other defaults for the common flags."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Further names of flags: alias to long name."""
+
+    model_fn: Callable[..., Any]
+    data: Callable[[Settings], Data]
+    """Finds and checks the data. It raises `UsageError` for bad input, and writes nothing to `model_dir`."""
+    schedule: Callable[[Settings, Data], Schedule]
+    """Not called for `--eval_only` or `--export_only`."""
+    goal: Goal = Goal("loss", maximize=False)
+
+    warm_start: Callable[[Settings], WarmStart | None] | None = None
+    exports: Callable[[Settings, Data], Sequence[Export]] | None = None
+    log: Callable[[Settings, Mapping[str, Any]], None] | None = None
+    """Gets each new row of `metrics.jsonl`, to print it in the workload's own format."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Command:
+    """A side program such as `prepare images`."""
+
+    summary: str
+    flags: Sequence[type[Flags]]
+    run: Callable[[Settings], None]

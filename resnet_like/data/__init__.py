@@ -1,0 +1,1 @@
+"""Finding, checking, reading and preprocessing labelled images."""

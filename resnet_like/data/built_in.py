@@ -1,0 +1,38 @@
+"""Data that needs no files: scikit-learn's handwritten digits, and noise."""
+
+import io
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from resnet_like.data.images import LabelledImages
+
+_DISTINCT_NOISE_IMAGES = 64
+
+
+def digits(split: str) -> LabelledImages:
+    """Every fifth of the 1,797 images is for validation."""
+    from sklearn.datasets import load_digits
+
+    bundle = load_digits()
+    is_held_out = np.arange(len(bundle.target)) % 5 == 0
+    chosen = is_held_out if split == "validation" else ~is_held_out
+    encoded = [_encode(np.rint(image * (255 / 16)).astype(np.uint8), "PNG") for image in bundle.images[chosen]]
+    return LabelledImages(bundle.target[chosen].astype(np.int64), encoded.__getitem__, "digit {}".format)
+
+
+def noise(count: int, classes: int, side: int) -> LabelledImages:
+    """JPEGs, so that a benchmark pays for decoding and augmentation as it would with real data."""
+    generator = np.random.RandomState(0)
+    pool = [
+        _encode(generator.randint(0, 256, (side, side, 3), np.uint8), "JPEG") for _ in range(_DISTINCT_NOISE_IMAGES)
+    ]
+    labels = generator.randint(0, classes, count, np.int64)
+    return LabelledImages(labels, lambda index: pool[index % len(pool)], "synthetic image {}".format)
+
+
+def _encode(pixels: NDArray[np.uint8], file_format: str) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, file_format)
+    return buffer.getvalue()

@@ -1,0 +1,101 @@
+"""Finds the splits of a data folder, and the number of classes."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from estimator_harness import UsageError, warn
+from resnet_like.data import folders, shards
+from resnet_like.data.catalog import DATASETS
+from resnet_like.data.images import LabelledImages
+
+CLASSES_FILE = "classes.txt"
+"""Beside shards: the name of label i on line i + 1."""
+
+_PATTERN_FLAGS = {"train": "train_regex", "validation": "val_regex"}
+_MOST_INFERRED_CLASSES = 1_000_000
+
+
+@dataclass(frozen=True)
+class Dataset:
+    splits: Mapping[str, LabelledImages]
+    classes: int
+
+
+def open_dataset(
+    data_dir: Path,
+    splits: Collection[str],
+    *,
+    patterns: Mapping[str, str],
+    dataset_name: str | None,
+    num_classes: int | None,
+) -> Dataset:
+    """Reads and checks those splits. Shards win over image folders."""
+    if not data_dir.is_dir():
+        fix = "Unpack it, and name the folder." if data_dir.exists() else "Check the path."
+        raise UsageError(f"--data_dir={data_dir} is not a folder. {fix}")
+    paths = {split: shards.find_shards(data_dir, pattern) for split, pattern in patterns.items()}
+    split_folders = {split: folders.split_folder(data_dir, split) for split in patterns}
+    uses_shards = all(paths[split] for split in splits) or not any(split_folders.values())
+    for split in splits:
+        if not (paths[split] if uses_shards else split_folders[split]):
+            names = " or ".join(f"{name}/" for name in folders.SPLIT_FOLDERS[split])
+            raise UsageError(
+                f"--data_dir={data_dir} has no {split} data: it needs a folder {names} of class folders, "
+                f"or shards that match --{_PATTERN_FLAGS[split]}={patterns[split]}."
+            )
+
+    if uses_shards:
+        found = {split: shards.read_split(paths[split]) for split in splits}
+        classes = num_classes or _classes_of_shards(data_dir, found, dataset_name)
+    else:
+        names_from = split_folders["train"] or split_folders["validation"] or data_dir
+        class_names = folders.class_names(names_from)
+        first_label = _first_label(len(class_names), dataset_name)
+        found = {
+            s: folders.read_split(f, class_names, first_label) for s, f in split_folders.items() if f and s in splits
+        }
+        classes = num_classes or first_label + len(class_names)
+    for split, images in found.items():
+        check_labels(images, classes)
+        _compare_count(split, len(images), dataset_name)
+    return Dataset(found, classes)
+
+
+def check_labels(images: LabelledImages, classes: int) -> None:
+    wrong = np.flatnonzero((images.labels < 0) | (images.labels >= classes))
+    if wrong.size:
+        label = images.labels[wrong[0]]
+        fix = f"Correct it, or set --num_classes={images.labels.max() + 1}." if label >= 0 else "Correct it."
+        raise UsageError(
+            f"{images.describe(int(wrong[0]))} has the label {label}, outside 0 to {classes - 1} "
+            f"({wrong.size} such in this split). {fix}"
+        )
+
+
+def _classes_of_shards(data_dir: Path, found: Mapping[str, LabelledImages], dataset_name: str | None) -> int:
+    """Labels alone cannot show that a class is absent, so a list of the classes or a data set's name comes first."""
+    if (data_dir / CLASSES_FILE).is_file() and not dataset_name:
+        return len((data_dir / CLASSES_FILE).read_bytes().rstrip().splitlines())
+    if dataset_name:
+        return DATASETS[dataset_name].classes
+    labels = found.get("train", found["validation"]).labels
+    return int(labels[labels < _MOST_INFERRED_CLASSES].max(initial=0)) + 1
+
+
+def _first_label(folder_count: int, dataset_name: str | None) -> int:
+    if not dataset_name:
+        return 0
+    known = DATASETS[dataset_name]
+    if folder_count + known.first_label == known.classes:
+        return known.first_label
+    if folder_count != known.classes:
+        warn(f"{dataset_name} has {known.classes} classes, but there are {folder_count} class folders. Using those.")
+    return 0
+
+
+def _compare_count(split: str, count: int, dataset_name: str | None) -> None:
+    if dataset_name and count != (expected := getattr(DATASETS[dataset_name], split)):
+        warn(f"{dataset_name} has {expected} {split} images, but --data_dir holds {count}. Using {count}.")

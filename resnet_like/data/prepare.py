@@ -1,0 +1,22 @@
+"""The `prepare images` command."""
+
+from estimator_harness import Command, Flags, Settings, flag
+
+
+class Conversion(Flags):
+    """Flags"""
+
+    input_dir: str = flag(help="Holds train/<class>/, and validation/ or val/.", short="i")
+    output_dir: str = flag(help="Receives the shards and classes.txt.", short="o")
+    images_per_shard: int = flag(1024, "At most.", minimum=1)
+    first_label: int = flag(0, "The first class's label. ImageNet checkpoints expect 1.", minimum=0, maximum=1)
+
+
+def build() -> Command:
+    return Command(summary="Turn image folders into TFRecord shards.", flags=(Conversion,), run=_run)
+
+
+def _run(settings: Settings) -> None:
+    from resnet_like.data.shard_writer import convert
+
+    convert(Conversion.of(settings))

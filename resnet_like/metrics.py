@@ -1,0 +1,34 @@
+"""Classification metrics, as Estimator's (value, update) pairs."""
+
+from typing import Any
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+
+_ECE_BINS = 10
+
+
+def classification_metrics(labels: tf.Tensor, logits: tf.Tensor) -> dict[str, Any]:
+    hits = tf.cast(tf.equal(tf.argmax(logits, axis=1), tf.cast(labels, tf.int64)), tf.float32)
+    return {
+        "accuracy": v1.metrics.mean(hits),
+        "accuracy_top_5": v1.metrics.mean(tf.cast(tf.math.in_top_k(labels, logits, k=5), tf.float32)),
+        "ece": expected_calibration_error(tf.reduce_max(tf.nn.softmax(logits), axis=1), hits),
+    }
+
+
+def expected_calibration_error(confidences: tf.Tensor, hits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Over the bins (0.1j, 0.1(j + 1)]: Σ share · |accuracy - mean confidence| (Guo et al., 2017)."""
+    inner_edges = tf.constant([edge / _ECE_BINS for edge in range(1, _ECE_BINS)], tf.float32)
+    bins = tf.reduce_sum(tf.cast(confidences[:, None] > inner_edges, tf.int32), axis=1)
+    # Each bin's term is |Σ (hit - confidence)| / total, so these sums and the total are all the state it needs.
+    gaps = tf.reduce_sum(tf.one_hot(bins, _ECE_BINS) * (hits - confidences)[:, None], axis=0)
+    batch = tf.cast(tf.concat([gaps, [tf.cast(tf.size(hits), tf.float32)]], axis=0), tf.float64)
+    collections = [v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES]
+    totals = v1.Variable(tf.zeros(_ECE_BINS + 1, tf.float64), trainable=False, collections=collections, name="ece_sums")
+
+    def error(sums: tf.Tensor) -> tf.Tensor:
+        return tf.cast(tf.math.divide_no_nan(tf.reduce_sum(tf.abs(sums[:-1])), sums[-1]), tf.float32)
+
+    return error(totals.read_value()), error(tf.convert_to_tensor(totals.assign_add(batch)))

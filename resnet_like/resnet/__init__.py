@@ -1,0 +1,1 @@
+"""The `resnet` workload: flags and checkpoints of the Assemble-ResNet trainer."""

@@ -1,0 +1,167 @@
+"""The flags of `resnet`: the Assemble-ResNet trainer's, and a few of our own."""
+
+from estimator_harness import Flags, UsageError, flag
+from resnet_like.data.catalog import DATASETS
+from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.resnet.architectures import ARCHITECTURES
+
+_NEVER_USED = "the original trainer never used it either"
+_NO_BIGQUERY = "nothing is sent to BigQuery"
+_HOOKS = ("LoggingTensorHook", "LoggingMetricHook", "ExamplesPerSecondHook", "ProfilerHook")
+
+COMMON_DEFAULTS = {"model_dir": "/tmp", "data_dir": "/tmp", "keep_checkpoint_max": 20, "keep_ckpt_every_eval": True}
+COMMON_SHORT_NAMES = {
+    "md": "model_dir",
+    "dd": "data_dir",
+    "ed": "export_dir",
+    "ng": "num_gpus",
+    "ara": "all_reduce_alg",
+    "inter": "inter_op_parallelism_threads",
+    "intra": "intra_op_parallelism_threads",
+    "nbck": "num_best_ckpt_to_keep",
+}
+
+
+class Input(Flags):
+    """Data"""
+
+    dataset_name: str | None = flag(None, "Optional; digits is built in.", choices=tuple(DATASETS))
+    num_classes: int | None = flag(None, "Unset: from the data or the data set's name.", minimum=1)
+    train_regex: str = flag("train-*", "Glob of the training shards.")
+    val_regex: str = flag("validation-*", "Glob of the validation shards.")
+    use_synthetic_data: bool = flag(False, "Train on noise and read no file.", short="synth")
+    preprocessing_type: str = flag("imagenet", "imagenet[_NNN][a], imagenet_224_256[a], cifar or digits.")
+    training_random_crop: bool = flag(True, "False trains on the whole image.")
+    dct_method: str = flag(
+        "INTEGER_ACCURATE", "JPEG decoding.", short="dctm", choices=("INTEGER_ACCURATE", "INTEGER_FAST", "")
+    )
+    autoaugment_type: str | None = flag(None, "AutoAugment policy.", supported=False)
+    use_fast_color_distort: bool = flag(True, "Colour jitter variant of inception_*.", supported=False)
+    cb_distortion_range: float = flag(0.1, "Cb jitter of inception_*.", supported=False)
+    cr_distortion_range: float = flag(0.1, "Cr jitter of inception_*.", supported=False)
+    with_drawing_bbox: bool = flag(False, no_effect=_NEVER_USED)
+    label_file: str | None = flag(None, no_effect=_NEVER_USED)
+
+    def __post_init__(self) -> None:
+        parse_preprocessing_type(self.preprocessing_type)
+
+
+class Network(Flags):
+    """Network"""
+
+    resnet_size: str = flag("50", "8, 20, 32, 56 and 110 suit small images.", short="rs", choices=tuple(ARCHITECTURES))
+    zero_gamma: bool = flag(False, "Start each residual branch at zero.")
+    bn_momentum: float = flag(0.997, "Decay of the moving statistics.", minimum=0, maximum=1)
+    pretrained_model_checkpoint_path: str | None = flag(
+        None, "Start from these weights, bar the classifier.", short="pmcp"
+    )
+    legacy_quirks: bool = flag(False, "Leave moving statistics out of a warm start, as the original did.")
+    resnet_version: str = flag("1", "2 is Big-Little.", short="rv", choices=("1", "2"), supported=False)
+    bl_alpha: int = flag(2, "Width divisor of the little branch.", supported=False)
+    bl_beta: int = flag(4, "Depth divisor of the little branch.", supported=False)
+    use_resnet_d: bool = flag(False, "ResNet-D's stem and shortcuts.", supported=False)
+    use_se_block: bool = flag(False, "Squeeze-and-excitation.", supported=False)
+    use_sk_block: bool = flag(False, "Selective kernels.", supported=False)
+    anti_alias_type: str = flag("", "Where to blur before subsampling.", supported=False)
+    anti_alias_filter_size: int = flag(0, "Taps of that blur.", supported=False)
+    no_downsample: bool = flag(False, "Stride 1 in the last stage.", supported=False)
+    pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), supported=False)
+    embedding_size: int = flag(0, "Width of a layer before the classifier.", supported=False)
+    dtype: str = flag("fp32", "Compute type.", short="dt", choices=("fp16", "fp32"), supported=False)
+    data_format: str | None = flag(
+        None,
+        short="df",
+        choices=("channels_first", "channels_last"),
+        no_effect="TensorFlow picks the layout, and the flag only names the export's folder",
+    )
+    logit_type: str | None = flag(None, choices=("softmax", "arc_margin"), no_effect=_NEVER_USED)
+    arc_s: float = flag(80.0, no_effect=_NEVER_USED)
+    arc_m: float = flag(0.15, no_effect=_NEVER_USED)
+
+
+class Length(Flags):
+    """Length and evaluation"""
+
+    batch_size: int = flag(32, "Images per step, in evaluation too.", short="bs", minimum=1)
+    train_epochs: int = flag(90, "In all, earlier launches included.", short="te", minimum=0)
+    max_train_steps: int | None = flag(None, "End at this step; schedules keep their length.", short="mts", minimum=1)
+    epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", short="ebe", minimum=1)
+    ratio_fine_eval: float = flag(1.0, "After this share of the epochs, evaluate each.", minimum=0)
+    stop_threshold: float | None = flag(None, "End once accuracy reaches this.", short="st", minimum=0)
+    save_checkpoints_epochs: float = flag(1.0, "Epochs between saves, unless given in steps.", minimum=0)
+    val_batch_size: int = flag(256, "Batch for checking an export.", minimum=1)
+    zeroshot_eval: bool = flag(False, "Evaluate by retrieval.", supported=False)
+    recall_at_k: tuple[int, ...] = flag((1, 5), "The k of retrieval's recall.", supported=False)
+    eval_similarity: str = flag("cosine", "Retrieval's measure.", choices=("cosine", "euclidean"), supported=False)
+
+
+class Optimization(Flags):
+    """Optimization"""
+
+    base_learning_rate: float = flag(0.01, "Not scaled by the batch size.", short="blr", minimum=0)
+    learning_rate_decay_type: str = flag(
+        "exponential", short="lrdt", choices=("exponential", "fixed", "polynomial", "piecewise", "cosine")
+    )
+    lr_warmup_epochs: int = flag(0, "Linear ramp from 0.", minimum=0)
+    num_epochs_per_decay: float = flag(2.0, "Period of exponential, length of polynomial.", short="nepd", minimum=0)
+    learning_rate_decay_factor: float = flag(0.94, "Per period of exponential.", short="lrdf", minimum=0)
+    end_learning_rate: float = flag(0.0001, "Of polynomial.", short="elr", minimum=0)
+    piecewise_lr_boundary_epochs: tuple[int, ...] = flag((30, 60, 80, 90), "Of piecewise.", short="pwlrb", minimum=0)
+    piecewise_lr_decay_rates: tuple[float, ...] = flag(
+        (1.0, 0.1, 0.01, 0.001, 0.0001), "Factors, one more than boundaries.", short="pwlrd", minimum=0
+    )
+    momentum: float = flag(0.9, "Of the momentum optimizer.", short="mmt", minimum=0, maximum=1)
+    weight_decay: float = flag(0.00004, "L2 coefficient.", short="wd", minimum=0)
+    label_smoothing: float = flag(
+        0.0, "Share of the target spread over all classes.", short="lblsm", minimum=0, maximum=1
+    )
+    loss_scale: int | None = flag(None, "Static loss scale.", short="ls", minimum=1)
+    cls_loss_type: str = flag("softmax", "The loss.", choices=("softmax", "sigmoid"), supported=False)
+    kd_temp: float = flag(0.0, "Distillation temperature.", supported=False)
+    mixup_type: int = flag(0, "Mixup variant.", minimum=0, maximum=2, supported=False)
+    use_dropblock: bool = flag(False, "DropBlock.", supported=False)
+    dropblock_kp: tuple[float, ...] = flag((1.0, 0.9), "First and last keep rate.", short="drblkp", supported=False)
+    use_ranking_loss: float | None = flag(None, no_effect=_NEVER_USED)
+
+    def __post_init__(self) -> None:
+        if self.learning_rate_decay_type != "piecewise":
+            return
+        boundaries, rates = self.piecewise_lr_boundary_epochs, self.piecewise_lr_decay_rates
+        if len(rates) != len(boundaries) + 1:
+            raise UsageError(
+                f"--piecewise_lr_decay_rates has {len(rates)} values for the {len(boundaries)} of "
+                f"--piecewise_lr_boundary_epochs. Give {len(boundaries) + 1}."
+            )
+        if list(boundaries) != sorted(boundaries):
+            raise UsageError(
+                f"--piecewise_lr_boundary_epochs={','.join(map(str, boundaries))}: list them in rising order."
+            )
+
+
+class Logging(Flags):
+    """Log lines"""
+
+    hooks: tuple[str, ...] = flag(("LoggingTensorHook",), "Prints to stdout; --hooks= turns it off.", short="hk")
+    benchmark_logger_type: str = flag(
+        "BaseBenchmarkLogger",
+        "Where benchmark records go.",
+        choices=("BaseBenchmarkLogger", "BenchmarkFileLogger", "BenchmarkBigQueryLogger"),
+    )
+    benchmark_log_dir: str | None = flag(None, "Folder of the file logger.", short="bld", supported=False)
+    benchmark_test_id: str | None = flag(None, "Text for the file logger's record.", short="bti", supported=False)
+    export_decoder_type: str = flag("jpeg", "Of the export's input.", choices=("jpeg", "webp"), supported=False)
+    gcp_project: str | None = flag(None, short="gp", no_effect=_NO_BIGQUERY)
+    bigquery_data_set: str = flag("test_benchmark", short="bds", no_effect=_NO_BIGQUERY)
+    bigquery_run_table: str = flag("benchmark_run", short="brt", no_effect=_NO_BIGQUERY)
+    bigquery_run_status_table: str = flag("benchmark_run_status", short="brst", no_effect=_NO_BIGQUERY)
+    bigquery_metric_table: str = flag("benchmark_metric", short="bmt", no_effect=_NO_BIGQUERY)
+    use_hyperdash: bool = flag(True, no_effect="nothing is sent to Hyperdash")
+
+    def __post_init__(self) -> None:
+        for hook in self.hooks:
+            if hook.lower() not in map(str.lower, _HOOKS):
+                raise UsageError(f"--hooks: {hook} is unknown. Expected some of {', '.join(_HOOKS)}.")
+            if hook.lower() != "loggingtensorhook":
+                raise UsageError(f"Not supported yet: --hooks={hook}. Use --hooks=LoggingTensorHook.")
+        if self.benchmark_logger_type == "BenchmarkFileLogger":
+            raise UsageError("Not supported yet: --benchmark_logger_type=BenchmarkFileLogger. Leave it out.")

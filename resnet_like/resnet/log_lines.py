@@ -1,0 +1,15 @@
+"""What `--hooks` prints on stdout, in the original trainer's format."""
+
+import datetime
+from collections.abc import Mapping
+from typing import Any
+
+from estimator_harness import Settings
+
+_LOGGED = ("cross_entropy", "learning_rate", "train_accuracy", "train_ece")
+
+
+def print_row(settings: Settings, row: Mapping[str, Any]) -> None:
+    if settings.hooks and row["split"] == "train":
+        now = datetime.datetime.now().isoformat(sep=" ", timespec="milliseconds")
+        print(f"{now} I: " + ", ".join(f"{name} = {row[name]:.8g}" for name in _LOGGED), flush=True)

@@ -1,0 +1,83 @@
+"""`resnet` as a workload. NumPy, Pillow and TensorFlow load inside the functions, so that `--help` is quick."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from estimator_harness import (
+    Data,
+    Epochs,
+    Export,
+    Goal,
+    Params,
+    Schedule,
+    Settings,
+    WarmStart,
+    Workload,
+    warn,
+)
+from resnet_like.resnet import flags
+from resnet_like.resnet.log_lines import print_row
+
+
+def build() -> Workload:
+    return Workload(
+        name="resnet",
+        summary="Train a ResNet on image folders or TFRecord shards.",
+        flags=(flags.Input, flags.Network, flags.Length, flags.Optimization, flags.Logging),
+        defaults=flags.COMMON_DEFAULTS,
+        aliases=flags.COMMON_SHORT_NAMES,
+        model_fn=_model_fn,
+        data=_data,
+        schedule=_schedule,
+        goal=Goal("accuracy"),
+        warm_start=_warm_start,
+        exports=_exports,
+        log=print_row,
+    )
+
+
+def _model_fn(features: Any, labels: Any, mode: str, params: Params) -> Any:
+    from resnet_like.resnet.model import model_fn
+
+    return model_fn(features, labels, mode, params)
+
+
+def _data(settings: Settings) -> Data:
+    from resnet_like.resnet.data import find_data
+
+    return find_data(settings)
+
+
+def _schedule(settings: Settings, data: Data) -> Schedule:
+    length = flags.Length.of(settings)
+    if length.train_epochs == 0:
+        return Schedule(total_steps=0)
+    if (length.stop_threshold or 0) > 1:
+        warn(f"--stop_threshold={length.stop_threshold} is never reached, as accuracy runs from 0 to 1.")
+    return Schedule.in_epochs(
+        Epochs(data.facts["train_examples"], length.batch_size),
+        train_epochs=length.train_epochs,
+        epochs_between_evals=length.epochs_between_evals,
+        ratio_fine_eval=length.ratio_fine_eval,
+        save_checkpoints_epochs=length.save_checkpoints_epochs,
+        max_train_steps=length.max_train_steps,
+        stop_threshold=length.stop_threshold,
+    )
+
+
+def _warm_start(settings: Settings) -> WarmStart | None:
+    network = flags.Network.of(settings)
+
+    def loads(name: str) -> bool:
+        is_classifier = "dense" in name and "se_block" not in name
+        is_statistic = name.endswith(("/moving_mean", "/moving_variance"))
+        return not (is_classifier or name.endswith("/Momentum") or (is_statistic and network.legacy_quirks))
+
+    path = network.pretrained_model_checkpoint_path
+    return WarmStart(path, loads, flag="pretrained_model_checkpoint_path") if path else None
+
+
+def _exports(settings: Settings, data: Data) -> Sequence[Export]:
+    from resnet_like.resnet.exports import exports
+
+    return exports(settings, data.facts["validation_images"])

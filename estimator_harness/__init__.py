@@ -10,7 +10,7 @@ from estimator_harness.inputs.sources import Data, IndexedSource, Shard
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
 from estimator_harness.planning.schedule import Epochs, Schedule
-from estimator_harness.workload import Command, Export, Goal, Params, WarmStart, Workload
+from estimator_harness.workload import Command, Export, Goal, Params, Predict, WarmStart, Workload
 
 __all__ = [
     "Command",
@@ -21,6 +21,7 @@ __all__ = [
     "Goal",
     "IndexedSource",
     "Params",
+    "Predict",
     "Schedule",
     "Settings",
     "Shard",

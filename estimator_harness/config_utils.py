@@ -10,8 +10,7 @@ from absl import flags
 
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import Hardware
-from estimator_harness.planning.plan import check_batch_fits
-from estimator_harness.planning.schedule import refine_cycles, remaining_cycles
+from estimator_harness.planning.schedule import check_batch_fits, refine_cycles, remaining_cycles
 from estimator_harness.run_folder import hparams
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
@@ -40,6 +39,8 @@ def get_run_config(
     gpus = flags_obj.num_gpus if flags_core is None else flags_core.get_num_gpus(flags_obj)
     if gpus is None or gpus < 0:
         gpus = count_gpus(gpus)
+    if not flags_obj.save_checkpoints_epochs > 0:
+        raise UsageError(f"--save_checkpoints_epochs={flags_obj.save_checkpoints_epochs} never saves. Use more than 0.")
     interval = int(flags_obj.save_checkpoints_epochs * _steps_per_epoch(flags_obj, num_images_train))
     return configs.run_config(
         session_config,

@@ -1,7 +1,7 @@
 """One launch of a workload: settings → plan → Estimator → run folder."""
 
 from estimator_harness.options.settings import Settings
-from estimator_harness.planning.plan import make_plan
+from estimator_harness.planning.planner import make_plan
 from estimator_harness.runtime.cluster import join_cluster
 from estimator_harness.workload import Workload
 

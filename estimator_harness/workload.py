@@ -13,12 +13,18 @@ from estimator_harness.planning.schedule import Schedule
 
 
 class Params(AttributeAccess, dict[str, Any]):
-    """The `params` of a `model_fn`, with key and attribute access. Besides the flags it holds:
+    """The `params` of a `model_fn`, with key and attribute access. Besides the flags and `Data.facts` it holds:
 
     random_key: This step's seed for stateless random ops, an int64 tensor of shape [2].
     shard: The `Shard` of the global batch that this process computes.
     wrap_optimizer: `(optimizer, loss_scale=None)` to the optimizer that `train_op` must use.
+
+    Outside a `model_fn` there is no `random_key` and no `wrap_optimizer`.
     """
+
+
+Predict = Callable[[Any], Any]
+"""From a batch of features, as NumPy arrays, to the `model_fn`'s predictions."""
 
 
 @dataclass(frozen=True)
@@ -75,11 +81,17 @@ class Workload:
     data: Callable[[Settings], Data]
     """Finds and checks the data. It raises `UsageError` for bad input, and writes nothing to `model_dir`."""
     schedule: Callable[[Settings, Data], Schedule]
-    """Not called for `--eval_only` or `--export_only`."""
+    """Called only to train or to benchmark."""
     goal: Goal = Goal("loss", maximize=False)
 
     warm_start: Callable[[Settings], WarmStart | None] | None = None
     exports: Callable[[Settings, Data], Sequence[Export]] | None = None
+    evaluator: Callable[[Predict, Params], Mapping[str, float]] | None = None
+    """Computes the metrics in place of the `model_fn`'s, where they need more than one batch at a time."""
+    modes: Mapping[str, Callable[[Predict, Params], None]] = field(default_factory=dict)
+    """By flag name: what to do with the newest checkpoint, instead of training, when that flag is set."""
+    importer: Callable[[Settings], Mapping[str, Any] | None] | None = None
+    """Asked when `model_dir` has no checkpoint: a foreign one's arrays by our names, `global_step` among them."""
     log: Callable[[Settings, Mapping[str, Any]], None] | None = None
     """Gets each new row of `metrics.jsonl`, to print it in the workload's own format."""
 

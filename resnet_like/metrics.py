@@ -19,7 +19,7 @@ def classification_metrics(labels: tf.Tensor, logits: tf.Tensor) -> dict[str, An
 
 
 def expected_calibration_error(confidences: tf.Tensor, hits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Over the bins (0.1j, 0.1(j + 1)]: Σ share · |accuracy - mean confidence| (Guo et al., 2017)."""
+    """Over the bins (0.1j, 0.1(j + 1)]: Σ share · |accuracy - mean confidence|."""
     inner_edges = tf.constant([edge / _ECE_BINS for edge in range(1, _ECE_BINS)], tf.float32)
     bins = tf.reduce_sum(tf.cast(confidences[:, None] > inner_edges, tf.int32), axis=1)
     # Each bin's term is |Σ (hit - confidence)| / total, so these sums and the total are all the state it needs.

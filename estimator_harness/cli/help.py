@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from estimator_harness.cli import registry
 from estimator_harness.options.declare import REQUIRED, FlagSpec
-from estimator_harness.options.values import as_text
+from estimator_harness.options.values import as_text, expectation
 
 PROGRAM = "estimator-harness"
 _INDENT = 40
@@ -43,7 +43,7 @@ def _entry(spec: FlagSpec, full: bool) -> str:
         name = f"--{spec.name}={'' if spec.default is REQUIRED else as_text(spec.default)}"
     notes = [spec.help]
     if spec.choices:
-        notes.append(" | ".join(choice or '""' for choice in spec.choices))
+        notes.append(f"{expectation(spec).replace('one', 'One', 1)}.")
     if spec.default is REQUIRED:
         notes.append("Required.")
     if spec.no_effect:

@@ -19,7 +19,7 @@ class IndexedSource:
 
     count: int
     load: Callable[[Any, Any], Any]
-    """TensorFlow graph code from (index, key) to one `(features, label)`. The key is a seed for stateless random ops."""
+    """TensorFlow graph code from (index, key) to one `(features, label)`. The key seeds stateless random ops."""
     describe: Callable[[int], str] = "example {}".format
     """Names an example in an error message."""
 

@@ -62,7 +62,7 @@ class FlagSet:
             raise UsageError(str(error.__cause__ or error.__context__ or error)) from None
 
         given = {name: flag_values[name].value for name in specs if flag_values[name].present}
-        changed = [specs[name] for name, value in given.items() if value != specs[name].default]
+        changed = (specs[name] for name, value in given.items() if value != specs[name].default)
         _refuse_unsupported([spec for spec in changed if not spec.supported], given)
         settings = Settings({name: given.get(name, spec.default) for name, spec in self.specs.items()}, given)
         for name, value in settings.items():
@@ -70,9 +70,9 @@ class FlagSet:
                 raise UsageError(f"--{name} is required. {self.specs[name].help}")
         for group in self._groups:
             group.of(settings)
-        for spec in changed:
-            if spec.no_effect:
-                warn(f"--{spec.name} has no effect: {spec.no_effect}.")
+        for name in given:
+            if specs[name].no_effect:
+                warn(f"--{name} has no effect: {specs[name].no_effect}.")
         return settings
 
 

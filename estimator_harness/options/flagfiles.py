@@ -12,7 +12,8 @@ _PACKAGE = Path(__file__).parent.parent
 # `flags/` lies in the first of these in a wheel, and in the second in a checkout.
 _RECIPE_ROOTS = (_PACKAGE / "recipes", _PACKAGE.parent)
 _ONE_ASSIGNMENT = re.compile(r"--?[\w-]+=(?P<value>.*)")
-_SHELL_HABIT = re.compile(r"""\s--\w|\s#(\s|$)|\s\\$|^(["']).*\2$""")
+_SHELL_HABIT = re.compile(r"""\s--\w|^["']""")
+_LINE_END = re.compile(r"\s+(#(\D.*)?|\\)$")  # A comment, though not "run #1", or a shell's continuation.
 
 
 def expand_flagfiles(words: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
@@ -68,9 +69,9 @@ def _split_line(line: str) -> list[str]:
         return []
     if re.search("[\0\udc80-\udcff]", line):
         raise ValueError("this is not UTF-8 text")
-    assignment = _ONE_ASSIGNMENT.fullmatch(line)
+    assignment = _ONE_ASSIGNMENT.fullmatch(_LINE_END.sub("", line))
     if assignment and not _SHELL_HABIT.search(assignment["value"]):
-        return [line]  # As in absl, the rest of the line is the value, spaces and all.
+        return [assignment[0]]  # As in absl, the rest of the line is the value, spaces and all.
     lexer = shlex.shlex(line.removesuffix("\\"), posix=True)
     lexer.whitespace_split = True
     lexer.commenters = ""

@@ -7,6 +7,8 @@ from collections.abc import Collection, Container, Iterable
 from dataclasses import dataclass
 from fractions import Fraction
 
+from estimator_harness.errors import UsageError
+
 
 def _exact(number: float | Fraction) -> Fraction:
     # The decimal that the user typed: as binary floats, 100 * 0.29 falls short of 29.
@@ -36,13 +38,21 @@ class Epochs:
         return self.finished_by(max(step, 1) - 1) + 1
 
 
+def check_batch_fits(batch_size: int, examples: int, flag: str) -> None:
+    if batch_size > examples:
+        raise UsageError(
+            f"--{flag}={batch_size} is larger than the training set, which has {examples} examples. "
+            f"Use --{flag}={examples} or less."
+        )
+
+
 def refine_cycles(cycles: Iterable[int], train_epochs: int, ratio_fine_eval: float) -> list[int]:
     """Cuts each cycle that ends after that share of the training into single epochs.
 
     >>> refine_cycles([4, 4, 2], train_epochs=10, ratio_fine_eval=0.7)
     [4, 1, 1, 1, 1, 1, 1]
     """
-    last_coarse_epoch = math.floor(train_epochs * _exact(ratio_fine_eval))
+    last_coarse_epoch = int(train_epochs * ratio_fine_eval)  # In floats, so that old command lines keep their cycles.
     refined: list[int] = []
     end = 0
     for length in cycles:

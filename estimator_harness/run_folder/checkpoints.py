@@ -70,6 +70,8 @@ def update_state(folder: Path, keep: int = 0) -> None:
         return
     lines = [f'model_checkpoint_path: "{kept[-1].name}"']
     lines += [f'all_model_checkpoint_paths: "{checkpoint.name}"' for checkpoint in kept]
-    files.write_text(folder / STATE_FILE, "\n".join(lines) + "\n")
+    state, text = folder / STATE_FILE, "\n".join(lines) + "\n"
+    if not state.exists() or state.read_bytes() != text.encode():
+        files.write_text(state, text)
     for checkpoint in found[: -len(kept)]:
         checkpoint.delete()

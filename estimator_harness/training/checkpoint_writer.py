@@ -1,13 +1,15 @@
 """Writes snapshots as ordinary checkpoints, without touching the training session."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_harness.run_folder import files
 from estimator_harness.run_folder.checkpoints import Checkpoint
-from estimator_harness.training.weights import Snapshot
+from estimator_harness.training.weights import Entry, Snapshot
 
 _SUFFIXES = (".data-00000-of-00001", ".index")  # In this order: the index marks a whole checkpoint.
 
@@ -34,8 +36,11 @@ class CheckpointWriter:
         for suffix in _SUFFIXES:
             files.commit(Path(f"{prefix}{suffix}"))
 
-    def close(self) -> None:
-        self._session.close()
+
+def write_variables(values: Mapping[str, Any], folder: Path) -> Checkpoint:
+    snapshot = Snapshot(int(values["global_step"]), {Entry(name, ""): value for name, value in values.items()})
+    CheckpointWriter(like=snapshot).write(snapshot, folder)
+    return Checkpoint(folder, snapshot.step)
 
 
 def _dtype(value: object) -> tf.DType:

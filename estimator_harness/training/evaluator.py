@@ -1,8 +1,8 @@
-"""Evaluation in a graph and a session that are built once and live as long as the launch."""
+"""Evaluation, by the `model_fn`'s metrics or by the workload's own evaluator."""
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,28 +10,65 @@ import tensorflow as tf
 
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.sources import Source
-from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder.metrics import Row
+from estimator_harness.training.inference import InferenceGraph, Predictor, Weights
 from estimator_harness.training.model import ModeKeys, Model
-from estimator_harness.training.weights import GraphState, Snapshot
-from estimator_harness.workload import Goal
+
+Interruption = Callable[[], None]
+"""Called before each batch. It may raise, to abandon the evaluation."""
 
 
 class Evaluator:
-    def __init__(self, model: Model, source: Source, goal: Goal) -> None:
+    def __init__(self, plan: Plan, model: Model) -> None:
+        self._plan = plan
         self._model = model
-        self._source = source
-        self._goal = goal
+        self._predictor = Predictor(model)
 
-    def evaluate(self, weights: Snapshot | Checkpoint, is_cancelled: Callable[[], object] = bool) -> Row | None:
-        """The metrics over the whole validation set, or None if it was cancelled on the way."""
-        graph = self._graph
-        graph.reset(weights)
+    def evaluate(self, weights: Weights, interrupt: Interruption = lambda: None) -> Row:
+        workload = self._plan.workload
+        if workload.evaluator:
+            predict = self._predictor.with_weights(weights)
+
+            def interruptible(features: Any) -> Any:
+                interrupt()
+                return predict(features)
+
+            results = workload.evaluator(interruptible, self._model.params())
+        else:
+            results = self._metric_ops.run(weights, interrupt)
+        if workload.goal.metric not in results:
+            raise UsageError(
+                f"The workload ranks by {workload.goal.metric!r}, but its metrics are {', '.join(results)}."
+            )
+        # A metric may also be a serialized summary, which JSON cannot hold.
+        numbers = {name: np.asarray(value).tolist() for name, value in results.items() if not isinstance(value, bytes)}
+        return {"step": weights.step, "split": "eval", **dict(sorted(numbers.items()))}
+
+    @functools.cached_property
+    def _metric_ops(self) -> "_MetricOps":
+        assert self._plan.data.validation is not None
+        return _MetricOps(self._model, self._plan.data.validation)
+
+
+class _MetricOps:
+    """What `Estimator.evaluate` computes, without building the graph again each time."""
+
+    def __init__(self, model: Model, source: Source) -> None:
+        self._model = model
+        self._graph = InferenceGraph(model, lambda: self._build(source))
+        self._hooks = self._graph.spec.evaluation_hooks
+
+    def run(self, weights: Weights, interrupt: Interruption) -> Mapping[str, Any]:
+        session = self._graph.session
+        self._graph.load(weights)
+        session.run(self._restart_input)
+        for hook in self._hooks:
+            hook.after_create_session(session, tf.train.Coordinator())
         for batch in itertools.count():
-            if is_cancelled():
-                return None
+            interrupt()
             try:
-                graph.run_batch()
+                self._run_batch(session)
             except tf.errors.OutOfRangeError:
                 break
             except tf.errors.OpError:
@@ -39,71 +76,37 @@ class Evaluator:
                 raise
         if batch == 0:
             raise UsageError("The validation input is empty. Check --data_dir.")
-        return {"step": weights.step, "split": "eval", **graph.results()}
+        values: dict[str, Any] = session.run(self._values)
+        for hook in self._hooks:
+            hook.end(session)
+        return values
 
-    def close(self) -> None:
-        if "_graph" in vars(self):
-            self._graph.session.close()
-
-    @functools.cached_property
-    def _graph(self) -> "_EvaluationGraph":
-        with tf.Graph().as_default():
-            return _EvaluationGraph(self._model, self._source, self._goal)
-
-
-class _EvaluationGraph:
-    def __init__(self, model: Model, source: Source, goal: Goal) -> None:
-        tf.compat.v1.set_random_seed(model.config.tf_random_seed)
-        tf.compat.v1.train.create_global_step()
+    def _build(self, source: Source) -> tf.estimator.EstimatorSpec:
         with tf.device("/cpu:0"):
-            iterator = tf.compat.v1.data.make_initializable_iterator(model.evaluation_input(source))
+            iterator = tf.compat.v1.data.make_initializable_iterator(self._model.evaluation_input(source))
             batch = iterator.get_next()
         features, labels = batch if isinstance(batch, tuple) else (batch, None)
-        spec = model.build(features, labels, ModeKeys.EVAL)
+        spec = self._model.build(features, labels, ModeKeys.EVAL)
 
         # Estimator averages the batches' losses, which over-weights a short last batch.
         size = tf.shape(tf.nest.flatten(features)[0])[0]
         metrics = {"loss": tf.compat.v1.metrics.mean(spec.loss, weights=size)}
         for name, metric in spec.eval_metric_ops.items():
             metrics[name] = metric if isinstance(metric, tuple) else (metric.result(), metric.updates)
-        if goal.metric not in metrics:
-            raise UsageError(f"The workload ranks by {goal.metric!r}, but its metrics are {', '.join(metrics)}.")
-        self._values = {name: value for name, (value, _) in sorted(metrics.items())}
+        self._values = {name: value for name, (value, _) in metrics.items()}
         self._update = tf.group([update for _, update in metrics.values()])
         self._restart_input = iterator.initializer
-
-        self._hooks = spec.evaluation_hooks
-        for hook in self._hooks:
+        for hook in spec.evaluation_hooks:
             hook.begin()
-        self._state = GraphState(spec.scaffold)
-        scaffold = tf.compat.v1.train.Scaffold(saver=self._state.saver, copy_from_scaffold=spec.scaffold).finalize()
-        self._reset_metrics = scaffold.local_init_op
-        self.session = tf.compat.v1.Session(config=model.config.session_config)
+        return spec
 
-    def reset(self, weights: Snapshot | Checkpoint) -> None:
-        if isinstance(weights, Snapshot):
-            self._state.load(self.session, weights)
-        else:
-            self._state.check_fits(weights.prefix, allow_extra=True)
-            self._state.saver.restore(self.session, str(weights.prefix))
-        self.session.run(self._reset_metrics)
-        self.session.run(self._restart_input)
-        for hook in self._hooks:
-            hook.after_create_session(self.session, tf.train.Coordinator())
-
-    def run_batch(self) -> None:
+    def _run_batch(self, session: tf.compat.v1.Session) -> None:
         # By hand, because a MonitoredSession would close the session after one pass.
         train = tf.compat.v1.train
-        context = train.SessionRunContext(train.SessionRunArgs(self._update), self.session)
+        context = train.SessionRunContext(train.SessionRunArgs(self._update), session)
         requests = [hook.before_run(context) or train.SessionRunArgs([]) for hook in self._hooks]
         feeds = {tensor: value for request in requests for tensor, value in (request.feed_dict or {}).items()}
-        fetches = [[] if request.fetches is None else request.fetches for request in requests]
-        _, results = self.session.run([self._update, fetches], feeds)
+        fetches: list[Any] = [[] if request.fetches is None else request.fetches for request in requests]
+        _, results = session.run([self._update, fetches], feeds)
         for hook, result in zip(self._hooks, results, strict=True):
             hook.after_run(context, train.SessionRunValues(result, options=None, run_metadata=None))
-
-    def results(self) -> dict[str, Any]:
-        values = self.session.run(self._values)
-        for hook in self._hooks:
-            hook.end(self.session)
-        return {name: np.asarray(value).tolist() for name, value in values.items() if not isinstance(value, bytes)}

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import tempfile
 import time
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -18,9 +19,11 @@ from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.cluster import Cluster
 from estimator_harness.runtime.devices import fit_to_machine
 from estimator_harness.training.benchmark import Benchmark
+from estimator_harness.training.checkpoint_writer import write_variables
 from estimator_harness.training.closing_summary import tell_closing_summary
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.export import export
+from estimator_harness.training.inference import Predictor
 from estimator_harness.training.model import Model
 from estimator_harness.training.progress import Progress, describe_results
 from estimator_harness.training.recorder import Recorder, WriteFailed
@@ -34,45 +37,48 @@ def execute(plan: Plan, cluster: Cluster) -> None:
     plan = dataclasses.replace(plan, settings=plan.settings.with_values(num_gpus=hardware.num_gpus))
     if hardware.num_gpus and hardware.deterministic:
         tf.config.experimental.enable_op_determinism()
+    is_patched = hardware.use_xla and hardware.patch_assert_broadcastable
 
-    with contextlib.ExitStack() as stack:
-        if hardware.use_xla and hardware.patch_assert_broadcastable:
-            stack.enter_context(BroadcastPatch())
-        # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
-        folder = stack.enter_context(tempfile.TemporaryDirectory()) if plan.mode is Mode.BENCHMARK else plan.model_dir
+    with tempfile.TemporaryDirectory() as scratch, BroadcastPatch() if is_patched else contextlib.nullcontext():
+        if plan.imported:
+            # It enters the run folder only once it is known to fit.
+            plan = dataclasses.replace(plan, start=write_variables(plan.imported, Path(scratch)), imported=None)
         config = configs.run_config(
             configs.session_config(hardware, cluster.local_rank),
-            model_dir=str(folder),
+            # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
+            model_dir=scratch if plan.mode is Mode.BENCHMARK else str(plan.model_dir),
             seed=stream_seed(plan.settings.seed, Stream.GRAPH) % 2**31,
         )
         model = Model(plan, cluster, config)
-        evaluator = None
-        if plan.data.validation is not None:
-            evaluator = Evaluator(model, plan.data.validation, plan.workload.goal)
-            stack.callback(evaluator.close)
-
-        if plan.mode is Mode.TRAIN:
-            _train(plan, model, cluster, evaluator)
-        elif plan.mode is Mode.BENCHMARK:
-            _benchmark(plan, model, cluster)
-        elif plan.mode is Mode.EVALUATE and evaluator:
-            _evaluate(plan, evaluator)
-        if plan.settings.export_dir and (newest := checkpoints.newest(plan.model_dir)):
+        match plan.mode:
+            case Mode.TRAIN:
+                _train(plan, model, cluster)
+            case Mode.BENCHMARK:
+                _benchmark(plan, model, cluster)
+            case Mode.EVALUATE:
+                _evaluate(plan, model)
+            case Mode.OWN:
+                predict = Predictor(model).with_weights(plan.checkpoint)
+                plan.workload.modes[plan.mode_flag](predict, model.params())
+        if plan.settings.export_dir:
+            newest = checkpoints.newest(plan.model_dir) or plan.checkpoint
             for exported in export(plan, model, newest):
                 console.tell(f"Exported step {newest.step} to {exported}")
 
 
-def _train(plan: Plan, model: Model, cluster: Cluster, evaluator: Evaluator | None) -> None:
+def _train(plan: Plan, model: Model, cluster: Cluster) -> None:
     began = time.monotonic()
     if plan.steps:
         start = f"Resuming from step {plan.first_step}" if plan.start else "Starting at step 0"
         console.tell(f"{start} of {plan.schedule.total_steps} in {plan.model_dir}, {_circumstances(plan)}.")
     with StopSignal() as signal, Progress(plan) as progress, Recorder(plan) as recorder:
-        trainer = Trainer(plan, evaluator, recorder, progress, signal)
-        if plan.start and plan.evaluation_owed:
-            trainer.evaluate(plan.start)
+        trainer = Trainer(plan, Evaluator(plan, model), recorder, progress, signal)
+        if plan.evaluation_owed:
+            trainer.evaluate(plan.checkpoint)
         if plan.steps and not trainer.threshold_reached and not (plan.start and signal.received):
             run_steps(model, cluster, trainer)
+        else:
+            recorder.prepare_folder()  # A kill during the last save leaves the state file behind.
     if signal.received:
         without = ", without --clean" if plan.settings.clean else ""
         raise Stopped(
@@ -83,10 +89,9 @@ def _train(plan: Plan, model: Model, cluster: Cluster, evaluator: Evaluator | No
     tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
 
 
-def _evaluate(plan: Plan, evaluator: Evaluator) -> None:
-    if plan.start is None or (row := evaluator.evaluate(plan.start)) is None:
-        return
-    console.tell(f"{plan.start.prefix}  {describe_results(row)}")
+def _evaluate(plan: Plan, model: Model) -> None:
+    row = Evaluator(plan, model).evaluate(plan.checkpoint)
+    console.tell(f"step {plan.first_step} of {plan.model_dir}  {describe_results(row)}")
     print(files.to_json(row), flush=True)
     try:
         with Recorder(plan) as recorder:
@@ -99,9 +104,8 @@ def _evaluate(plan: Plan, evaluator: Evaluator) -> None:
 
 
 def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
-    console.tell(
-        f"Timing {len(plan.steps) - plan.warmup_steps} steps after {plan.warmup_steps}, {_circumstances(plan)}."
-    )
+    timed = len(plan.steps) - plan.warmup_steps
+    console.tell(f"Timing {timed} steps after {plan.warmup_steps} of warm-up, {_circumstances(plan)}.")
     with Progress(plan) as progress:
         benchmark = Benchmark(plan, progress)
         run_steps(model, cluster, benchmark)

@@ -30,7 +30,7 @@ class Model:
         step = tf.compat.v1.train.get_global_step().read_value() + 0
         with tf.control_dependencies([step]):
             features = tf.nest.map_structure(tf.identity, features)
-        params = self._params(random_key=tf.stack([seed, step]), wrap_optimizer=self._wrap_optimizer)
+        params = self.params(random_key=tf.stack([seed, step]), wrap_optimizer=self._wrap_optimizer)
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": self.config}
         return _call_with_those_it_takes(self._plan.workload.model_fn, arguments)
 
@@ -69,12 +69,12 @@ class Model:
         return IndexedPipeline(source, self._plan.data.batch_size, self._plan.settings.seed, self._cluster.shard)
 
     def _call_input_fn(self, input_fn: Callable[..., Any], mode: str) -> tf.data.Dataset:
-        dataset = _call_with_those_it_takes(input_fn, {"mode": mode, "params": self._params(), "config": self.config})
+        dataset = _call_with_those_it_takes(input_fn, {"mode": mode, "params": self.params(), "config": self.config})
         if not isinstance(dataset, tf.data.Dataset):
             raise UsageError("An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it.")
         return dataset
 
-    def _params(self, **extras: Any) -> Params:
+    def params(self, **extras: Any) -> Params:
         return Params({**self._plan.data.facts, **self._plan.settings}, shard=self._cluster.shard, **extras)
 
     def _wrap_optimizer(self, optimizer: Any, loss_scale: float | None = None) -> Any:

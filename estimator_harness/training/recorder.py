@@ -42,9 +42,8 @@ class Recorder:
     def __exit__(self, error_type: object, *_: object) -> None:
         self._thread.shutdown()
         if self._failure is None:
-            for resource in (self._train_events, self._eval_events, self._checkpoint_writer):
-                if resource:
-                    resource.close()
+            self._train_events.close()
+            self._eval_events.close()
         elif error_type is None:
             self.raise_failure()
 
@@ -64,6 +63,7 @@ class Recorder:
                 clean.delete_run(self._folder)
             for leftover in self._folder.glob(f"{files.UNFINISHED}*"):
                 leftover.unlink()
+            self._adopt_imported_checkpoint()
             checkpoints.update_state(self._folder)
 
         self._submit(prepare).result()
@@ -101,6 +101,7 @@ class Recorder:
     def record_evaluation(self, row: metrics.Row) -> None:
         def write() -> None:
             checkpoint, goal = Checkpoint(self._folder, row["step"]), self._plan.workload.goal
+            self._adopt_imported_checkpoint()
             if self._retention.keep_ckpt_every_eval:
                 keeper.keep_periodical(checkpoint)
             keeper.keep_if_best(checkpoint, row[goal.metric], goal, self._retention.num_best_ckpt_to_keep)
@@ -108,6 +109,11 @@ class Recorder:
             metrics.append(self._folder, row)
 
         self._submit(write)
+
+    def _adopt_imported_checkpoint(self) -> None:
+        if self._plan.start and not checkpoints.newest(self._folder):
+            self._plan.start.copy_to(self._folder)
+            checkpoints.update_state(self._folder)
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
         def run_unless_one_failed() -> None:

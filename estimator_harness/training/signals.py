@@ -7,6 +7,10 @@ from typing import Any
 _SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 
 
+class Abandoned(Exception):
+    """Work that the next launch can redo was dropped, because a signal came."""
+
+
 class StopSignal:
     """Listens within its `with` block. A second SIGINT interrupts at once."""
 
@@ -22,6 +26,10 @@ class StopSignal:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
+
+    def abandon_if_received(self) -> None:
+        if self.received:
+            raise Abandoned
 
     def _receive(self, number: int, _frame: object) -> None:
         if number == signal.SIGINT and self.received == signal.SIGINT:

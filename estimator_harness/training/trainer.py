@@ -8,12 +8,12 @@ import tensorflow as tf
 from estimator_harness import console
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
-from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.metrics import Row
 from estimator_harness.training.evaluator import Evaluator
+from estimator_harness.training.inference import Weights
 from estimator_harness.training.progress import Progress, describe_results, position
 from estimator_harness.training.recorder import Recorder
-from estimator_harness.training.signals import StopSignal
+from estimator_harness.training.signals import Abandoned, StopSignal
 from estimator_harness.training.steps import StepHook
 from estimator_harness.training.summaries import Summaries
 from estimator_harness.training.weights import GraphState, Snapshot, WarmStarter
@@ -21,7 +21,7 @@ from estimator_harness.training.weights import GraphState, Snapshot, WarmStarter
 
 class Trainer(StepHook):
     def __init__(
-        self, plan: Plan, evaluator: Evaluator | None, recorder: Recorder, progress: Progress, signal: StopSignal
+        self, plan: Plan, evaluator: Evaluator, recorder: Recorder, progress: Progress, signal: StopSignal
     ) -> None:
         super().__init__(plan)
         self.threshold_reached = plan.threshold_reached
@@ -77,16 +77,18 @@ class Trainer(StepHook):
             if self._signal.received or self.threshold_reached:
                 context.request_stop()
 
-    def evaluate(self, weights: Snapshot | Checkpoint) -> None:
-        """A signal abandons the evaluation, and the next launch makes it."""
-        if self._evaluator is None:
+    def evaluate(self, weights: Weights) -> None:
+        if not self.plan.can_evaluate:
             return
         self._progress.evaluating(self.step)
-        if row := self._evaluator.evaluate(weights, is_cancelled=lambda: self._signal.received):
-            self._recorder.record_evaluation(row)
-            console.tell(f"{position(self.plan.schedule, self.step)}  {describe_results(row)}")
-            self._pass_to_workload(row)
-            self.threshold_reached = self.plan.workload.goal.reached(row, self.plan.schedule.stop_threshold)
+        try:
+            row = self._evaluator.evaluate(weights, interrupt=self._signal.abandon_if_received)
+        except Abandoned:
+            return  # The next launch finds a checkpoint without its row, and evaluates it.
+        self._recorder.record_evaluation(row)
+        console.tell(f"{position(self.plan.schedule, self.step)}  {describe_results(row)}")
+        self._pass_to_workload(row)
+        self.threshold_reached = self.plan.workload.goal.reached(row, self.plan.schedule.stop_threshold)
 
     def _is_save_due(self) -> bool:
         steps, seconds = self._saving.save_checkpoints_steps, self._saving.save_checkpoints_secs

@@ -1,6 +1,6 @@
 """Finds the splits of a data folder, and the number of classes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +49,7 @@ def open_dataset(
 
     if uses_shards:
         found = {split: shards.read_split(paths[split]) for split in splits}
-        classes = num_classes or _classes_of_shards(data_dir, found, dataset_name)
+        classes = num_classes or _classes_of_shards(data_dir, paths["train"] or paths["validation"], dataset_name)
     else:
         names_from = split_folders["train"] or split_folders["validation"] or data_dir
         class_names = folders.class_names(names_from)
@@ -75,13 +75,13 @@ def check_labels(images: LabelledImages, classes: int) -> None:
         )
 
 
-def _classes_of_shards(data_dir: Path, found: Mapping[str, LabelledImages], dataset_name: str | None) -> int:
-    """Labels alone cannot show that a class is absent, so a list of the classes or a data set's name comes first."""
-    if (data_dir / CLASSES_FILE).is_file() and not dataset_name:
-        return len((data_dir / CLASSES_FILE).read_bytes().rstrip().splitlines())
+def _classes_of_shards(data_dir: Path, paths: Sequence[Path], dataset_name: str | None) -> int:
+    """Labels cannot show that the last classes are absent, so a data set's name or a list of classes comes first."""
     if dataset_name:
         return DATASETS[dataset_name].classes
-    labels = found.get("train", found["validation"]).labels
+    if (data_dir / CLASSES_FILE).is_file():
+        return len((data_dir / CLASSES_FILE).read_bytes().rstrip().splitlines())
+    labels = shards.read_split(paths).labels
     return int(labels[labels < _MOST_INFERRED_CLASSES].max(initial=0)) + 1
 
 

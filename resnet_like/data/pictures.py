@@ -4,7 +4,7 @@ import io
 import warnings
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 EXTENSIONS = frozenset(
     (
@@ -49,7 +49,7 @@ def inspect(content: bytes, *, obey_orientation: bool) -> bool:
             else:
                 _as_seen(image)
             return is_plain
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise Unreadable("it is not an image" if content else "it is empty") from None
     except Exception as error:  # Pillow's decoders raise all kinds.
         raise Unreadable(str(error).rstrip(".")) from None

@@ -92,7 +92,7 @@ def _read_exactly(file: BinaryIO, size: int) -> bytes:
 
 
 def _masked_crc(content: bytes) -> int:
-    crc: int = google_crc32c.value(content)  # type: ignore[no-untyped-call]
+    crc: int = google_crc32c.value(content)
     return (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF
 
 

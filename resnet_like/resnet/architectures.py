@@ -1,4 +1,4 @@
-"""The ResNets of He et al. (2016), tables 1 and 6."""
+"""The ResNet family (arXiv:1512.03385), by depth."""
 
 from dataclasses import dataclass
 

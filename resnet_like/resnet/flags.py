@@ -144,8 +144,8 @@ class Logging(Flags):
     hooks: tuple[str, ...] = flag(("LoggingTensorHook",), "Prints to stdout; --hooks= turns it off.", short="hk")
     benchmark_logger_type: str = flag(
         "BaseBenchmarkLogger",
-        "Where benchmark records go.",
         choices=("BaseBenchmarkLogger", "BenchmarkFileLogger", "BenchmarkBigQueryLogger"),
+        no_effect=f"results go to metrics.jsonl, and {_NO_BIGQUERY}",
     )
     benchmark_log_dir: str | None = flag(None, "Folder of the file logger.", short="bld", supported=False)
     benchmark_test_id: str | None = flag(None, "Text for the file logger's record.", short="bti", supported=False)

@@ -1,0 +1,96 @@
+"""Runs the real command line, and reads what it leaves behind."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+
+TESTS = Path(__file__).parent
+ROOT = TESTS.parent
+PROGRAM = str(Path(sys.executable).with_name("estimator-harness"))
+TOY = str(TESTS / "workloads" / "toy.py")
+
+
+def environment(**extra):
+    """Without the TensorFlow variables that the test process set for itself."""
+    return {**{name: value for name, value in os.environ.items() if not name.startswith("TF_")}, **extra}
+
+
+def command(*words, status=0, env=None, cwd=None):
+    done = subprocess.run(
+        list(map(str, words)), capture_output=True, text=True, env=environment(**env or {}), cwd=cwd, timeout=600
+    )
+    assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    return done
+
+
+def cli(*words, **options):
+    return command(PROGRAM, *words, **options)
+
+
+def refusal(*words, **options):
+    """The one message of a command that must end as a user's mistake."""
+    done = cli(*words, status=2, **options)
+    assert done.stdout == ""
+    assert "Traceback" not in done.stderr
+    assert done.stderr.count("Error: ") == 1
+    return done.stderr.partition("Error: ")[2]
+
+
+def tiny_resnet(data, run, workload="resnet"):
+    """With the tiny data, an epoch has 8 steps."""
+    return [
+        workload,
+        f"--data_dir={data}",
+        f"--model_dir={run}",
+        "--resnet_size=8",
+        "--preprocessing_type=imagenet_032",
+        "--batch_size=4",
+        "--bn_momentum=0.5",
+        "--seed=1",
+    ]
+
+
+def rows(run, split):
+    every = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [row for row in every if row["split"] == split]
+
+
+def evaluated_steps(run):
+    return [row["step"] for row in rows(run, "eval")]
+
+
+def saved_steps(folder):
+    return sorted(int(path.stem.removeprefix("model.ckpt-")) for path in folder.glob("model.ckpt-*.index"))
+
+
+def hparams(run):
+    return json.loads((run / "hparams.json").read_text())
+
+
+def weights(checkpoint):
+    """Read by stock TensorFlow, from a prefix or from a folder's state file."""
+    import tensorflow as tf
+
+    reader = tf.train.load_checkpoint(str(checkpoint))
+    return {name: np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()}
+
+
+def differing_weights(first, second):
+    a, b = weights(first), weights(second)
+    assert a.keys() == b.keys()
+    return sorted(name for name in a if a[name].tobytes() != b[name].tobytes())
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def events(folder):
+    import tensorflow as tf
+
+    paths = sorted(folder.glob("events.out.tfevents.*"))
+    return [event for path in paths for event in tf.compat.v1.train.summary_iterator(str(path))]

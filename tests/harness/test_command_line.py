@@ -1,0 +1,116 @@
+import ast
+import sys
+
+import pytest
+from as_a_user import ROOT, TESTS, TOY, cli, command, refusal, saved_steps, tiny_resnet, weights
+
+import estimator_harness
+
+
+def imported_by(*words, status):
+    done = cli(*words, status=status, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    modules = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "estimator_harness" in modules
+    return modules
+
+
+@pytest.mark.parametrize(
+    ("words", "status"),
+    [
+        (["--help"], 0),
+        (["resnet", "--help"], 0),
+        (["prepare", "images", "-h"], 0),
+        (["resnet", "--batch_sise=4"], 2),
+        (["resnet", "--preprocessing_type=cub"], 2),
+        (["resnet", "--eval_only", "--model_dir=absent"], 2),
+    ],
+)
+def test_help_and_usage_errors_load_nothing_slow(words, status):
+    assert not imported_by(*words, status=status) & {"tensorflow", "numpy", "PIL", "rich", "sklearn"}
+
+
+def test_the_data_is_checked_without_tensorflow(shards, run):
+    assert "tensorflow" not in imported_by(*tiny_resnet(shards, run), "--batch_size=64", status=2)
+
+
+def test_help_is_grouped_and_short_and_helpfull_has_the_rest():
+    short, full = (cli("resnet", word, env={"COLUMNS": "120"}).stdout for word in ("--help", "--helpfull"))
+    assert {"Run:", "Data:", "Network:", "Optimization:", "Hardware:"} <= set(short.splitlines())
+    assert "--batch_size=32" in short
+    assert len(short.splitlines()) < 100
+    assert "--gcp_project" not in short
+    assert "--gcp_project" in full
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "prepare images"),
+        (["resnt"], "Did you mean resnet?"),
+        (["--batch_size=4"], "Name a workload before --batch_size=4"),
+        (["prepare", "image"], "Did you mean images?"),
+        (["prepare", "images", "-i", "x"], "--output_dir is required"),
+        (["absent.py"], "There is no file absent.py"),
+        (["absent.module:build"], "There is no module absent.module"),
+        (["json:absent"], "no function absent()"),
+        (["resnet", "--model_dir=ram://run"], "URLs are not supported yet"),
+        (["resnet", f"--model_dir={__file__}/run"], "is not a folder"),
+        (["resnet", "--export_only"], "--export_dir"),
+        (["resnet", "--benchmark", "--eval_only"], "Leave one out"),
+        (["resnet", "--dry_run"], "Not supported yet: --dry_run"),
+    ],
+)
+def test_mistakes(words, message):
+    assert message in refusal(*words)
+
+
+def test_several_ranks_are_refused_rather_than_train_copies(shards, run):
+    assert "HOROVOD_SIZE=2" in refusal(*tiny_resnet(shards, run), env={"HOROVOD_SIZE": "2"})
+    assert not run.exists()
+
+
+def test_more_gpus_than_exist(shards, run):
+    assert "--num_gpus=8" in refusal(*tiny_resnet(shards, run), "--num_gpus=8", env={"CUDA_VISIBLE_DEVICES": ""})
+    assert not run.exists()
+
+
+def test_a_workload_loads_by_module_name_too(run):
+    cli("workloads.toy:build", f"--model_dir={run}", "--epochs=1", cwd=TESTS)
+    assert saved_steps(run) == [0, 2]
+    assert "--model_dir is required" in refusal(TOY)
+
+
+def test_the_package_runs_as_resnet():
+    assert "--resnet_size" in command(sys.executable, "-m", "resnet_like", "--help").stdout
+
+
+def test_importing_us_defines_no_global_flag():
+    script = (
+        "from absl import flags; before = set(flags.FLAGS); import estimator_harness as harness;"
+        "harness.main(['resnet', '--batch_size=0']); print(set(flags.FLAGS) - before)"
+    )
+    assert command(sys.executable, "-c", script).stdout == "set()\n"
+
+
+def imports_in(package):
+    for path in (ROOT / package).rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way():
+    assert not [name for name in imports_in("estimator_harness") if name.startswith("resnet_like")]
+    used = {name for name in imports_in("resnet_like") if name.startswith("estimator_harness")}
+    assert used
+    assert used <= {f"estimator_harness.{name}" for name in estimator_harness.__all__}
+
+
+def test_the_workload_in_the_docs_fits_its_line(tmp_path, run):
+    page = (ROOT / "docs" / "workloads.md").read_text()
+    (tmp_path / "line.py").write_text(page.split("```python\n")[1].split("```")[0])
+    cli(tmp_path / "line.py", f"--model_dir={run}", "--steps=250")
+    assert saved_steps(run) == [0, 100, 200, 250]
+    assert weights(run)["slope"] == pytest.approx(3, abs=0.1)

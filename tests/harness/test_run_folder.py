@@ -1,0 +1,69 @@
+import json
+
+import pytest
+from as_a_user import contents, saved_steps
+
+from estimator_harness import Goal, UsageError
+from estimator_harness.run_folder import checkpoints, keeper, metrics
+from estimator_harness.run_folder.checkpoints import Checkpoint
+
+
+def checkpoint_files(folder, step):
+    for suffix in ("index", "data-00000-of-00001", "meta"):
+        (folder / f"model.ckpt-{step}.{suffix}").write_text(f"{step} {suffix}")
+    return Checkpoint(folder, step)
+
+
+def test_a_copy_takes_that_checkpoint_and_none_whose_name_starts_alike(tmp_path):
+    for step in (100, 1000):
+        checkpoint_files(tmp_path, step)
+    keeper.keep_periodical(checkpoint_files(tmp_path, 10))
+    assert contents(tmp_path / "periodical") == {
+        f"model.ckpt-10.{suffix}": f"10 {suffix}".encode() for suffix in ("index", "data-00000-of-00001", "meta")
+    }
+
+
+def test_a_newcomer_must_be_strictly_better_and_evicts_only_the_worst(tmp_path):
+    kept = []
+    for step, value in ((1, 0.5), (10, 0.6), (100, 0.5), (101, float("nan")), (102, 0.7), (102, 0.1)):
+        keeper.keep_if_best(checkpoint_files(tmp_path, step), value, Goal("accuracy"), size=2)
+        kept.append(saved_steps(tmp_path / "best"))
+    assert kept == [[1], [1, 10], [1, 10], [1, 10], [10, 102], [10, 102]]
+    expected = json.dumps({"model.ckpt-10": 0.6, "model.ckpt-102": 0.7}, indent=3)
+    assert (tmp_path / "best" / "best_checkpoints").read_text() == expected
+    assert len(contents(tmp_path / "best")) == 7
+
+
+def test_retention_orders_by_number(tmp_path):
+    for step in (9, 10, 100):
+        checkpoint_files(tmp_path, step)
+    checkpoints.update_state(tmp_path, keep=2)
+    assert saved_steps(tmp_path) == [10, 100]
+    assert (tmp_path / "checkpoint").read_text().splitlines() == [
+        'model_checkpoint_path: "model.ckpt-100"',
+        'all_model_checkpoint_paths: "model.ckpt-10"',
+        'all_model_checkpoint_paths: "model.ckpt-100"',
+    ]
+
+
+@pytest.mark.parametrize("name", [".", "model.ckpt-7", "model.ckpt-7.index", "model.ckpt-7.data-00000-of-00001"])
+def test_ways_to_name_a_checkpoint(tmp_path, name):
+    checkpoint_files(tmp_path, 7)
+    assert checkpoints.find_prefix(tmp_path / name) == tmp_path / "model.ckpt-7"
+
+
+def test_a_downloaded_folder_whose_checkpoint_has_another_name(tmp_path):
+    (tmp_path / "resnet50.index").touch()
+    assert checkpoints.find_prefix(tmp_path) is None
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "/their/machine/resnet50"\n')
+    assert checkpoints.find_prefix(tmp_path) == tmp_path / "resnet50"
+
+
+def test_a_row_that_a_kill_cut_short_is_dropped_and_other_damage_is_named(tmp_path):
+    path = tmp_path / "metrics.jsonl"
+    path.write_text('{"step": 1, "split": "eval"}\n{"step": 2, "sp')
+    metrics.append(tmp_path, {"step": 3, "split": "eval", "loss": float("nan")})
+    assert path.read_text() == '{"step": 1, "split": "eval"}\n{"step": 3, "split": "eval", "loss": "nan"}\n'
+    path.write_text("oops\n" + path.read_text())
+    with pytest.raises(UsageError, match="line 1"):
+        metrics.read(tmp_path)

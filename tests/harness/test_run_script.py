@@ -1,0 +1,108 @@
+"""`run.sh`'s decisions, in a copy of it whose installer only takes notes. CI's own install runs the real one."""
+
+import platform
+import re
+import shutil
+import sys
+import tarfile
+
+import pytest
+from as_a_user import ROOT, command
+
+NOTE_TAKING_UV = """#!/bin/bash
+[[ $1 == --version ]] && exit
+echo "$*" >>"$NOTES"
+if [[ $1 == venv ]]; then
+  mkdir -p "${@: -1}/bin"
+  for name in python estimator-harness; do
+    printf '#!/bin/bash\\nprintf "%%s\\\\n" "$PWD" "$@"\\n' >"${@: -1}/bin/$name"
+    chmod +x "${@: -1}/bin/$name"
+  done
+fi
+[[ $1 != pip || -z ${INTERRUPT:-} ]] || kill -KILL $PPID
+"""
+SHELL_TOOLS = ("bash", "chmod", "dirname", "flock", "head", "mkdir", "mv", "readlink", "rm")
+
+
+class Checkout:
+    def __init__(self, tmp_path):
+        self.root, self.programs, self.notes = tmp_path / "my checkout", tmp_path / "bin", tmp_path / "notes"
+        self.root.mkdir()
+        self.programs.mkdir()
+        for name in ("run.sh", "requirements.txt", "pyproject.toml"):
+            shutil.copy(ROOT / name, self.root)
+        for name in filter(shutil.which, SHELL_TOOLS):
+            (self.programs / name).symlink_to(shutil.which(name))
+        self.add_program("uv", NOTE_TAKING_UV)
+
+    def add_program(self, name, text):
+        (self.programs / name).write_text(text)
+        (self.programs / name).chmod(0o755)
+
+    def run(self, *words, status=0, **env):
+        """Returns what uv was asked to do."""
+        self.notes.write_text("")
+        env = {"PATH": str(self.programs), "NOTES": str(self.notes), **env}
+        self.done = command(self.root / "run.sh", *words, status=status, env=env, cwd=self.programs)
+        return self.notes.read_text().splitlines()
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    return Checkout(tmp_path)
+
+
+def verbs(notes):
+    return [note.split()[0] for note in notes]
+
+
+def test_it_installs_once_and_passes_arguments_whole_from_any_folder(checkout):
+    venv, install = checkout.run()
+    assert "--python 3.11" in venv
+    assert "--compile-bytecode" in install
+    demo = [str(checkout.programs), "resnet", f"--flagfile={checkout.root}/flags/digits.flags"]
+    assert checkout.done.stdout.splitlines() == demo
+    assert checkout.run("resnet", "--model_dir=a b", "$(x)") == []
+    assert checkout.done.stdout.splitlines() == [str(checkout.programs), "resnet", "--model_dir=a b", "$(x)"]
+    assert checkout.done.stderr == ""
+
+
+def test_an_interrupted_install_starts_again(checkout):
+    checkout.run(status=137, INTERRUPT="1")
+    (checkout.root / ".venv" / "half-written").touch()
+    assert verbs(checkout.run()) == ["venv", "pip"]
+    assert not (checkout.root / ".venv" / "half-written").exists()
+
+
+def test_new_pins_update_the_environment_and_a_move_rebuilds_it(checkout):
+    checkout.run()
+    (checkout.root / "requirements.txt").write_text("six==1.17.0\n")
+    assert verbs(checkout.run()) == ["pip"]
+    checkout.root = checkout.root.rename(checkout.root.with_name("moved"))
+    assert verbs(checkout.run()) == ["venv", "pip"]
+
+
+def test_cuda_is_added_when_a_gpu_appears(checkout):
+    checkout.add_program("nvidia-smi", "#!/bin/bash\necho 'No devices were found'; exit 6")
+    assert "and-cuda" not in " ".join(checkout.run())
+    checkout.add_program("nvidia-smi", "#!/bin/bash\necho 'GPU 0: NVIDIA A100 (UUID: GPU-1)'")
+    (install,) = checkout.run()
+    assert "tensorflow[and-cuda]" in install
+    assert checkout.run() == []
+
+
+def test_a_python_without_pip_downloads_uv(checkout, tmp_path):
+
+    checkout.add_program("python3", f'#!/bin/bash\n[[ $1 != -m ]] && exec "{sys.executable}" "$@"')
+    uv = (checkout.programs / "uv").rename(tmp_path / "uv")
+    mirror = {"UV_INSTALLER_GITHUB_BASE_URL": (tmp_path / "mirror").as_uri()}
+    checkout.run(status=1, **mirror)
+    assert "uv could not be fetched" in checkout.done.stderr
+
+    version = re.search(r"^uv_version=(.*)", (ROOT / "run.sh").read_text(), re.MULTILINE)[1]
+    release = tmp_path / "mirror" / "astral-sh" / "uv" / "releases" / "download" / version
+    release.mkdir(parents=True)
+    name = f"uv-{platform.machine()}-unknown-linux-musl"
+    with tarfile.open(release / f"{name}.tar.gz", "w:gz") as archive:
+        archive.add(uv, f"{name}/uv")
+    assert verbs(checkout.run(**mirror)) == ["venv", "pip"]

@@ -1,0 +1,162 @@
+"""A user's workload: linear regression with dropout. Its flags make it misbehave or tell what it sees."""
+
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness import Data, Epochs, Flags, Goal, IndexedSource, Schedule, Workload, flag
+
+v1 = tf.compat.v1
+TRAIN, VALIDATION, BATCH = 10, 7, 4
+
+
+class Toy(Flags):
+    """Toy"""
+
+    epochs: int = flag(4)
+    threshold: float | None = flag(None)
+    rate: float = flag(0.05)
+    plain_input: bool = flag(False, "An input_fn in place of an indexed source.")
+    fault: str = flag("", choices=("", "no_global_step", "nan", "bad_example", "bad_validation_example"))
+    signal_in: str = flag("", choices=("", "train", "eval"))
+    stop_hook_at: int = flag(0)
+    averaged: bool = flag(False, "Evaluate moving averages of partitioned weights, through a Scaffold's saver.")
+    diary: str | None = flag(None, "A file that gets a line for each thing that happens.")
+    predict_to: str | None = flag(None)
+    foreign: str | None = flag(None, "An .npz file of weights.")
+
+
+def note(params, **entry):
+    if params.diary:
+        with Path(params.diary).open("a") as file:
+            file.write(json.dumps(entry) + "\n")
+
+
+def example(index):
+    x = tf.cast(index, tf.float32) / 10
+    return {"x": tf.stack([x, 1.0]), "index": index}, 3 * x + 1
+
+
+def fail_on_cell_4(index):
+    if index == 4:
+        raise OSError("the microscope was off")
+    return index
+
+
+def source(count, params, is_faulty):
+    def load(index, key):
+        note(params, built="input")
+        if is_faulty:
+            index = tf.numpy_function(fail_on_cell_4, [index], tf.int64)
+        features, label = example(tf.ensure_shape(index, []))
+        return {**features, "draw": tf.random.stateless_uniform([], key)}, label
+
+    return IndexedSource(count, load, describe="cell {}".format)
+
+
+class Watcher(v1.train.SessionRunHook):
+    def __init__(self, params, mode, fetches):
+        self.params, self.mode, self.fetches, self.runs = params, mode, fetches, 0
+
+    def before_run(self, run_context):
+        options = v1.RunOptions(output_partition_graphs=self.runs == 0)
+        return v1.train.SessionRunArgs(self.fetches, options=options)
+
+    def after_run(self, run_context, run_values):
+        self.runs += 1
+        graphs = run_values.run_metadata.partition_graphs if run_values.run_metadata else []
+        ops = sorted({node.op for graph in graphs for node in graph.node})
+        note(
+            self.params, ran=self.mode, ops=ops, **{name: value.tolist() for name, value in run_values.results.items()}
+        )
+        if self.params.signal_in == self.mode and self.runs == 1 + 2 * (self.mode == "train"):
+            os.kill(os.getpid(), signal.SIGTERM)
+        if self.mode == "train" and self.runs == self.params.stop_hook_at:
+            run_context.request_stop()
+
+
+def model_fn(features, labels, mode, params, config):
+    note(
+        params, built=mode, session_config=str(config.session_config), shard=[params.shard.index, params["shard"].count]
+    )
+    partitioner = v1.fixed_size_partitioner(2) if params.averaged else None
+    w = v1.get_variable("w", [2], initializer=v1.zeros_initializer(), partitioner=partitioner)
+    prediction = tf.reduce_sum(features["x"] * tf.convert_to_tensor(w), axis=1)
+    if mode == "infer":
+        return tf.estimator.EstimatorSpec(mode, predictions={"y": prediction})
+
+    weights = tf.ones_like(labels)
+    average = tf.train.ExponentialMovingAverage(0.5)
+    if mode == "eval":
+        scaffold = None
+        if params.averaged:
+            parts = list(w)
+            scaffold = v1.train.Scaffold(saver=v1.train.Saver({"w/ExponentialMovingAverage": parts}))
+        return tf.estimator.EstimatorSpec(
+            mode,
+            loss=v1.losses.mean_squared_error(labels, prediction, weights),
+            eval_metric_ops={"error": v1.metrics.mean_absolute_error(labels, prediction)},
+            evaluation_hooks=[Watcher(params, mode, {"index": features["index"]})],
+            scaffold=scaffold,
+        )
+
+    step = v1.train.get_global_step()
+    mask = tf.random.stateless_uniform([], params.random_key, 0.9, 1.1)
+    loss = v1.losses.mean_squared_error(labels, prediction * mask, weights)
+    if params.fault == "nan":
+        loss += tf.where(tf.equal(params.random_key[1], 3), np.nan, 0.0) * tf.reduce_sum(w)
+    optimizer = params.wrap_optimizer(v1.train.AdamOptimizer(params.rate))
+    train_op = optimizer.minimize(loss, None if params.fault == "no_global_step" else step)
+    if params.averaged:
+        with tf.control_dependencies([train_op]):
+            train_op = average.apply(list(w))
+    v1.summary.scalar("top_1", mask)
+    v1.summary.histogram("prediction", prediction)
+    seen = {"index": features["index"], "draw": features.get("draw", mask), "mask": mask}
+    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=[Watcher(params, mode, seen)])
+
+
+def data(settings):
+    if settings.plain_input:
+        return Data(
+            train=lambda params: tf.data.Dataset.range(TRAIN).map(example).batch(BATCH),
+            validation=lambda: tf.data.Dataset.range(VALIDATION).map(example).batch(BATCH),
+            batch_size=BATCH,
+        )
+    return Data(
+        train=source(TRAIN, settings, settings.fault == "bad_example"),
+        validation=source(VALIDATION, settings, settings.fault == "bad_validation_example"),
+        batch_size=BATCH,
+    )
+
+
+def predict_to(predict, params):
+    Path(params.predict_to).write_text(json.dumps(predict({"x": np.eye(2, dtype=np.float32)})["y"].tolist()))
+
+
+def build(**changes):
+    return Workload(
+        name="toy",
+        flags=[Toy],
+        model_fn=model_fn,
+        data=data,
+        schedule=lambda settings, data: Schedule.in_epochs(
+            Epochs(TRAIN, BATCH), train_epochs=settings.epochs, stop_threshold=settings.threshold
+        ),
+        goal=Goal("error", maximize=False),
+        modes={"predict_to": predict_to},
+        importer=lambda settings: dict(np.load(settings.foreign)) if settings.foreign else None,
+        **changes,
+    )
+
+
+def with_own_evaluator():
+    def evaluator(predict, params):
+        slope, offset = (predict({"x": row[None]})["y"][0] for row in np.eye(2, dtype=np.float32))
+        return {"error": abs(slope - 3), "offset": offset}
+
+    return build(evaluator=evaluator)

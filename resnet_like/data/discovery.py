@@ -31,6 +31,7 @@ def open_dataset(
     patterns: Mapping[str, str],
     dataset_name: str | None,
     num_classes: int | None,
+    only_shards: bool = False,
 ) -> Dataset:
     """Reads and checks those splits. Shards win over image folders."""
     if not data_dir.is_dir():
@@ -38,7 +39,7 @@ def open_dataset(
         raise UsageError(f"--data_dir={data_dir} is not a folder. {fix}")
     paths = {split: shards.find_shards(data_dir, pattern) for split, pattern in patterns.items()}
     split_folders = {split: folders.split_folder(data_dir, split) for split in patterns}
-    uses_shards = all(paths[split] for split in splits) or not any(split_folders.values())
+    uses_shards = only_shards or all(paths[split] for split in splits) or not any(split_folders.values())
     for split in splits:
         if not (paths[split] if uses_shards else split_folders[split]):
             names = " or ".join(f"{name}/" for name in folders.SPLIT_FOLDERS[split])
@@ -58,6 +59,11 @@ def open_dataset(
             s: folders.read_split(f, class_names, first_label) for s, f in split_folders.items() if f and s in splits
         }
         classes = num_classes or first_label + len(class_names)
+        if not split_folders["train"] and classes != first_label + len(class_names):
+            raise UsageError(
+                f"{names_from} has {len(class_names)} class folders for --num_classes={classes}, so their labels are "
+                "unknown. Put the run's train/ beside it; its class folders may be empty."
+            )
     for split, images in found.items():
         check_labels(images, classes)
         _compare_count(split, len(images), dataset_name)

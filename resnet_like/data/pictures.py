@@ -1,9 +1,11 @@
 """Reads an image file as the picture that a viewer shows."""
 
 import io
+import re
 import warnings
 
 import numpy as np
+import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 EXTENSIONS = frozenset(
@@ -27,6 +29,7 @@ EXTENSIONS = frozenset(
 # By content, as extensions often lie. The list keeps Pillow from formats that start other programs, such as EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")  # Phones write MPO: a JPEG with further pictures behind it.
+_PIXELS_LOST = re.compile("premature end|bad Huffman code|bad arithmetic code|instead of RST", re.IGNORECASE)
 
 # Damaged EXIF blocks and very large photographs are ordinary, and the pixels are checked anyway.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -43,21 +46,30 @@ def inspect(content: bytes, *, obey_orientation: bool) -> bool:
             is_plain = image.format in _JPEG_FORMATS and image.mode in ("RGB", "L")
             if obey_orientation and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
                 is_plain = False
-            if is_plain:
-                image.draft(None, (1, 1))  # Reads every coefficient, at a fraction of the cost.
-                image.load()
-            else:
-                _as_seen(image)
-            return is_plain
+            if is_plain and _is_flawless_jpeg(content):
+                return True
+            _as_seen(image, obey_orientation)
+            return False
     except UnidentifiedImageError:
         raise Unreadable("it is not an image" if content else "it is empty") from None
     except Exception as error:  # Pillow's decoders raise all kinds.
         raise Unreadable(str(error).rstrip(".")) from None
 
 
-def to_png(content: bytes) -> bytes:
+def _is_flawless_jpeg(content: bytes) -> bool:
+    """Pillow hides libjpeg's warnings, and TensorFlow would print them, or fail, in the middle of training."""
+    try:
+        simplejpeg.decode_jpeg(content, min_height=1, min_width=1, strict=True)  # At 1/8 size, which reads it all.
+    except ValueError as error:
+        if _PIXELS_LOST.search(str(error)):
+            raise
+        return False
+    return True
+
+
+def to_png(content: bytes, *, obey_orientation: bool = True) -> bytes:
     with _open(content) as image:
-        return _encode(_as_seen(image), "PNG", compress_level=0)
+        return _encode(_as_seen(image, obey_orientation), "PNG", compress_level=0)
 
 
 def to_jpeg(content: bytes) -> bytes:
@@ -76,9 +88,9 @@ def _encode(picture: Image.Image, file_format: str, **options: object) -> bytes:
     return buffer.getvalue()
 
 
-def _as_seen(image: Image.Image) -> Image.Image:
+def _as_seen(image: Image.Image, obey_orientation: bool = True) -> Image.Image:
     """The first frame, upright, in 8-bit RGB, with white behind what is transparent."""
-    picture = ImageOps.exif_transpose(image) or image
+    picture = ImageOps.exif_transpose(image) if obey_orientation else image
     if picture.mode.startswith("I") or picture.mode == "F":
         picture = _to_eight_bits(picture)
     if not picture.has_transparency_data:

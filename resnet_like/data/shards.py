@@ -47,7 +47,7 @@ def read_split(paths: Sequence[Path]) -> LabelledImages:
         with paths[shard_of(index)].open("rb") as file:
             file.seek(table[index, _OFFSET])
             image, _ = _parse(_read_record(file))
-        return image if table[index, _IS_PLAIN] else pictures.to_png(image)
+        return image if table[index, _IS_PLAIN] else pictures.to_png(image, obey_orientation=False)
 
     def describe(index: int) -> str:
         return f"{paths[shard_of(index)]}, record {index - starts[shard_of(index)] + 1},"

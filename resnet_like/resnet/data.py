@@ -58,6 +58,7 @@ def _dataset(settings: Settings, options: Input) -> Dataset:
         patterns={"train": options.train_regex, "validation": options.val_regex},
         dataset_name=options.dataset_name,
         num_classes=options.num_classes,
+        only_shards=(options.train_regex, options.val_regex) != (Input.train_regex, Input.val_regex),
     )
 
 

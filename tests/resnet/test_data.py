@@ -13,9 +13,9 @@ from resnet_like.data import pictures
 from resnet_like.data.discovery import open_dataset
 
 
-def opened(folder, dataset_name=None, splits=("train", "validation")):
+def opened(folder, dataset_name=None, splits=("train", "validation"), num_classes=None):
     patterns = {"train": "train-*", "validation": "validation-*"}
-    return open_dataset(folder, splits, patterns=patterns, dataset_name=dataset_name, num_classes=None)
+    return open_dataset(folder, splits, patterns=patterns, dataset_name=dataset_name, num_classes=num_classes)
 
 
 def examples(images):
@@ -57,6 +57,27 @@ def test_hidden_things_are_skipped_and_nested_images_found(folders, capsys):
 def test_validation_labels_follow_the_training_classes(folders):
     shutil.rmtree(folders / "validation" / "ant")
     assert set(opened(folders, splits=["validation"]).splits["validation"].labels) == {1, 2, 3}
+
+
+def test_validation_alone_must_have_every_class_or_its_labels_are_unknown(folders):
+    shutil.rmtree(folders / "train")
+    shutil.rmtree(folders / "validation" / "ant")
+    with pytest.raises(UsageError, match="3 class folders for --num_classes=4"):
+        opened(folders, splits=["validation"], num_classes=4)
+    for name in CLASSES:
+        (folders / "train" / name).mkdir(parents=True)
+    assert set(opened(folders, splits=["validation"], num_classes=4).splits["validation"].labels) == {1, 2, 3}
+
+
+def test_a_jpeg_with_stray_padding_reads_whole_and_without_libjpeg_s_noise(folders, capfd):
+    (folders / "train/ant/0.jpg").write_bytes(jpeg(0)[:-2] + bytes(20) + jpeg(0)[-2:])
+    pixels = tf.io.decode_jpeg(opened(folders).splits["train"].encoded(0), dct_method="INTEGER_ACCURATE")
+    assert (pixels.numpy() == tf.io.decode_jpeg(jpeg(0), dct_method="INTEGER_ACCURATE").numpy()).all()
+    assert capfd.readouterr().err == ""
+
+
+def test_a_mistyped_glob_does_not_fall_back_to_folders(folders, run):
+    assert "--train_regex=tr_*" in refusal(*tiny_resnet(folders, run), "--train_regex=tr_*")
 
 
 def test_imagenet_folders_are_numbered_from_one(tmp_path):
@@ -104,7 +125,13 @@ def flip_a_bit(path, position):
 
 
 FOLDER_FAULTS = {
-    "ant/0.jpg cannot be read: image file is truncated": lambda d: (d / "train/ant/0.jpg").write_bytes(jpeg(0)[:-200]),
+    "ant/4.jpg cannot be read: Premature end": lambda d: (d / "train/ant/4.jpg").write_bytes(
+        jpeg(0)[:-200] + bytes(200)
+    ),
+    "ant/8.jpg cannot be read: Corrupt JPEG": lambda d: (d / "train/ant/8.jpg").write_bytes(
+        jpeg(0)[:-200] + b"\xff\xd9"
+    ),
+    "ant/0.jpg cannot be read: Premature end": lambda d: (d / "train/ant/0.jpg").write_bytes(jpeg(0)[:-200]),
     "x.png cannot be read: it is not an image": lambda d: (d / "validation/bee/x.png").write_text("<html>"),
     "x.jpg cannot be read: it is empty": lambda d: (d / "train/dog/x.jpg").touch(),
     "x.jpg cannot be read: No such file": lambda d: (d / "train/dog/x.jpg").symlink_to("gone"),

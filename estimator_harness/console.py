@@ -1,5 +1,6 @@
 """The harness's voice. It goes to stderr, because users' scripts parse stdout."""
 
+import os
 import sys
 
 _quiet = False
@@ -23,6 +24,12 @@ def tell(message: str) -> None:
 def warn(message: str) -> None:
     """Prints a line that `--quiet` does not hide."""
     print(f"Warning: {message}", file=sys.stderr, flush=True)
+
+
+def drop_stdout() -> None:
+    """For when its reader has gone, which is no reason to end a run."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    warn("stdout was closed, so its lines are dropped from here on.")
 
 
 def duration(seconds: float) -> str:

@@ -84,6 +84,8 @@ class Workload:
     """Called only to train or to benchmark."""
     goal: Goal = Goal("loss", maximize=False)
 
+    training_only: Callable[[str], bool] = lambda name: True
+    """The variables of a checkpoint that evaluation and export may leave unread. Any other is an error."""
     warm_start: Callable[[Settings], WarmStart | None] | None = None
     exports: Callable[[Settings, Data], Sequence[Export]] | None = None
     evaluator: Callable[[Predict, Params], Mapping[str, float]] | None = None

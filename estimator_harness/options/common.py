@@ -13,7 +13,7 @@ class Run(Flags):
     model_dir: str | None = flag(None, "The run folder. A checkpoint in it is resumed.")
     data_dir: str | None = flag(None, "The folder with the data.")
     seed: int | None = flag(
-        None, "Decides every random draw. Unset: drawn once and reused.", minimum=0, maximum=MAX_SEED
+        None, "Decides weights, data order and augmentation. Unset: drawn once and reused.", minimum=0, maximum=MAX_SEED
     )
     clean: bool = flag(False, "Delete the run in model_dir first.")
     eval_only: bool = flag(False, "Evaluate the newest checkpoint and print the result.")

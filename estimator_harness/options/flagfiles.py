@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 
 _PACKAGE = Path(__file__).parent.parent
@@ -57,6 +58,8 @@ def _read_words(path: Path) -> list[str]:
             words += _split_line(line.strip())
         except ValueError as error:
             raise UsageError(f"{path}, line {number}: {error}. Write one --flag=value a line, in UTF-8.") from None
+    if not words:
+        warn(f"The flagfile {path} holds no flags.")
     return words
 
 

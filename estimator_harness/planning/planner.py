@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import secrets
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.schedule import Schedule, check_batch_fits
 from estimator_harness.run_folder import checkpoints, clean, hparams, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.workload import WarmStart, Workload
 
 
@@ -32,11 +34,14 @@ def make_plan(workload: Workload, settings: Settings) -> Plan:
         start = Checkpoint(model_dir, int(imported["global_step"]))
     if mode not in (Mode.TRAIN, Mode.BENCHMARK):
         _require_checkpoint(start, model_dir, f"--{mode_flag}")
+        if start and (named := checkpoints.named_in_state(model_dir)) not in (None, start.name):
+            warn(f"Using the newest checkpoint, {start.name}, although the state file in {model_dir} names {named}.")
     trains_from_zero = mode is Mode.TRAIN and (start is None or start.step == 0)
     warm_start = _warm_start(workload, settings, model_dir) if trains_from_zero else None
     if run.seed is None:
         settings = settings.with_values(seed=_recorded_or_new_seed(model_dir if continues else None))
 
+    seed_python(settings.seed)
     data = workload.data(settings)
     plan = Plan(
         workload=workload,
@@ -83,6 +88,7 @@ def _check_folders(run: Run, mode: Mode, settings: Settings) -> Path:
     if not run.model_dir:
         raise UsageError("--model_dir is required. Name the folder for this run.")
     model_dir = Path(run.model_dir).expanduser()
+    _check_has_no_wildcard(model_dir, "model_dir")
     _check_can_hold_files(model_dir, "model_dir", must_write=mode is Mode.TRAIN)
     if run.export_dir:
         _check_can_hold_files(Path(run.export_dir).expanduser(), "export_dir", must_write=True)
@@ -93,6 +99,14 @@ def _check_folders(run: Run, mode: Mode, settings: Settings) -> Path:
     if run.clean:
         clean.check_is_run_or_empty(model_dir)
     return model_dir
+
+
+def _check_has_no_wildcard(path: Path, flag: str) -> None:
+    if found := re.search(r"[\[*?\\]", str(path)):
+        raise UsageError(
+            f"--{flag}={path}: TensorFlow takes the {found[0]} for a pattern, and cannot read checkpoints there. "
+            "Use a path without [, *, ? and \\."
+        )
 
 
 def _check_can_hold_files(folder: Path, flag: str, *, must_write: bool) -> None:
@@ -123,6 +137,7 @@ def _warm_start(workload: Workload, settings: Settings, model_dir: Path) -> Warm
             f"--{asked.flag}={asked.path}: there is no checkpoint. Name a run folder, or a prefix such as "
             "RUN/model.ckpt-100."
         )
+    _check_has_no_wildcard(prefix, asked.flag)
     if settings.clean and Path(f"{prefix}.index").resolve() in map(Path.resolve, clean.own_files(model_dir)):
         raise UsageError(f"--clean would delete --{asked.flag}={asked.path}. Use another --model_dir.")
     return dataclasses.replace(asked, path=str(prefix))
@@ -144,6 +159,10 @@ def _plan_training(plan: Plan) -> Plan:
         raise UsageError(
             f"--model_dir={plan.model_dir} holds a run, but none of its model.ckpt-<step> files. "
             "Put a checkpoint back, use another folder, or start again with --clean."
+        )
+    if plan.start is None and (record := hparams.read(plan.model_dir)) and "model_dir" not in record:
+        raise UsageError(
+            f"--model_dir={plan.model_dir} has an {hparams.FILE_NAME} that is not a run's. Use another folder."
         )
     if not (plan.start and plan.can_evaluate and plan.schedule.evaluates_at(plan.first_step)):
         return plan

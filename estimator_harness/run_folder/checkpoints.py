@@ -47,16 +47,20 @@ def newest(folder: Path) -> Checkpoint | None:
     return next(reversed(in_folder(folder)), None)
 
 
+def named_in_state(folder: Path) -> str | None:
+    state = folder / STATE_FILE
+    named = state.is_file() and re.search(r'^model_checkpoint_path: "(.*)"', state.read_text(errors="replace"))
+    return Path(named[1]).name if named else None
+
+
 def find_prefix(path: Path) -> Path | None:
     """The checkpoint that a user means by a folder, a prefix or one of a checkpoint's files."""
     if path.is_dir():
         if found := newest(path):
             return found.prefix
-        state = path / STATE_FILE
-        named = state.is_file() and re.search(r'^model_checkpoint_path: "(.*)"', state.read_text(errors="replace"))
-        if not named:
+        if not (named := named_in_state(path)):
             return None
-        path = path / Path(named[1]).name
+        path = path / named
     prefix = Path(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", str(path)))
     return prefix if Path(f"{prefix}.index").is_file() else None
 

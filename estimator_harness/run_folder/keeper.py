@@ -27,13 +27,14 @@ def keep_if_best(checkpoint: Checkpoint, value: float, goal: Goal, size: int) ->
         return
     folder = checkpoint.folder / BEST
     before = ranking(checkpoint.folder)
-    candidates = {**before, checkpoint.name: before.get(checkpoint.name, value)}
+    candidates = {**before, checkpoint.name: value}
     # The sort is stable, so a newcomer must be strictly better to displace another.
-    winners = sorted(candidates, key=lambda name: goal.score(candidates[name]), reverse=True)[:size]
+    winners = sorted(candidates, key=lambda name: goal.score(candidates[name]), reverse=True)
+    del winners[max(size, len(before)) :]  # A smaller size than an earlier launch's deletes nothing.
     after = {name: candidates[name] for name in candidates if name in winners}
     if after == before:
         return
-    if checkpoint.name in after and checkpoint.name not in before:
+    if checkpoint.name in after:
         checkpoint.copy_to(folder)
     files.write_text(folder / RANKING_FILE, files.to_json(after, indent=3))
     for kept in checkpoints.in_folder(folder):

@@ -24,10 +24,11 @@ def prepare_environment() -> None:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow turns oneDNN on by itself only with AVX-512, but it is faster with AVX2 too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    logging.getLogger("tensorflow").addFilter(_is_not_deprecation_notice)
+    logging.getLogger("tensorflow").addFilter(_is_news)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
 
 
-def _is_not_deprecation_notice(record: logging.LogRecord) -> bool:
-    return "deprecated" not in str(record.msg)
+def _is_news(record: logging.LogRecord) -> bool:
+    # The harness reports a divergence itself, with the step.
+    return not any(words in str(record.msg) for words in ("deprecated", "Model diverged"))

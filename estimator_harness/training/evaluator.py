@@ -60,22 +60,27 @@ class _MetricOps:
         self._hooks = self._graph.spec.evaluation_hooks
 
     def run(self, weights: Weights, interrupt: Interruption) -> Mapping[str, Any]:
-        session = self._graph.session
         self._graph.load(weights)
+        # Hooks look tensors up in the default graph, which is otherwise the training graph.
+        with self._graph.session.graph.as_default():
+            return self._run_pass(self._graph.session, interrupt)
+
+    def _run_pass(self, session: tf.compat.v1.Session, interrupt: Interruption) -> Mapping[str, Any]:
         session.run(self._restart_input)
         for hook in self._hooks:
             hook.after_create_session(session, tf.train.Coordinator())
         for batch in itertools.count():
             interrupt()
             try:
-                self._run_batch(session)
+                if self._run_batch(session).stop_requested:
+                    break
             except tf.errors.OutOfRangeError:
+                if batch == 0:
+                    raise UsageError("The validation input is empty. Check --data_dir.") from None
                 break
             except tf.errors.OpError:
                 self._model.blame_evaluation_batch(batch)
                 raise
-        if batch == 0:
-            raise UsageError("The validation input is empty. Check --data_dir.")
         values: dict[str, Any] = session.run(self._values)
         for hook in self._hooks:
             hook.end(session)
@@ -89,8 +94,7 @@ class _MetricOps:
         spec = self._model.build(features, labels, ModeKeys.EVAL)
 
         # Estimator averages the batches' losses, which over-weights a short last batch.
-        size = tf.shape(tf.nest.flatten(features)[0])[0]
-        metrics = {"loss": tf.compat.v1.metrics.mean(spec.loss, weights=size)}
+        metrics = {"loss": tf.compat.v1.metrics.mean(spec.loss, weights=_batch_size(features, labels))}
         for name, metric in spec.eval_metric_ops.items():
             metrics[name] = metric if isinstance(metric, tuple) else (metric.result(), metric.updates)
         self._values = {name: value for name, (value, _) in metrics.items()}
@@ -100,7 +104,7 @@ class _MetricOps:
             hook.begin()
         return spec
 
-    def _run_batch(self, session: tf.compat.v1.Session) -> None:
+    def _run_batch(self, session: tf.compat.v1.Session) -> tf.compat.v1.train.SessionRunContext:
         # By hand, because a MonitoredSession would close the session after one pass.
         train = tf.compat.v1.train
         context = train.SessionRunContext(train.SessionRunArgs(self._update), session)
@@ -110,3 +114,9 @@ class _MetricOps:
         _, results = session.run([self._update, fetches], feeds)
         for hook, result in zip(self._hooks, results, strict=True):
             hook.after_run(context, train.SessionRunValues(result, options=None, run_metadata=None))
+        return context
+
+
+def _batch_size(features: Any, labels: Any) -> Any:
+    tensors = (part for part in tf.nest.flatten([labels, features]) if part is not None and part.shape.rank != 0)
+    return next((tf.shape(tensor)[0] for tensor in tensors), 1)

@@ -13,7 +13,7 @@ from estimator_harness.errors import Stopped
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.options.common import Hardware
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, files, metrics
+from estimator_harness.run_folder import checkpoints, files, hparams, metrics
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.cluster import Cluster
@@ -93,6 +93,9 @@ def _evaluate(plan: Plan, model: Model) -> None:
     row = Evaluator(plan, model).evaluate(plan.checkpoint)
     console.tell(f"step {plan.first_step} of {plan.model_dir}  {describe_results(row)}")
     print(files.to_json(row), flush=True)
+    is_run = any((plan.model_dir / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
+    if plan.settings.eval_only and not is_run:
+        return  # Bare checkpoints, as in best/, get no run folder built around them.
     try:
         with Recorder(plan) as recorder:
             if not plan.settings.eval_only:  # A run of no steps is still a training launch.

@@ -14,12 +14,13 @@ from estimator_harness.training.weights import GraphState
 def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[Path]:
     def check_checkpoint(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
         state = GraphState(spec.scaffold)
-        state.check_fits(checkpoint.prefix, allow_extra=True)
+        state.check_fits(checkpoint.prefix, plan.workload.training_only)
         return spec._replace(scaffold=tf.compat.v1.train.Scaffold(saver=state.saver, copy_from_scaffold=spec.scaffold))
 
+    assert plan.workload.exports is not None
     estimator = model.estimator(check_checkpoint)
     folders = []
-    for form in plan.workload.exports(plan.settings, plan.data) if plan.workload.exports else ():
+    for form in plan.workload.exports(plan.settings, plan.data):
         base = Path(plan.settings.export_dir).expanduser() / form.folder
         written = estimator.export_saved_model(
             str(base), form.serving_input_receiver_fn, checkpoint_path=str(checkpoint.prefix)

@@ -17,6 +17,7 @@ class InferenceGraph:
     """`build` makes the model in the new graph, and returns its spec."""
 
     def __init__(self, model: Model, build: Callable[[], tf.estimator.EstimatorSpec]) -> None:
+        self._training_only = model.workload.training_only
         with tf.Graph().as_default():
             tf.compat.v1.set_random_seed(model.config.tf_random_seed)
             self._set_step = tf.compat.v1.train.create_global_step().initializer
@@ -31,7 +32,7 @@ class InferenceGraph:
         if isinstance(weights, Snapshot):
             self._state.load(self.session, weights)
         else:
-            self._state.check_fits(weights.prefix, allow_extra=True)
+            self._state.check_fits(weights.prefix, self._training_only)
             with self.session.graph.as_default():  # Outside a graph, a Saver restores eagerly.
                 self._state.saver.restore(self.session, str(weights.prefix))
         # A workload's own saver may leave the step out.

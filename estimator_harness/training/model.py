@@ -20,6 +20,7 @@ ModeKeys = tf.estimator.ModeKeys
 class Model:
     def __init__(self, plan: Plan, cluster: Cluster, config: tf.estimator.RunConfig) -> None:
         self.config = config
+        self.workload = plan.workload
         self._plan = plan
         self._cluster = cluster
 
@@ -32,7 +33,7 @@ class Model:
             features = tf.nest.map_structure(tf.identity, features)
         params = self.params(random_key=tf.stack([seed, step]), wrap_optimizer=self._wrap_optimizer)
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": self.config}
-        return _call_with_those_it_takes(self._plan.workload.model_fn, arguments)
+        return _call_with_those_it_takes(self.workload.model_fn, arguments)
 
     def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
         """An Estimator whose specs pass through `finish`."""
@@ -43,7 +44,7 @@ class Model:
     def training_input(self) -> tf.data.Dataset:
         source = self._plan.data.train
         if source is None:
-            raise UsageError(f"The workload {self._plan.workload.name} has no training data. Use --eval_only.")
+            raise UsageError(f"The workload {self.workload.name} has no training data. Use --eval_only.")
         if isinstance(source, IndexedSource):
             return self._pipeline(source).training_batches(self._plan.steps)
         shard = self._cluster.shard

@@ -23,6 +23,14 @@ def position(schedule: Schedule, step: int) -> str:
     return f"epoch {epochs.containing(step)}/{epochs.containing(schedule.total_steps)}  {steps}"
 
 
+def milestone(schedule: Schedule, step: int) -> str:
+    """`position`, short enough for a line of results: the epoch if `step` ends one, and else the step."""
+    epochs = schedule.epochs
+    if epochs and epochs.step_at(epochs.containing(step)) == step:
+        return f"epoch {epochs.containing(step)}/{epochs.containing(schedule.total_steps)}"
+    return f"step {step}/{schedule.total_steps}"
+
+
 def describe_results(row: metrics.Row) -> str:
     return "  ".join(f"{name} {float(value):.4f}" for name, value in metrics.scalars(row).items())
 

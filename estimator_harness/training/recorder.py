@@ -6,6 +6,7 @@ copies, so a checkpoint without its row tells the next launch to evaluate and co
 
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 
 import tensorflow as tf
 
@@ -61,7 +62,7 @@ class Recorder:
             self._folder.mkdir(parents=True, exist_ok=True)
             if self._plan.settings.clean:
                 clean.delete_run(self._folder)
-            for leftover in self._folder.glob(f"{files.UNFINISHED}*"):
+            for leftover in filter(Path.is_file, self._folder.glob(f"{files.UNFINISHED}*")):
                 leftover.unlink()
             self._adopt_imported_checkpoint()
             checkpoints.update_state(self._folder)

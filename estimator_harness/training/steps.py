@@ -9,6 +9,7 @@ import tensorflow as tf
 from estimator_harness.errors import HarnessError, UsageError
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.cluster import Cluster
+from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.training.model import Model
 
 
@@ -58,6 +59,7 @@ def run_steps(model: Model, cluster: Cluster, hook: StepHook) -> None:
             training_chief_hooks=(), training_hooks=(*spec.training_chief_hooks, *spec.training_hooks, hook)
         )
 
+    seed_python(hook.plan.settings.seed)  # Again, because an owed evaluation may have drawn from it.
     try:
         model.estimator(attach).train(model.training_input, hooks=cluster.hooks())
     except tf.compat.v1.train.NanLossDuringTrainingError:

@@ -9,9 +9,11 @@ class Summaries:
     So each step fetches the same tensor, and a fed switch decides whether the summaries in it are computed.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, scaffold: tf.compat.v1.train.Scaffold) -> None:
         self._graph = tf.compat.v1.get_default_graph()
         originals = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.SUMMARIES)
+        if scaffold.summary_op is not None:
+            originals = tf.nest.flatten(scaffold.summary_op)
         self.switch = tf.compat.v1.placeholder(tf.bool, [], name="write_summaries")
         self.serialized = tf.cond(
             self.switch,

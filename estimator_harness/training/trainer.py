@@ -3,15 +3,17 @@
 import time
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_harness import console
+from estimator_harness.errors import HarnessError
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder.metrics import Row
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.inference import Weights
-from estimator_harness.training.progress import Progress, describe_results, position
+from estimator_harness.training.progress import Progress, describe_results, milestone
 from estimator_harness.training.recorder import Recorder
 from estimator_harness.training.signals import Abandoned, StopSignal
 from estimator_harness.training.steps import StepHook
@@ -38,9 +40,10 @@ class Trainer(StepHook):
         """The graph is complete and no session exists: the last chance to refuse with nothing written."""
         self._state = GraphState(self.spec.scaffold)
         if self.plan.start:
-            self._state.check_fits(self.plan.start.prefix, allow_extra=False)
+            self._state.check_fits(self.plan.start.prefix)
         self._warm_starter = WarmStarter(self.plan.warm_start) if self.plan.warm_start else None
-        self._summaries = Summaries()
+        self._learned = {v.op.name for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name}
+        self._summaries = Summaries(self.spec.scaffold)
         running_metrics = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.METRIC_VARIABLES)
         self._reset_running_metrics = tf.compat.v1.variables_initializer(running_metrics)
         self._recorder.prepare_folder()
@@ -86,7 +89,7 @@ class Trainer(StepHook):
         except Abandoned:
             return  # The next launch finds a checkpoint without its row, and evaluates it.
         self._recorder.record_evaluation(row)
-        console.tell(f"{position(self.plan.schedule, self.step)}  {describe_results(row)}")
+        console.tell(f"{milestone(self.plan.schedule, self.step)}  {describe_results(row)}")
         self._pass_to_workload(row)
         self.threshold_reached = self.plan.workload.goal.reached(row, self.plan.schedule.stop_threshold)
 
@@ -98,6 +101,13 @@ class Trainer(StepHook):
 
     def _save(self, session: tf.compat.v1.Session) -> Snapshot:
         snapshot = self._state.snapshot(session, self.step)
+        # The loss is computed before the update, so it shows broken weights one step late.
+        for entry, value in snapshot.values.items():
+            if entry.name in self._learned and not np.isfinite(value).all():
+                raise HarnessError(
+                    f"{entry.name} is not finite at step {self.step}, and that step was not saved. "
+                    "Lower the learning rate."
+                )
         self._recorder.save(snapshot)
         self._saved_at = time.monotonic()
         return snapshot
@@ -112,5 +122,8 @@ class Trainer(StepHook):
         self._pass_to_workload(row)
 
     def _pass_to_workload(self, row: Row) -> None:
-        if self.plan.workload.log:
-            self.plan.workload.log(self.plan.settings, row)
+        try:
+            if self.plan.workload.log:
+                self.plan.workload.log(self.plan.settings, row)
+        except BrokenPipeError:
+            console.drop_stdout()

@@ -1,6 +1,6 @@
 """Moves a graph's state to and from memory, and checks it against checkpoints."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -54,9 +54,9 @@ class GraphState:
             raise UsageError(f"model_fn makes {missing[0]} in evaluation but not in training. Make it in both.")
         session.run(self._restore, {tensor: snapshot.values[entry] for entry, tensor in self._restored.items()})
 
-    def check_fits(self, prefix: Path, *, allow_extra: bool) -> None:
+    def check_fits(self, prefix: Path, may_go_unused: Callable[[str], bool] = lambda name: False) -> None:
         shapes = {entry.name: _whole_shape(entry, tensor) for entry, tensor in self._saved.items()}
-        _check_fits(prefix, shapes, allow_extra, "Give the network flags of that run, or use another --model_dir.")
+        _check_fits(prefix, shapes, may_go_unused, "Give the network flags of that run, or use another --model_dir.")
 
 
 class WarmStarter:
@@ -66,7 +66,8 @@ class WarmStarter:
         candidates = (variable for variable in tf.compat.v1.global_variables() if variable is not step)
         self.variables = {v.op.name: v for v in candidates if warm_start.loads(v.op.name)}
         shapes = {name: variable.shape for name, variable in self.variables.items()}
-        _check_fits(self._prefix, shapes, True, f"Give that run's network flags, or another --{warm_start.flag}.")
+        fix = f"Give that run's network flags, or another --{warm_start.flag}."
+        _check_fits(self._prefix, shapes, may_go_unused=lambda name: True, fix=fix)
 
     def load(self, session: tf.compat.v1.Session) -> None:
         reader = tf.train.load_checkpoint(str(self._prefix))
@@ -85,7 +86,9 @@ def _stored_shapes(prefix: Path) -> dict[str, list[int]]:
         ) from None
 
 
-def _check_fits(prefix: Path, shapes: Mapping[str, tf.TensorShape], allow_extra: bool, fix: str) -> None:
+def _check_fits(
+    prefix: Path, shapes: Mapping[str, tf.TensorShape], may_go_unused: Callable[[str], bool], fix: str
+) -> None:
     stored = _stored_shapes(prefix)
     misfits = []
     for name, shape in shapes.items():
@@ -93,8 +96,9 @@ def _check_fits(prefix: Path, shapes: Mapping[str, tf.TensorShape], allow_extra:
             misfits.append(f"it lacks {name}")
         elif not shape.is_compatible_with(stored[name]):
             misfits.append(f"{name} is {stored[name]} there and {shape.as_list()} here")
-    if not allow_extra:
-        misfits += [f"the network has no {name}" for name in sorted(stored.keys() - shapes.keys())]
+    misfits += [
+        f"the network has no {name}" for name in sorted(stored.keys() - shapes.keys()) if not may_go_unused(name)
+    ]
     if misfits:
         more = f"; and {len(misfits) - _SHOWN_MISFITS} more" if len(misfits) > _SHOWN_MISFITS else ""
         listed = "; ".join(misfits[:_SHOWN_MISFITS])

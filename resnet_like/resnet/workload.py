@@ -30,6 +30,7 @@ def build() -> Workload:
         data=_data,
         schedule=_schedule,
         goal=Goal("accuracy"),
+        training_only=_is_optimizer_slot,
         warm_start=_warm_start,
         exports=_exports,
         log=print_row,
@@ -65,13 +66,17 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
     )
 
 
+def _is_optimizer_slot(name: str) -> bool:
+    return name.endswith("/Momentum")
+
+
 def _warm_start(settings: Settings) -> WarmStart | None:
     network = flags.Network.of(settings)
 
     def loads(name: str) -> bool:
         is_classifier = "dense" in name and "se_block" not in name
         is_statistic = name.endswith(("/moving_mean", "/moving_variance"))
-        return not (is_classifier or name.endswith("/Momentum") or (is_statistic and network.legacy_quirks))
+        return not (is_classifier or _is_optimizer_slot(name) or (is_statistic and network.legacy_quirks))
 
     path = network.pretrained_model_checkpoint_path
     return WarmStart(path, loads, flag="pretrained_model_checkpoint_path") if path else None

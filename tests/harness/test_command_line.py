@@ -55,6 +55,7 @@ def test_help_is_grouped_and_short_and_helpfull_has_the_rest():
         (["json:absent"], "no function absent()"),
         (["resnet", "--model_dir=ram://run"], "URLs are not supported yet"),
         (["resnet", f"--model_dir={__file__}/run"], "is not a folder"),
+        (["resnet", "--model_dir=lr[0.1]"], "takes the [ for a pattern"),
         (["resnet", "--export_only"], "--export_dir"),
         (["resnet", "--benchmark", "--eval_only"], "Leave one out"),
         (["resnet", "--dry_run"], "Not supported yet: --dry_run"),

@@ -25,13 +25,24 @@ def test_a_copy_takes_that_checkpoint_and_none_whose_name_starts_alike(tmp_path)
 
 def test_a_newcomer_must_be_strictly_better_and_evicts_only_the_worst(tmp_path):
     kept = []
-    for step, value in ((1, 0.5), (10, 0.6), (100, 0.5), (101, float("nan")), (102, 0.7), (102, 0.1)):
+    for step, value in ((1, 0.5), (10, 0.6), (100, 0.5), (101, float("nan")), (102, 0.7), (102, 0.7)):
         keeper.keep_if_best(checkpoint_files(tmp_path, step), value, Goal("accuracy"), size=2)
         kept.append(saved_steps(tmp_path / "best"))
     assert kept == [[1], [1, 10], [1, 10], [1, 10], [10, 102], [10, 102]]
     expected = json.dumps({"model.ckpt-10": 0.6, "model.ckpt-102": 0.7}, indent=3)
     assert (tmp_path / "best" / "best_checkpoints").read_text() == expected
     assert len(contents(tmp_path / "best")) == 7
+
+
+def test_a_smaller_size_deletes_nothing_and_a_retrained_step_replaces_its_copy(tmp_path):
+    for step in (1, 2, 3):
+        keeper.keep_if_best(checkpoint_files(tmp_path, step), step, Goal("accuracy"), size=3)
+    keeper.keep_if_best(checkpoint_files(tmp_path, 4), 0, Goal("accuracy"), size=1)
+    assert saved_steps(tmp_path / "best") == [1, 2, 3]
+    (tmp_path / "model.ckpt-3.index").write_text("trained again")
+    keeper.keep_if_best(Checkpoint(tmp_path, 3), 2.5, Goal("accuracy"), size=3)
+    assert keeper.ranking(tmp_path)["model.ckpt-3"] == 2.5
+    assert (tmp_path / "best" / "model.ckpt-3.index").read_text() == "trained again"
 
 
 def test_retention_orders_by_number(tmp_path):

@@ -108,6 +108,31 @@ def test_a_plain_input_fn_repeats_and_is_fast_forwarded(run):
     assert evaluated_steps(run) == [2, 5]
 
 
+def test_old_style_code_is_seeded_resumes_exactly_and_keeps_its_evaluation_hooks(run, tmp_path):
+    flags = ["--old_style", "--seed=3"]
+    toy(tmp_path / "unbroken", *flags)
+    toy(run, *flags, "--signal_in=eval", status=75)
+    done = toy(run, *flags)
+    assert not differing_weights(run, tmp_path / "unbroken")
+    assert "deprecated" not in done.stderr
+    assert [entry["step"] for entry in diary(tmp_path / "unbroken", "began", "eval")] == [2, 5, 7, 10]
+    assert len(diary(tmp_path / "unbroken", "ran", "eval")) == 3 * 4
+
+
+def test_a_loss_scale_applies_to_the_gradients_and_cancels_out(unbroken, run, tmp_path):
+    toy(run, "--seed=0", "--loss_scale=128")
+    assert not differing_weights(run, unbroken)
+    toy(tmp_path / "finite", "--rate=10")
+    assert "not finite" in toy(tmp_path / "overflow", "--rate=10", f"--loss_scale={2**126}", status=1).stderr
+
+
+def test_a_folder_with_someone_else_s_hparams_is_left_alone(run):
+    run.mkdir()
+    (run / "hparams.json").write_text('{"n_vocab": 50257}')
+    assert "not a run's" in refusal(TOY, f"--model_dir={run}")
+    assert hparams(run) == {"n_vocab": 50257}
+
+
 def test_the_stop_threshold_ends_the_run_for_good(unbroken, run):
     threshold = f"--threshold={rows(unbroken, 'eval')[1]['error']}"
     assert "reached the stop threshold" in toy(run, "--seed=0", threshold).stderr
@@ -156,10 +181,12 @@ def test_a_foreign_checkpoint_is_imported_if_it_fits(unbroken, run, tmp_path):
     assert not differing_weights(run, unbroken)
 
 
-def test_a_loss_that_is_not_finite_is_never_saved(run):
-    done = toy(run, "--fault=nan", "--save_checkpoints_steps=1", status=1)
+@pytest.mark.parametrize("fault", ["nan", "nan_gradient"])
+def test_a_step_that_is_not_finite_is_never_saved(run, fault):
+    done = toy(run, f"--fault={fault}", "--save_checkpoints_steps=1", status=1)
     assert "not finite at step 4" in done.stderr
     assert "Traceback" not in done.stderr
+    assert "tensorflow" not in done.stderr
     assert saved_steps(run) == [0, 1, 2, 3]
     assert np.isfinite(weights(run)["w"]).all()
 

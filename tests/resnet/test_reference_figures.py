@@ -53,6 +53,7 @@ def test_each_flag_parses_by_long_and_short_name(flag):
             assert parse(f"--{flag['name']}={choice}")[flag["name"]] == choice
         except UsageError as error:
             assert "Not supported yet" in str(error)
+            assert choice in ("fp16", "2", "BenchmarkFileLogger")
 
 
 @pytest.mark.parametrize(

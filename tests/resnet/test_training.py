@@ -1,18 +1,22 @@
 """The `resnet` command line, from the first step to the export."""
 
 import json
+import os
 import re
 import shutil
 import signal
+import subprocess
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from as_a_user import (
+    PROGRAM,
     TESTS,
     cli,
     contents,
     differing_weights,
+    environment,
     evaluated_steps,
     events,
     hparams,
@@ -76,8 +80,6 @@ def test_rows_and_summaries(finished):
         assert row["examples_per_second"] > 0
         assert row["loss"] == pytest.approx(row["cross_entropy"] + row["l2_loss"])
         assert row["learning_rate"] == pytest.approx(0.025 * (1 + np.cos(np.pi * (row["step"] - 1) / 32)))
-    # Running values start again with each cycle of 32 images.
-    assert all((row["train_accuracy"] * 32) % 1 == 0 for row in train)
     assert {value.tag for event in events(run) for value in event.summary.value} == {
         *("loss", "cross_entropy_1", "l2_loss", "learning_rate_1", "sup/pred_prob", "global_step/sec"),
         *(
@@ -104,7 +106,7 @@ def test_the_graph_is_written_only_when_asked_for(finished, shards, run):
 def test_a_pipe_gets_plain_lines_and_none_of_tensorflow_s(finished):
     run, done = finished
     for line in done.stderr.splitlines():
-        assert re.fullmatch(r"(Found|Starting|Trained|epoch \d/4  step \d+/32 |  [a-z]+  )[ -~]*", line)
+        assert re.fullmatch(r"(Found|Starting|Trained|epoch \d/4  (step|accuracy) |  [a-z]+  )[ -~]*", line)
     assert str(run / "model.ckpt-32") in done.stderr
     logged = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{3} I: cross_entropy = \S+, learning_rate = \S+, train_accuracy = .*"
     assert [bool(re.fullmatch(logged, line)) for line in done.stdout.splitlines()] == [True] * 5
@@ -159,6 +161,10 @@ def test_max_train_steps_is_a_total_and_leaves_evaluation_and_schedule_whole(fin
     assert rows(run, "eval") == [pytest.approx(whole, abs=1e-4)]
     cli(*tiny_resnet(shards, run), *FOUR_EPOCHS)
     assert not differing_weights(run, finished[0])
+    # Running values start again with each cycle, so the extra one at step 1 leaves no trace in later cycles.
+    assert [row["train_ece"] for row in rows(run, "train")[-3:]] == [
+        row["train_ece"] for row in rows(finished[0], "train")[-3:]
+    ]
 
 
 def test_every_epoch_runs_when_the_batch_does_not_divide_the_data(shards, run):
@@ -175,7 +181,7 @@ def test_fine_evaluation_and_the_stop_threshold(shards, run):
     assert evaluated_steps(run) == [6, 8, 10, 12]
 
 
-def test_a_loss_scale_cancels_out(finished, shards, run):
+def test_a_loss_scale_keeps_the_checkpoint_s_names_and_values(finished, shards, run):
     cli(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--loss_scale=128", "--max_train_steps=8")
     scaled, plain = weights(run), weights(finished[0] / "periodical" / "model.ckpt-8")
     assert scaled.keys() == plain.keys()
@@ -190,6 +196,30 @@ def test_eval_only_prints_the_result_and_leaves_the_record(trained, shards, tmp_
     done = cli(*tiny_resnet(tmp_path / "val", trained), "--eval_only", "--quiet")
     assert (json.loads(done.stdout), done.stderr) == (rows(trained, "eval")[-1], "")
     assert contents(trained) == before
+
+
+def test_eval_only_records_a_new_step_of_a_run_but_builds_no_run_in_best(trained, shards):
+    (trained / "metrics.jsonl").unlink()
+    best = contents(trained / "best")
+    for folder in (trained, trained / "best"):
+        cli(*tiny_resnet(shards, folder), "--eval_only", "--num_best_ckpt_to_keep=1")
+    assert evaluated_steps(trained) == [32]
+    assert contents(trained / "best") == best
+
+
+def test_a_checkpoint_with_more_layers_is_not_evaluated_without_them(finished, shards, run):
+    run.mkdir()
+    values = {**weights(finished[0]), "resnet_model/se_block/seblock_dense_1/kernel": np.ones(2, np.float32)}
+    prefix, slices = str(run / "model.ckpt-32"), [""] * len(values)
+    tf.raw_ops.SaveV2(prefix=prefix, tensor_names=list(values), shape_and_slices=slices, tensors=list(values.values()))
+    assert "the network has no resnet_model/se_block" in refusal(*tiny_resnet(shards, run), "--eval_only")
+
+
+def test_a_closed_stdout_does_not_end_the_run(shards, run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    subprocess.run([PROGRAM, *tiny_resnet(shards, run), "--mts=2"], stdout=writer, env=environment(), check=True)
+    assert evaluated_steps(run) == [2]
 
 
 def test_no_epochs_evaluates_a_bare_checkpoint_and_records_it(finished, shards, run):

@@ -21,9 +21,13 @@ class Toy(Flags):
     threshold: float | None = flag(None)
     rate: float = flag(0.05)
     plain_input: bool = flag(False, "An input_fn in place of an indexed source.")
-    fault: str = flag("", choices=("", "no_global_step", "nan", "bad_example", "bad_validation_example"))
+    fault: str = flag(
+        "", choices=("", "no_global_step", "nan", "nan_gradient", "bad_example", "bad_validation_example")
+    )
     signal_in: str = flag("", choices=("", "train", "eval"))
     stop_hook_at: int = flag(0)
+    loss_scale: int | None = flag(None)
+    old_style: bool = flag(False, "tf.layers, NumPy's generator, a scalar feature, and a hook that ends evaluation.")
     averaged: bool = flag(False, "Evaluate moving averages of partitioned weights, through a Scaffold's saver.")
     diary: str | None = flag(None, "A file that gets a line for each thing that happens.")
     predict_to: str | None = flag(None)
@@ -62,6 +66,10 @@ class Watcher(v1.train.SessionRunHook):
     def __init__(self, params, mode, fetches):
         self.params, self.mode, self.fetches, self.runs = params, mode, fetches, 0
 
+    def after_create_session(self, session, coord):
+        self.runs = 0
+        note(self.params, began=self.mode, step=int(session.run(v1.train.get_global_step())))
+
     def before_run(self, run_context):
         options = v1.RunOptions(output_partition_graphs=self.runs == 0)
         return v1.train.SessionRunArgs(self.fetches, options=options)
@@ -75,7 +83,7 @@ class Watcher(v1.train.SessionRunHook):
         )
         if self.params.signal_in == self.mode and self.runs == 1 + 2 * (self.mode == "train"):
             os.kill(os.getpid(), signal.SIGTERM)
-        if self.mode == "train" and self.runs == self.params.stop_hook_at:
+        if self.runs == (self.params.stop_hook_at if self.mode == "train" else 3):
             run_context.request_stop()
 
 
@@ -86,6 +94,8 @@ def model_fn(features, labels, mode, params, config):
     partitioner = v1.fixed_size_partitioner(2) if params.averaged else None
     w = v1.get_variable("w", [2], initializer=v1.zeros_initializer(), partitioner=partitioner)
     prediction = tf.reduce_sum(features["x"] * tf.convert_to_tensor(w), axis=1)
+    if params.old_style:
+        prediction += v1.layers.dense(features["x"], 1)[:, 0] + np.random.uniform() * (mode == "train")
     if mode == "infer":
         return tf.estimator.EstimatorSpec(mode, predictions={"y": prediction})
 
@@ -109,7 +119,9 @@ def model_fn(features, labels, mode, params, config):
     loss = v1.losses.mean_squared_error(labels, prediction * mask, weights)
     if params.fault == "nan":
         loss += tf.where(tf.equal(params.random_key[1], 3), np.nan, 0.0) * tf.reduce_sum(w)
-    optimizer = params.wrap_optimizer(v1.train.AdamOptimizer(params.rate))
+    if params.fault == "nan_gradient":
+        loss += tf.sqrt(tf.cast(3 - params.random_key[1], tf.float32) + tf.reduce_sum(w - tf.stop_gradient(w)))
+    optimizer = params.wrap_optimizer(v1.train.AdamOptimizer(params.rate), params.loss_scale)
     train_op = optimizer.minimize(loss, None if params.fault == "no_global_step" else step)
     if params.averaged:
         with tf.control_dependencies([train_op]):
@@ -120,11 +132,21 @@ def model_fn(features, labels, mode, params, config):
     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=[Watcher(params, mode, seen)])
 
 
+def batches(count):
+    return tf.data.Dataset.range(count).map(example).batch(BATCH)
+
+
 def data(settings):
+    if settings.old_style:
+        return Data(
+            train=lambda: batches(TRAIN),
+            validation=lambda: batches(VALIDATION).map(lambda x, y: ({"a": 1, **x}, y)).repeat(),
+            batch_size=BATCH,
+        )
     if settings.plain_input:
         return Data(
-            train=lambda params: tf.data.Dataset.range(TRAIN).map(example).batch(BATCH),
-            validation=lambda: tf.data.Dataset.range(VALIDATION).map(example).batch(BATCH),
+            train=lambda params: batches(TRAIN),
+            validation=lambda: batches(VALIDATION),
             batch_size=BATCH,
         )
     return Data(

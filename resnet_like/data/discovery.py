@@ -51,23 +51,29 @@ def open_dataset(
     if uses_shards:
         found = {split: shards.read_split(paths[split]) for split in splits}
         classes = num_classes or _classes_of_shards(data_dir, paths["train"] or paths["validation"], dataset_name)
+        dataset = Dataset(found, classes)
     else:
-        names_from = split_folders["train"] or split_folders["validation"] or data_dir
-        class_names = folders.class_names(names_from)
-        first_label = _first_label(len(class_names), dataset_name)
-        found = {
-            s: folders.read_split(f, class_names, first_label) for s, f in split_folders.items() if f and s in splits
-        }
-        classes = num_classes or first_label + len(class_names)
-        if not split_folders["train"] and classes != first_label + len(class_names):
-            raise UsageError(
-                f"{names_from} has {len(class_names)} class folders for --num_classes={classes}, so their labels are "
-                "unknown. Put the run's train/ beside it; its class folders may be empty."
-            )
-    for split, images in found.items():
-        check_labels(images, classes)
+        present = {split: folder for split, folder in split_folders.items() if folder}
+        dataset = _open_folders(present, splits, dataset_name, num_classes)
+    for split, images in dataset.splits.items():
+        check_labels(images, dataset.classes)
         _compare_count(split, len(images), dataset_name)
-    return Dataset(found, classes)
+    return dataset
+
+
+def _open_folders(
+    present: Mapping[str, Path], splits: Collection[str], dataset_name: str | None, num_classes: int | None
+) -> Dataset:
+    names = folders.class_names(present.get("train") or present["validation"])
+    first_label = _first_label(len(names), dataset_name)
+    counted = first_label + len(names)
+    if "train" not in present and num_classes not in (None, counted):
+        raise UsageError(
+            f"{present['validation']} has {len(names)} class folders for --num_classes={num_classes}, so their labels "
+            "are unknown. Put the run's train/ beside it; its class folders may be empty."
+        )
+    found = {split: folders.read_split(present[split], names, first_label) for split in splits}
+    return Dataset(found, num_classes or counted)
 
 
 def check_labels(images: LabelledImages, classes: int) -> None:

@@ -12,6 +12,7 @@ TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 PROGRAM = str(Path(sys.executable).with_name("estimator-harness"))
 TOY = str(TESTS / "workloads" / "toy.py")
+FOUR_EPOCHS = ["--train_epochs=4", "--lrdt=cosine", "--blr=0.05", "--num_best_ckpt_to_keep=2"]
 
 
 def environment(**extra):

@@ -1,6 +1,8 @@
 import os
+import shutil
 
 import pytest
+from as_a_user import FOUR_EPOCHS, cli, tiny_resnet
 from hypothesis import settings
 from tiny_data import write_folders, write_shards
 
@@ -31,3 +33,16 @@ def folders(tmp_path):
 @pytest.fixture
 def run(tmp_path):
     return tmp_path / "run 1"
+
+
+@pytest.fixture(scope="session")
+def finished(shards, tmp_path_factory):
+    """An unbroken run of `FOUR_EPOCHS`, and its output."""
+    run = tmp_path_factory.mktemp("finished") / "run"
+    return run, cli(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--keep_checkpoint_max=3", "--pwlrb=1,2")
+
+
+@pytest.fixture
+def trained(finished, run):
+    """A copy of the finished run, in a folder that the test may change."""
+    return shutil.copytree(finished[0], run)

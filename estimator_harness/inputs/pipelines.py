@@ -1,5 +1,6 @@
 """`tf.data` pipelines over indexed sources."""
 
+import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -57,7 +58,12 @@ class IndexedPipeline:
                 index, tf.stack([tf.constant(stream_seed(self._seed, stream), tf.int64), position])
             )
 
-        return examples.map(_without_autograph(load), num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+        # The autotuner's thread can sleep through its cancellation, and then closing the input takes up to a minute.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        in_flight = 2 * len(os.sched_getaffinity(0))  # Two a core, so that one decodes while the other is read.
+        loaded = examples.map(_without_autograph(load), num_parallel_calls=in_flight, deterministic=True)
+        return loaded.with_options(options)
 
     def _blame(self, examples: Iterable[tuple[int, int]], stream: Stream) -> None:
         with tf.Graph().as_default():

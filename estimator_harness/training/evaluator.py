@@ -81,6 +81,8 @@ class _MetricOps:
             except tf.errors.OpError:
                 self._model.blame_evaluation_batch(batch)
                 raise
+        # Closes the input now. An autotuned one can take as long to close as it has been open.
+        session.run(self._restart_input)
         values: dict[str, Any] = session.run(self._values)
         for hook in self._hooks:
             hook.end(session)

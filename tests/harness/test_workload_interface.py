@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from itertools import groupby
 
 import numpy as np
 import pytest
@@ -18,14 +19,20 @@ from as_a_user import (
     weights,
 )
 
+from estimator_harness.inputs.pipelines import IndexedPipeline
+from estimator_harness.inputs.sources import IndexedSource, Shard
+
 
 def toy(run, *flags, workload=TOY, **options):
     return cli(workload, f"--model_dir={run}", f"--diary={run}.diary", *flags, **options)
 
 
+def whole_diary(run):
+    return [json.loads(line) for line in run.with_name(f"{run.name}.diary").read_text().splitlines()]
+
+
 def diary(run, key, value=None):
-    entries = map(json.loads, run.with_name(f"{run.name}.diary").read_text().splitlines())
-    return [entry for entry in entries if key in entry and value in (None, entry[key])]
+    return [entry for entry in whole_diary(run) if key in entry and value in (None, entry[key])]
 
 
 def seen_in_training(run):
@@ -117,6 +124,18 @@ def test_old_style_code_is_seeded_resumes_exactly_and_keeps_its_evaluation_hooks
     assert "deprecated" not in done.stderr
     assert [entry["step"] for entry in diary(tmp_path / "unbroken", "began", "eval")] == [2, 5, 7, 10]
     assert len(diary(tmp_path / "unbroken", "ran", "eval")) == 3 * 4
+
+
+def test_the_validation_input_is_closed_before_training_goes_on(run):
+    toy(run, "--old_style", "--epochs=2")
+    happened = [entry.get("ran", "closed") for entry in whole_diary(run) if "ran" in entry or "closed" in entry]
+    assert [name for name, _ in groupby(happened)] == ["train", "eval", "closed"] * 2
+
+
+def test_indexed_input_has_no_autotuner_to_wait_for():
+    pipeline = IndexedPipeline(IndexedSource(8, lambda index, key: (index, key)), 4, 0, Shard())
+    for batches in (pipeline.training_batches(range(2)), pipeline.evaluation_batches()):
+        assert batches.options().autotune.enabled is False
 
 
 def test_a_loss_scale_applies_to_the_gradients_and_cancels_out(unbroken, run, tmp_path):

@@ -1,5 +1,6 @@
 """A user's workload: linear regression with dropout. Its flags make it misbehave or tell what it sees."""
 
+import itertools
 import json
 import os
 import signal
@@ -136,13 +137,20 @@ def batches(count):
     return tf.data.Dataset.range(count).map(example).batch(BATCH)
 
 
+def endless_validation(params):
+    def indices():
+        try:
+            yield from itertools.cycle(range(VALIDATION))
+        finally:
+            note(params, closed="validation")
+
+    examples = tf.data.Dataset.from_generator(indices, output_signature=tf.TensorSpec([], tf.int64)).map(example)
+    return examples.batch(BATCH).map(lambda x, y: ({"a": 1, **x}, y))
+
+
 def data(settings):
     if settings.old_style:
-        return Data(
-            train=lambda: batches(TRAIN),
-            validation=lambda: batches(VALIDATION).map(lambda x, y: ({"a": 1, **x}, y)).repeat(),
-            batch_size=BATCH,
-        )
+        return Data(train=lambda: batches(TRAIN), validation=endless_validation, batch_size=BATCH)
     if settings.plain_input:
         return Data(
             train=lambda params: batches(TRAIN),

@@ -141,8 +141,9 @@ def test_indexed_input_has_no_autotuner_to_wait_for():
 def test_a_loss_scale_applies_to_the_gradients_and_cancels_out(unbroken, run, tmp_path):
     toy(run, "--seed=0", "--loss_scale=128")
     assert not differing_weights(run, unbroken)
-    toy(tmp_path / "finite", "--rate=10")
-    assert "not finite" in toy(tmp_path / "overflow", "--rate=10", f"--loss_scale={2**126}", status=1).stderr
+    toy(tmp_path / "finite", "--seed=1", "--rate=10")
+    overflowed = toy(tmp_path / "overflow", "--seed=1", "--rate=10", f"--loss_scale={2**126}", status=1)
+    assert "not finite" in overflowed.stderr
 
 
 def test_a_folder_with_someone_else_s_hparams_is_left_alone(run):
@@ -200,9 +201,9 @@ def test_a_foreign_checkpoint_is_imported_if_it_fits(unbroken, run, tmp_path):
     assert not differing_weights(run, unbroken)
 
 
-@pytest.mark.parametrize("fault", ["nan", "nan_gradient"])
+@pytest.mark.parametrize("fault", ["nan", "nan_gradient", "histogram --bad_value=nan", "histogram --bad_value=inf"])
 def test_a_step_that_is_not_finite_is_never_saved(run, fault):
-    done = toy(run, f"--fault={fault}", "--save_checkpoints_steps=1", status=1)
+    done = toy(run, *f"--fault={fault}".split(), "--save_checkpoints_steps=1", "--save_summary_steps=1", status=1)
     assert "not finite at step 4" in done.stderr
     assert "Traceback" not in done.stderr
     assert "tensorflow" not in done.stderr

@@ -23,8 +23,9 @@ class Toy(Flags):
     rate: float = flag(0.05)
     plain_input: bool = flag(False, "An input_fn in place of an indexed source.")
     fault: str = flag(
-        "", choices=("", "no_global_step", "nan", "nan_gradient", "bad_example", "bad_validation_example")
+        "", choices=("", "no_global_step", "nan", "nan_gradient", "histogram", "bad_example", "bad_validation_example")
     )
+    bad_value: float = flag(0.0, "What the faulty histogram meets at step 4.")
     signal_in: str = flag("", choices=("", "train", "eval"))
     stop_hook_at: int = flag(0)
     loss_scale: int | None = flag(None)
@@ -127,6 +128,8 @@ def model_fn(features, labels, mode, params, config):
     if params.averaged:
         with tf.control_dependencies([train_op]):
             train_op = average.apply(list(w))
+    if params.fault == "histogram":
+        v1.summary.histogram("activations", tf.where(tf.equal(params.random_key[1], 3), params.bad_value, 0.0))
     v1.summary.scalar("top_1", mask)
     v1.summary.histogram("prediction", prediction)
     seen = {"index": features["index"], "draw": features.get("draw", mask), "mask": mask}

@@ -78,6 +78,8 @@ class Workload:
     """Further names of flags: alias to long name."""
 
     model_fn: Callable[..., Any]
+    check: Callable[[Settings], object] | None = None
+    """Quick checks that raise `UsageError`. They run before NumPy is loaded to seed it for `data`."""
     data: Callable[[Settings], Data]
     """Finds and checks the data. It raises `UsageError` for bad input, and writes nothing to `model_dir`."""
     schedule: Callable[[Settings, Data], Schedule]

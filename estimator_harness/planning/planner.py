@@ -40,6 +40,8 @@ def make_plan(workload: Workload, settings: Settings) -> Plan:
     warm_start = _warm_start(workload, settings, model_dir) if trains_from_zero else None
     if run.seed is None:
         settings = settings.with_values(seed=_recorded_or_new_seed(model_dir if continues else None))
+    if workload.check:
+        workload.check(settings)
 
     seed_python(settings.seed)
     data = workload.data(settings)

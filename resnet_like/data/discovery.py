@@ -1,4 +1,4 @@
-"""Finds the splits of a data folder, and the number of classes."""
+"""Opens the splits of a data folder, and finds the number of classes."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from estimator_harness import UsageError, warn
 from resnet_like.data import folders, shards
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.images import LabelledImages
+from resnet_like.data.layout import Layout
 
 CLASSES_FILE = "classes.txt"
 """Beside shards: the name of label i on line i + 1."""
 
-_PATTERN_FLAGS = {"train": "train_regex", "validation": "val_regex"}
 _MOST_INFERRED_CLASSES = 1_000_000
 
 
@@ -24,37 +24,14 @@ class Dataset:
     classes: int
 
 
-def open_dataset(
-    data_dir: Path,
-    splits: Collection[str],
-    *,
-    patterns: Mapping[str, str],
-    dataset_name: str | None,
-    num_classes: int | None,
-    only_shards: bool = False,
-) -> Dataset:
-    """Reads and checks those splits. Shards win over image folders."""
-    if not data_dir.is_dir():
-        fix = "Unpack it, and name the folder." if data_dir.exists() else "Check the path."
-        raise UsageError(f"--data_dir={data_dir} is not a folder. {fix}")
-    paths = {split: shards.find_shards(data_dir, pattern) for split, pattern in patterns.items()}
-    split_folders = {split: folders.split_folder(data_dir, split) for split in patterns}
-    uses_shards = only_shards or all(paths[split] for split in splits) or not any(split_folders.values())
-    for split in splits:
-        if not (paths[split] if uses_shards else split_folders[split]):
-            names = " or ".join(f"{name}/" for name in folders.SPLIT_FOLDERS[split])
-            raise UsageError(
-                f"--data_dir={data_dir} has no {split} data: it needs a folder {names} of class folders, "
-                f"or shards that match --{_PATTERN_FLAGS[split]}={patterns[split]}."
-            )
-
-    if uses_shards:
-        found = {split: shards.read_split(paths[split]) for split in splits}
-        classes = num_classes or _classes_of_shards(data_dir, paths["train"] or paths["validation"], dataset_name)
-        dataset = Dataset(found, classes)
+def open_dataset(layout: Layout, *, dataset_name: str | None, num_classes: int | None) -> Dataset:
+    """Reads and checks the layout's splits."""
+    if layout.uses_shards:
+        found = {split: shards.read_split(layout.shards[split]) for split in layout.splits}
+        labelled = layout.shards["train"] or layout.shards["validation"]
+        dataset = Dataset(found, num_classes or _classes_of_shards(layout.data_dir, labelled, dataset_name))
     else:
-        present = {split: folder for split, folder in split_folders.items() if folder}
-        dataset = _open_folders(present, splits, dataset_name, num_classes)
+        dataset = _open_folders(layout.folders, layout.splits, dataset_name, num_classes)
     for split, images in dataset.splits.items():
         check_labels(images, dataset.classes)
         _compare_count(split, len(images), dataset_name)

@@ -11,12 +11,7 @@ from resnet_like.data import pictures
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.index_cache import BadFiles, Index, cached, index_all
 
-SPLIT_FOLDERS = {"train": ("train",), "validation": ("validation", "val")}
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
-
-
-def split_folder(data_dir: Path, split: str) -> Path | None:
-    return next((data_dir / name for name in SPLIT_FOLDERS[split] if (data_dir / name).is_dir()), None)
 
 
 def class_names(folder: Path) -> list[str]:

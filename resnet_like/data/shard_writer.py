@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from estimator_harness import UsageError, tell, warn
-from resnet_like.data import folders, shards
+from resnet_like.data import folders, layout, shards
 from resnet_like.data.discovery import CLASSES_FILE
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.prepare import Conversion
@@ -16,15 +16,15 @@ from resnet_like.data.prepare import Conversion
 
 def convert(options: Conversion) -> None:
     source, target = Path(options.input_dir).expanduser(), Path(options.output_dir).expanduser()
-    train_folder = folders.split_folder(source, "train")
+    train_folder = layout.split_folder(source, "train")
     if train_folder is None:
         raise UsageError(f"--input_dir={source} has no folder train/. Put the images in {source}/train/<class>/.")
     _check_is_free(target)
     classes = folders.class_names(train_folder)
     splits = {
         split: folders.read_split(folder, classes, options.first_label, as_jpeg=True)
-        for split in folders.SPLIT_FOLDERS
-        if (folder := folders.split_folder(source, split))
+        for split in layout.SPLIT_FOLDERS
+        if (folder := layout.split_folder(source, split))
     }
     if "validation" not in splits:
         warn(f"{source} has no validation/ or val/. Training needs validation shards too.")
@@ -47,7 +47,7 @@ def convert(options: Conversion) -> None:
 
 def _check_is_free(target: Path) -> None:
     taken = [
-        path for pattern in ("train-*", "validation-*", CLASSES_FILE) for path in shards.find_shards(target, pattern)
+        path for pattern in ("train-*", "validation-*", CLASSES_FILE) for path in layout.find_shards(target, pattern)
     ]
     if taken:
         raise UsageError(f"--output_dir={target} already holds {taken[0].name}. Name a new folder.")

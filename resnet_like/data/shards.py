@@ -3,7 +3,6 @@
 TensorFlow's reader gives no offsets, and the data is checked before TensorFlow is imported.
 """
 
-import glob
 import struct
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,11 +27,6 @@ _OFFSET, _LABEL, _IS_PLAIN = range(3)
 
 class _BadRecord(Exception):
     pass
-
-
-def find_shards(data_dir: Path, pattern: str) -> list[Path]:
-    matches = (data_dir / name for name in sorted(glob.glob(pattern, root_dir=data_dir)))  # noqa: PTH207 - skips hidden
-    return [path for path in matches if not path.is_dir()]
 
 
 def read_split(paths: Sequence[Path]) -> LabelledImages:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from estimator_harness import Data, IndexedSource, Settings, UsageError, tell, warn
@@ -11,13 +10,14 @@ from resnet_like.data.catalog import DATASETS
 from resnet_like.data.discovery import Dataset, check_labels, open_dataset
 from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.data.images import LabelledImages
+from resnet_like.resnet.data_files import find_files, splits_to_read
 from resnet_like.resnet.flags import Input
 
 _SYNTHETIC_CLASSES = 1000
 _SYNTHETIC_BATCHES = {"train": 10, "validation": 2}
 
 
-def find_data(settings: Settings) -> Data:
+def open_data(settings: Settings) -> Data:
     options = Input.of(settings)
     dataset = _dataset(settings, options)
     if dataset.splits:
@@ -40,26 +40,17 @@ def find_data(settings: Settings) -> Data:
 
 
 def _dataset(settings: Settings, options: Input) -> Dataset:
-    trains = not (settings.eval_only or settings.export_only) and settings.train_epochs > 0
-    splits = ("train", "validation") if trains else ("validation",)
+    if files := find_files(settings):
+        return open_dataset(files, dataset_name=options.dataset_name, num_classes=options.num_classes)
     known = DATASETS.get(options.dataset_name or "")
     classes = options.num_classes or (known.classes if known else None)
-    if options.use_synthetic_data or options.dataset_name == "digits":
+    if options.is_built_in:
         if settings.was_given("data_dir"):
             warn(f"--data_dir has no effect: the data is {'synthetic' if options.use_synthetic_data else 'built in'}.")
-        return _built_in(options, splits, classes or _SYNTHETIC_CLASSES, settings.batch_size)
-    if settings.export_only and not settings.eval_only and not settings.was_given("data_dir"):
-        if not classes:
-            raise UsageError("--export_only needs the number of classes. Add --num_classes, or the run's --data_dir.")
-        return Dataset({}, classes)
-    return open_dataset(
-        Path(settings.data_dir or ".").expanduser(),
-        splits,
-        patterns={"train": options.train_regex, "validation": options.val_regex},
-        dataset_name=options.dataset_name,
-        num_classes=options.num_classes,
-        only_shards=(options.train_regex, options.val_regex) != (Input.train_regex, Input.val_regex),
-    )
+        return _built_in(options, splits_to_read(settings), classes or _SYNTHETIC_CLASSES, settings.batch_size)
+    if not classes:
+        raise UsageError("--export_only needs the number of classes. Add --num_classes, or the run's --data_dir.")
+    return Dataset({}, classes)
 
 
 def _built_in(options: Input, splits: Sequence[str], classes: int, batch_size: int) -> Dataset:

@@ -45,6 +45,10 @@ class Input(Flags):
     def __post_init__(self) -> None:
         parse_preprocessing_type(self.preprocessing_type)
 
+    @property
+    def is_built_in(self) -> bool:
+        return self.use_synthetic_data or self.dataset_name == "digits"
+
 
 class Network(Flags):
     """Network"""

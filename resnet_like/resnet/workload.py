@@ -16,6 +16,7 @@ from estimator_harness import (
     warn,
 )
 from resnet_like.resnet import flags
+from resnet_like.resnet.data_files import find_files
 from resnet_like.resnet.log_lines import print_row
 
 
@@ -27,6 +28,7 @@ def build() -> Workload:
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.COMMON_SHORT_NAMES,
         model_fn=_model_fn,
+        check=find_files,
         data=_data,
         schedule=_schedule,
         goal=Goal("accuracy"),
@@ -44,9 +46,9 @@ def _model_fn(features: Any, labels: Any, mode: str, params: Params) -> Any:
 
 
 def _data(settings: Settings) -> Data:
-    from resnet_like.resnet.data import find_data
+    from resnet_like.resnet.data import open_data
 
-    return find_data(settings)
+    return open_data(settings)
 
 
 def _schedule(settings: Settings, data: Data) -> Schedule:

@@ -23,6 +23,8 @@ def imported_by(*words, status):
         (["resnet", "--batch_sise=4"], 2),
         (["resnet", "--preprocessing_type=cub"], 2),
         (["resnet", "--eval_only", "--model_dir=absent"], 2),
+        (["resnet", "--model_dir=absent", "--data_dir=absent"], 2),
+        (["resnet", "--model_dir=absent", "--data_dir=."], 2),
     ],
 )
 def test_help_and_usage_errors_load_nothing_slow(words, status):

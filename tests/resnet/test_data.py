@@ -11,11 +11,14 @@ from tiny_data import CLASSES, jpeg, write_shard
 from estimator_harness import UsageError
 from resnet_like.data import pictures
 from resnet_like.data.discovery import open_dataset
+from resnet_like.data.layout import find_layout
 
 
 def opened(folder, dataset_name=None, splits=("train", "validation"), num_classes=None):
     patterns = {"train": "train-*", "validation": "validation-*"}
-    return open_dataset(folder, splits, patterns=patterns, dataset_name=dataset_name, num_classes=num_classes)
+    return open_dataset(
+        find_layout(folder, splits, patterns=patterns), dataset_name=dataset_name, num_classes=num_classes
+    )
 
 
 def examples(images):

@@ -1,0 +1,50 @@
+"""Finds where the splits of a data folder are. It opens no file and needs no NumPy, so a wrong path is told at once."""
+
+import glob
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from estimator_harness import UsageError
+
+SPLIT_FOLDERS = {"train": ("train",), "validation": ("validation", "val")}
+_PATTERN_FLAGS = {"train": "train_regex", "validation": "val_regex"}
+
+
+@dataclass(frozen=True)
+class Layout:
+    data_dir: Path
+    splits: Collection[str]
+    """Those to read. The others may still tell the classes."""
+    shards: Mapping[str, list[Path]]
+    folders: Mapping[str, Path]
+    uses_shards: bool
+
+
+def find_layout(
+    data_dir: Path, splits: Collection[str], *, patterns: Mapping[str, str], only_shards: bool = False
+) -> Layout:
+    """Shards win over image folders."""
+    if not data_dir.is_dir():
+        fix = "Unpack it, and name the folder." if data_dir.exists() else "Check the path."
+        raise UsageError(f"--data_dir={data_dir} is not a folder. {fix}")
+    shards = {split: find_shards(data_dir, pattern) for split, pattern in patterns.items()}
+    folders = {split: folder for split in patterns if (folder := split_folder(data_dir, split))}
+    uses_shards = only_shards or all(shards[split] for split in splits) or not folders
+    for split in splits:
+        if not (shards[split] if uses_shards else split in folders):
+            names = " or ".join(f"{name}/" for name in SPLIT_FOLDERS[split])
+            raise UsageError(
+                f"--data_dir={data_dir} has no {split} data: it needs a folder {names} of class folders, "
+                f"or shards that match --{_PATTERN_FLAGS[split]}={patterns[split]}."
+            )
+    return Layout(data_dir, splits, shards, folders, uses_shards)
+
+
+def split_folder(data_dir: Path, split: str) -> Path | None:
+    return next((data_dir / name for name in SPLIT_FOLDERS[split] if (data_dir / name).is_dir()), None)
+
+
+def find_shards(data_dir: Path, pattern: str) -> list[Path]:
+    matches = (data_dir / name for name in sorted(glob.glob(pattern, root_dir=data_dir)))  # noqa: PTH207 - skips hidden
+    return [path for path in matches if not path.is_dir()]

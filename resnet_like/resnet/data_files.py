@@ -1,0 +1,26 @@
+"""Which splits a `resnet` launch reads, and where they are."""
+
+from pathlib import Path
+
+from estimator_harness import Settings
+from resnet_like.data.layout import Layout, find_layout
+from resnet_like.resnet.flags import Input
+
+
+def splits_to_read(settings: Settings) -> tuple[str, ...]:
+    trains = not (settings.eval_only or settings.export_only) and settings.train_epochs > 0
+    return ("train", "validation") if trains else ("validation",)
+
+
+def find_files(settings: Settings) -> Layout | None:
+    """None if the data is built in, or if an export does without it."""
+    options = Input.of(settings)
+    only_exports = settings.export_only and not settings.eval_only
+    if options.is_built_in or (only_exports and not settings.was_given("data_dir")):
+        return None
+    return find_layout(
+        Path(settings.data_dir or ".").expanduser(),
+        splits_to_read(settings),
+        patterns={"train": options.train_regex, "validation": options.val_regex},
+        only_shards=(options.train_regex, options.val_regex) != (Input.train_regex, Input.val_regex),
+    )

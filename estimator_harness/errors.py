@@ -22,6 +22,11 @@ class Stopped(HarnessError):
     exit_status = 75  # EX_TEMPFAIL, which schedulers read as "try again".
 
 
+class Diverged(HarnessError):
+    def __init__(self, what: str, step: int) -> None:
+        super().__init__(f"{what} is not finite at step {step}, and that step was not saved. Lower the learning rate.")
+
+
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
     """A sentence that offers the nearest known word, if one is near.
 

@@ -162,7 +162,7 @@ def _plan_training(plan: Plan) -> Plan:
             f"--model_dir={plan.model_dir} holds a run, but none of its model.ckpt-<step> files. "
             "Put a checkpoint back, use another folder, or start again with --clean."
         )
-    if plan.start is None and (record := hparams.read(plan.model_dir)) and "model_dir" not in record:
+    if plan.start is None and (record := hparams.read(plan.model_dir)) and not hparams.describes_a_run(record):
         raise UsageError(
             f"--model_dir={plan.model_dir} has an {hparams.FILE_NAME} that is not a run's. Use another folder."
         )

@@ -26,7 +26,8 @@ def _is_own(path: Path) -> bool:
 
 
 def check_is_run_or_empty(model_dir: Path) -> None:
-    if any(model_dir.glob("*")) and not checkpoints.in_folder(model_dir) and "model_dir" not in hparams.read(model_dir):
+    has_files_but_no_checkpoint = any(model_dir.glob("*")) and not checkpoints.in_folder(model_dir)
+    if has_files_but_no_checkpoint and not hparams.describes_a_run(hparams.read(model_dir)):
         raise UsageError(
             f"--clean: {model_dir} is not a run folder, as it has neither a checkpoint nor a run's "
             f"{hparams.FILE_NAME}. Check --model_dir, or leave --clean out."

@@ -9,6 +9,11 @@ from estimator_harness.run_folder import files
 FILE_NAME = "hparams.json"
 
 
+def describes_a_run(record: Mapping[str, Any]) -> bool:
+    """Other programs write an `hparams.json` too."""
+    return "model_dir" in record
+
+
 def read(model_dir: Path) -> dict[str, Any]:
     return files.read_json_object(model_dir / FILE_NAME)
 

@@ -9,7 +9,7 @@ from rich.progress import Progress as RichProgress
 
 from estimator_harness import console
 from estimator_harness.planning.plan import Plan
-from estimator_harness.planning.schedule import Schedule
+from estimator_harness.planning.schedule import Epochs, Schedule
 from estimator_harness.run_folder import metrics
 
 _SECONDS_BETWEEN_LINES = 30.0
@@ -17,18 +17,26 @@ _SMOOTHING = 0.9
 
 
 def position(schedule: Schedule, step: int) -> str:
-    steps = f"step {step}/{schedule.total_steps}"
+    steps = _step_of_total(schedule, step)
     if not (epochs := schedule.epochs):
         return steps
-    return f"epoch {epochs.containing(step)}/{epochs.containing(schedule.total_steps)}  {steps}"
+    return f"{_epoch_of_total(epochs, schedule, step)}  {steps}"
 
 
 def milestone(schedule: Schedule, step: int) -> str:
     """`position`, short enough for a line of results: the epoch if `step` ends one, and else the step."""
     epochs = schedule.epochs
     if epochs and epochs.step_at(epochs.containing(step)) == step:
-        return f"epoch {epochs.containing(step)}/{epochs.containing(schedule.total_steps)}"
+        return _epoch_of_total(epochs, schedule, step)
+    return _step_of_total(schedule, step)
+
+
+def _step_of_total(schedule: Schedule, step: int) -> str:
     return f"step {step}/{schedule.total_steps}"
+
+
+def _epoch_of_total(epochs: Epochs, schedule: Schedule, step: int) -> str:
+    return f"epoch {epochs.containing(step)}/{epochs.containing(schedule.total_steps)}"
 
 
 def describe_results(row: metrics.Row) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.errors import Diverged, UsageError
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.cluster import Cluster
 from estimator_harness.runtime.seeding import seed_python
@@ -64,19 +64,15 @@ def run_steps(model: Model, cluster: Cluster, hook: StepHook) -> None:
     try:
         model.estimator(attach).train(model.training_input, hooks=cluster.hooks())
     except tf.compat.v1.train.NanLossDuringTrainingError:
-        raise _diverged("The loss", hook.step + 1) from None
+        raise Diverged("The loss", hook.step + 1) from None
     except tf.errors.OpError as error:
         # On a logged step, a histogram meets the value first and fails the whole step.
         if re.search("(Nan|Infinity) in (summary h|H)istogram", error.message):
-            raise _diverged("A value in a histogram summary", hook.step + 1) from None
+            raise Diverged("A value in a histogram summary", hook.step + 1) from None
         model.blame_training_step(hook.step)
         raise
     if not hook.was_stopped:
         raise UsageError(f"The training input ran out at step {hook.step}. Check --data_dir.")
-
-
-def _diverged(what: str, step: int) -> HarnessError:
-    return HarnessError(f"{what} is not finite at step {step}, and that step was not saved. Lower the learning rate.")
 
 
 def _check_step_advanced(session: tf.compat.v1.Session, expected: int) -> None:

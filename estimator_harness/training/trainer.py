@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import HarnessError
+from estimator_harness.errors import Diverged
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder.metrics import Row
@@ -104,10 +104,7 @@ class Trainer(StepHook):
         # The loss is computed before the update, so it shows broken weights one step late.
         for entry, value in snapshot.values.items():
             if entry.name in self._learned and not np.isfinite(value).all():
-                raise HarnessError(
-                    f"{entry.name} is not finite at step {self.step}, and that step was not saved. "
-                    "Lower the learning rate."
-                )
+                raise Diverged(entry.name, self.step)
         self._recorder.save(snapshot)
         self._saved_at = time.monotonic()
         return snapshot

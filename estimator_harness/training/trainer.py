@@ -41,8 +41,9 @@ class Trainer(StepHook):
         self._state = GraphState(self.spec.scaffold)
         if self.plan.start:
             self._state.check_fits(self.plan.start.prefix)
-        self._warm_starter = WarmStarter(self.plan.warm_start) if self.plan.warm_start else None
-        self._learned = {v.op.name for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name}
+        self._warm_starter = WarmStarter(self.plan.warm_start, self._state) if self.plan.warm_start else None
+        learned = (v for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name)
+        self._learned = set(map(self._state.entry_of, learned))
         self._summaries = Summaries(self.spec.scaffold)
         running_metrics = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.METRIC_VARIABLES)
         self._reset_running_metrics = tf.compat.v1.variables_initializer(running_metrics)
@@ -103,7 +104,7 @@ class Trainer(StepHook):
         snapshot = self._state.snapshot(session, self.step)
         # The loss is computed before the update, so it shows broken weights one step late.
         for entry, value in snapshot.values.items():
-            if entry.name in self._learned and not np.isfinite(value).all():
+            if entry in self._learned and not np.isfinite(value).all():
                 raise Diverged(entry.name, self.step)
         self._recorder.save(snapshot)
         self._saved_at = time.monotonic()

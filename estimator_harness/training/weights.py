@@ -19,6 +19,16 @@ class Entry(NamedTuple):
 
     name: str
     slice: str
+    """As in "10 4 0,5:-": a variable of 10 by 4, then the part: five rows from row 0, and all columns."""
+
+    def whole_shape(self, part_shape: tf.TensorShape) -> tf.TensorShape:
+        return tf.TensorShape([int(size) for size in self.slice.split()[:-1]]) if self.slice else part_shape
+
+    def part_of(self, whole: Any) -> Any:
+        if not self.slice:
+            return whole
+        extents = self.slice.split()[-1].split(":")
+        return whole[tuple(map(_as_range, extents))]
 
 
 @dataclass(frozen=True)
@@ -45,6 +55,15 @@ class GraphState:
         save = graph.get_tensor_by_name(self.saver.saver_def.save_tensor_name).op
         self._saved = {e: t for op in _ancestors(save, "SaveV2") for e, t in _entries(op, list(op.inputs)[3:])}
         self._restored = {e: t for op in _ancestors(self._restore, "RestoreV2") for e, t in _entries(op, op.outputs)}
+        self._sources = {
+            source: entry
+            for entry, tensor in self._saved.items()
+            for source in _ancestors(tensor.op, "VarHandleOp", "VariableV2")
+        }
+
+    def entry_of(self, variable: tf.Variable) -> Entry:
+        """A partitioned or renamed variable is not saved under its own name."""
+        return self._sources.get(variable.op, Entry(variable.op.name, ""))
 
     def snapshot(self, session: tf.compat.v1.Session, step: int) -> Snapshot:
         return Snapshot(step, dict(zip(self._saved, session.run(list(self._saved.values())), strict=True)))
@@ -55,24 +74,24 @@ class GraphState:
         session.run(self._restore, {tensor: snapshot.values[entry] for entry, tensor in self._restored.items()})
 
     def check_fits(self, prefix: Path, may_go_unused: Callable[[str], bool] = lambda name: False) -> None:
-        shapes = {entry.name: _whole_shape(entry, tensor) for entry, tensor in self._saved.items()}
+        shapes = {entry.name: entry.whole_shape(tensor.shape) for entry, tensor in self._saved.items()}
         _check_fits(prefix, shapes, may_go_unused, "Give the network flags of that run, or use another --model_dir.")
 
 
 class WarmStarter:
-    def __init__(self, warm_start: WarmStart) -> None:
+    def __init__(self, warm_start: WarmStart, state: GraphState) -> None:
         self._prefix = Path(warm_start.path)
         step = tf.compat.v1.train.get_global_step()
-        candidates = (variable for variable in tf.compat.v1.global_variables() if variable is not step)
-        self.variables = {v.op.name: v for v in candidates if warm_start.loads(v.op.name)}
-        shapes = {name: variable.shape for name, variable in self.variables.items()}
+        candidates = {state.entry_of(v): v for v in tf.compat.v1.global_variables() if v is not step}
+        self.variables = {entry: variable for entry, variable in candidates.items() if warm_start.loads(entry.name)}
+        shapes = {entry.name: entry.whole_shape(variable.shape) for entry, variable in self.variables.items()}
         fix = f"Give that run's network flags, or another --{warm_start.flag}."
         _check_fits(self._prefix, shapes, may_go_unused=lambda name: True, fix=fix)
 
     def load(self, session: tf.compat.v1.Session) -> None:
         reader = tf.train.load_checkpoint(str(self._prefix))
-        initializers = {name: variable.initializer for name, variable in self.variables.items()}
-        session.run(initializers, {op.inputs[1]: reader.get_tensor(name) for name, op in initializers.items()})
+        values = {v.initializer: entry.part_of(reader.get_tensor(entry.name)) for entry, v in self.variables.items()}
+        session.run(list(values), {initializer.inputs[1]: value for initializer, value in values.items()})
 
 
 def _stored_shapes(prefix: Path) -> dict[str, list[int]]:
@@ -105,9 +124,11 @@ def _check_fits(
         raise UsageError(f"The checkpoint {prefix} does not fit this network: {listed}{more}. {fix}")
 
 
-def _whole_shape(entry: Entry, tensor: tf.Tensor) -> tf.TensorShape:
-    # A slice reads "10 4 0,5:-": the whole shape, then the part.
-    return tf.TensorShape([int(size) for size in entry.slice.split()[:-1]]) if entry.slice else tensor.shape
+def _as_range(extent: str) -> slice:
+    if extent == "-":
+        return slice(None)
+    start, length = map(int, extent.split(","))
+    return slice(start, start + length)
 
 
 def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry, tf.Tensor]]:
@@ -116,12 +137,12 @@ def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry
         yield Entry(name.decode(), part.decode()), tensor
 
 
-def _ancestors(op: tf.Operation, op_type: str) -> list[tf.Operation]:
-    """The nearest operations of that type on which `op` depends."""
+def _ancestors(op: tf.Operation, *op_types: str) -> list[tf.Operation]:
+    """The nearest operations of those types on which `op` depends."""
     found, pending, seen = [], [op], {op}
     while pending:
         current = pending.pop()
-        if current.type == op_type:
+        if current.type in op_types:
             found.append(current)
             continue
         parents = [

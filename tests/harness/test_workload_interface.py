@@ -175,6 +175,11 @@ def test_an_evaluation_scaffold_chooses_the_weights_even_partitioned_ones(run):
     assert rows(run, "eval")[0]["error"] == pytest.approx(np.mean(np.abs(slope * x + offset - (3 * x + 1))), rel=1e-5)
 
 
+def test_a_warm_start_gives_each_part_of_a_partitioned_variable_its_own_values(unbroken, run):
+    toy(run, "--averaged", "--epochs=1", f"--start_from={unbroken}", workload=f"{TOY}:with_warm_start")
+    assert weights(run / "model.ckpt-0")["w"].tolist() == weights(unbroken)["w"].tolist()
+
+
 def test_an_evaluator_of_the_workload_s_own(run):
     toy(run, workload=f"{TOY}:with_own_evaluator")
     assert evaluated_steps(run) == [2, 5, 7, 10]
@@ -201,7 +206,10 @@ def test_a_foreign_checkpoint_is_imported_if_it_fits(unbroken, run, tmp_path):
     assert not differing_weights(run, unbroken)
 
 
-@pytest.mark.parametrize("fault", ["nan", "nan_gradient", "histogram --bad_value=nan", "histogram --bad_value=inf"])
+@pytest.mark.parametrize(
+    "fault",
+    ["nan", "nan_gradient", "nan_gradient --averaged", "histogram --bad_value=nan", "histogram --bad_value=inf"],
+)
 def test_a_step_that_is_not_finite_is_never_saved(run, fault):
     done = toy(run, *f"--fault={fault}".split(), "--save_checkpoints_steps=1", "--save_summary_steps=1", status=1)
     assert "not finite at step 4" in done.stderr

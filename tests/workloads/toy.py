@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from estimator_harness import Data, Epochs, Flags, Goal, IndexedSource, Schedule, Workload, flag
+from estimator_harness import Data, Epochs, Flags, Goal, IndexedSource, Schedule, WarmStart, Workload, flag
 
 v1 = tf.compat.v1
 TRAIN, VALIDATION, BATCH = 10, 7, 4
@@ -34,6 +34,7 @@ class Toy(Flags):
     diary: str | None = flag(None, "A file that gets a line for each thing that happens.")
     predict_to: str | None = flag(None)
     foreign: str | None = flag(None, "An .npz file of weights.")
+    start_from: str | None = flag(None)
 
 
 def note(params, **entry):
@@ -193,3 +194,7 @@ def with_own_evaluator():
         return {"error": abs(slope - 3), "offset": offset}
 
     return build(evaluator=evaluator)
+
+
+def with_warm_start():
+    return build(warm_start=lambda settings: WarmStart(settings.start_from, lambda name: name == "w", "start_from"))

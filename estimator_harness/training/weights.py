@@ -1,5 +1,6 @@
 """Moves a graph's state to and from memory, and checks it against checkpoints."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -55,7 +56,10 @@ class GraphState:
         save = graph.get_tensor_by_name(self.saver.saver_def.save_tensor_name).op
         self._saved = {e: t for op in _ancestors(save, "SaveV2") for e, t in _entries(op, list(op.inputs)[3:])}
         self._restored = {e: t for op in _ancestors(self._restore, "RestoreV2") for e, t in _entries(op, op.outputs)}
-        self._sources = {
+
+    @functools.cached_property
+    def _sources(self) -> dict[tf.Operation, Entry]:
+        return {
             source: entry
             for entry, tensor in self._saved.items()
             for source in _ancestors(tensor.op, "VarHandleOp", "VariableV2")
@@ -89,8 +93,9 @@ class WarmStarter:
         _check_fits(self._prefix, shapes, may_go_unused=lambda name: True, fix=fix)
 
     def load(self, session: tf.compat.v1.Session) -> None:
-        reader = tf.train.load_checkpoint(str(self._prefix))
-        values = {v.initializer: entry.part_of(reader.get_tensor(entry.name)) for entry, v in self.variables.items()}
+        # The parts of a partitioned variable are views of one tensor.
+        read = functools.cache(tf.train.load_checkpoint(str(self._prefix)).get_tensor)
+        values = {v.initializer: entry.part_of(read(entry.name)) for entry, v in self.variables.items()}
         session.run(list(values), {initializer.inputs[1]: value for initializer, value in values.items()})
 
 

@@ -1,6 +1,5 @@
 """`tf.data` pipelines over indexed sources."""
 
-import os
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
 from estimator_harness.inputs.sources import IndexedSource, Shard
+from estimator_harness.runtime.devices import count_cores
 
 # AutoGraph would rewrite the source of every function on the way, at each launch.
 _without_autograph = tf.autograph.experimental.do_not_convert
@@ -61,7 +61,7 @@ class IndexedPipeline:
         # The autotuner's thread can sleep through its cancellation, and then closing the input takes up to a minute.
         options = tf.data.Options()
         options.autotune.enabled = False
-        in_flight = 2 * len(os.sched_getaffinity(0))  # Two a core, so that one decodes while the other is read.
+        in_flight = 2 * count_cores()  # Two a core, so that one decodes while the other is read.
         loaded = examples.map(_without_autograph(load), num_parallel_calls=in_flight, deterministic=True)
         return loaded.with_options(options)
 

@@ -10,6 +10,11 @@ from estimator_harness.errors import UsageError
 from estimator_harness.options.common import Hardware
 
 
+def count_cores() -> int:
+    """Those that this process may use, which under a scheduler are fewer than the machine's."""
+    return len(os.sched_getaffinity(0))
+
+
 def count_gpus(requested: int | None) -> int:
     """The number of GPUs that `--num_gpus` means here."""
     visible = len(tf.config.list_physical_devices("GPU"))
@@ -31,9 +36,8 @@ def fit_to_machine(hardware: Hardware, processes: int) -> Hardware:
         return dataclasses.replace(hardware, num_gpus=0)
 
     # Beside a GPU the CPU only feeds it, and many small operations at once do that best.
-    cpus = len(os.sched_getaffinity(0))
     intra = 0 if "TF_NUM_INTRAOP_THREADS" in os.environ else 1
-    inter = 0 if "TF_NUM_INTEROP_THREADS" in os.environ else max(2, cpus // processes - 2)
+    inter = 0 if "TF_NUM_INTEROP_THREADS" in os.environ else max(2, count_cores() // processes - 2)
     return dataclasses.replace(
         hardware,
         num_gpus=gpus,

@@ -95,6 +95,7 @@ install() (
 )
 
 if ! is_installed || lacks_cuda; then
+  trap 'say "stopped during the install. To continue, run the same command again."; exit 75' TERM INT USR1
   install >&2
 fi
 
@@ -104,4 +105,5 @@ elif [[ $1 == test ]]; then
   cd -- "$root"
   exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 "${@:2}"
 fi
-exec "$venv/bin/estimator-harness" "$@"
+# So that the command printed for continuing names this script.
+ESTIMATOR_HARNESS_WRAPPER=$0 exec "$venv/bin/estimator-harness" "$@"

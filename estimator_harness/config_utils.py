@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -10,8 +9,9 @@ from absl import flags
 
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import Hardware
+from estimator_harness.paths import as_path
 from estimator_harness.planning.schedule import check_batch_fits, refine_cycles, remaining_cycles
-from estimator_harness.run_folder import hparams
+from estimator_harness.provenance.script_record import record_script
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.devices import count_gpus
@@ -59,7 +59,7 @@ def get_epoch_schedule(flags_obj: Any, schedule: Sequence[int], num_images: Mapp
 
 
 def dump_hparam() -> None:
-    """Writes absl's global flags to `hparams.json` in their `model_dir`, without those of libraries."""
+    """Records absl's global flags, without those of libraries, in their `model_dir`: `hparams.json` and the history."""
     if not getattr(flags.FLAGS, "model_dir", None):
         raise UsageError("dump_hparam() has nowhere to write. Define the flag --model_dir and set it.")
     from_libraries = {
@@ -69,8 +69,7 @@ def dump_hparam() -> None:
         for flag in defined
     }
     own = {flags.FLAGS[name].name: flags.FLAGS[name] for name in flags.FLAGS}
-    values = {name: _typed_value(flag) for name, flag in own.items() if name not in from_libraries}
-    hparams.write(Path(flags.FLAGS.model_dir), values)
+    record_script(as_path(str(flags.FLAGS.model_dir)), {n: own[n] for n in sorted(own) if n not in from_libraries})
 
 
 def monkey_patch_assert_broadcastable() -> BroadcastPatch:
@@ -87,17 +86,3 @@ _monkey_patch_org_assert_broadcastable = monkey_patch_assert_broadcastable
 def _steps_per_epoch(flags_obj: Any, examples: int) -> int:
     check_batch_fits(flags_obj.batch_size, examples, "batch_size")
     return int(examples // flags_obj.batch_size)
-
-
-def _typed_value(flag: flags.Flag[Any]) -> Any:
-    """absl leaves the items of a given list as strings, also where the default holds numbers."""
-    default = flag.default
-    if isinstance(flag.value, list) and isinstance(default, list) and default:
-        kinds = {type(item) for item in default}
-        if kinds <= {int, float}:
-            try:
-                numbers = [float(item) for item in flag.value]
-            except ValueError:
-                return flag.value
-            return [int(number) if kinds == {int} and number.is_integer() else number for number in numbers]
-    return flag.value

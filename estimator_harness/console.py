@@ -1,14 +1,27 @@
 """The harness's voice. It goes to stderr, because users' scripts parse stdout."""
 
+import contextlib
 import os
 import sys
+from collections.abc import Iterator, Mapping
 
 _quiet = False
+_muted = False
 
 
 def set_quiet(quiet: bool) -> None:
     global _quiet
     _quiet = quiet
+
+
+@contextlib.contextmanager
+def muted() -> Iterator[None]:
+    global _muted
+    _muted = True
+    try:
+        yield
+    finally:
+        _muted = False
 
 
 def shows_progress_bar() -> bool:
@@ -18,18 +31,44 @@ def shows_progress_bar() -> bool:
 def tell(message: str) -> None:
     """Prints a line of progress, unless `--quiet` is set."""
     if not _quiet:
-        print(message, file=sys.stderr, flush=True)
+        _say(message)
 
 
 def warn(message: str) -> None:
     """Prints a line that `--quiet` does not hide."""
-    print(f"Warning: {message}", file=sys.stderr, flush=True)
+    _say(f"Warning: {message}")
+
+
+def _say(line: str) -> None:
+    # Ctrl-C also ends the `tee` that reads us, and the checkpoint must still be written.
+    with contextlib.suppress(OSError):
+        if not _muted:
+            print(line, file=sys.stderr, flush=True)
 
 
 def drop_stdout() -> None:
     """For when its reader has gone, which is no reason to end a run."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     warn("stdout was closed, so its lines are dropped from here on.")
+
+
+def labelled(headline: str, rows: Mapping[str, str]) -> str:
+    width = max(10, *map(len, rows)) + 2
+    lines = (f"  {label:<{width}}" + text.replace("\n", "\n  " + " " * width) for label, text in rows.items())
+    return "\n".join([headline, *lines])
+
+
+def size(count: float) -> str:
+    """Of bytes.
+
+    >>> size(999), size(2_350_000_000)
+    ('999 B', '2.4 GB')
+    """
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 1000:
+            return f"{count:.{unit != 'B':d}f} {unit}"
+        count /= 1000
+    return f"{count:.1f} TB"
 
 
 def duration(seconds: float) -> str:

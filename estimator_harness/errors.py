@@ -1,7 +1,11 @@
 """Outcomes that end a launch with one message and no traceback."""
 
 import difflib
-from collections.abc import Iterable
+import errno
+import re
+from collections.abc import Iterable, Sequence
+
+_SHOWN_EXAMPLES = 64
 
 
 class HarnessError(Exception):
@@ -21,10 +25,37 @@ class Stopped(HarnessError):
 
     exit_status = 75  # EX_TEMPFAIL, which schedulers read as "try again".
 
+    def __init__(self, signal: str, step: int | None, advice: str = "") -> None:
+        state = "no work unsaved" if step is None else f"step {step} saved"
+        super().__init__(f"Stopped by {signal} with {state}. {advice}".strip())
+        self.signal = signal
+        self.step = step
+
 
 class Diverged(HarnessError):
-    def __init__(self, what: str, step: int) -> None:
-        super().__init__(f"{what} is not finite at step {step}, and that step was not saved. Lower the learning rate.")
+    def __init__(self, what: str, step: int, examples: Sequence[str] = ()) -> None:
+        lines = [f"{what} is not finite at step {step}, and that step was not saved."]
+        if examples:
+            lines[0] += " Lower the learning rate, or check the step's batch:"
+            lines += examples[:_SHOWN_EXAMPLES]
+        if len(examples) > _SHOWN_EXAMPLES:
+            lines.append(f"and {len(examples) - _SHOWN_EXAMPLES} more, which history.jsonl lists")
+        super().__init__("\n  ".join(lines))
+        self.step = step
+        self.examples = examples
+
+
+class WriteFailed(HarnessError):
+    def __init__(self, folder: object, cause: Exception) -> None:
+        # By the text, because TensorFlow's errors carry no number.
+        reason = str(getattr(cause, "message", cause)).strip().splitlines()[-1].strip()
+        if re.search("No space left|quota exceeded", str(cause)) or getattr(cause, "errno", None) == errno.ENOSPC:
+            problem = f"The disk that holds {folder} is full. Free some space, or keep fewer checkpoints"
+        elif re.search("Read-only file system|Permission denied|Operation not permitted", str(cause)):
+            problem = f"{folder} is read-only ({reason}). Make it writable"
+        else:
+            problem = f"Writing to {folder} failed: {reason}. Mend that"
+        super().__init__(f"{problem}, and run the same command again. The last good checkpoint is intact.")
 
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:

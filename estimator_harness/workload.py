@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from estimator_harness.inputs.sources import Data
+from estimator_harness.options.common import Checkpoints, Hardware, Reporting, Run
 from estimator_harness.options.declare import Flags
+from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.settings import AttributeAccess, Settings
 from estimator_harness.planning.schedule import Schedule
 
@@ -99,6 +101,10 @@ class Workload:
     log: Callable[[Settings, Mapping[str, Any]], None] | None = None
     """Gets each new row of `metrics.jsonl`, to print it in the workload's own format."""
 
+    def flag_set(self) -> FlagSet:
+        """The common flags and the workload's own, in the order of `--help`."""
+        return FlagSet((Run, *self.flags, Checkpoints, Hardware, Reporting), self.defaults, self.aliases)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
@@ -107,3 +113,5 @@ class Command:
     summary: str
     flags: Sequence[type[Flags]]
     run: Callable[[Settings], None]
+    operands: str = ""
+    """How `--help` shows the words that belong to no flag. If set, they are accepted, as `settings.operands`."""

@@ -1,9 +1,12 @@
 """Runs the real command line, and reads what it leaves behind."""
 
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -24,12 +27,69 @@ def command(*words, status=0, env=None, cwd=None):
     done = subprocess.run(
         list(map(str, words)), capture_output=True, text=True, env=environment(**env or {}), cwd=cwd, timeout=600
     )
+    return _expect(status, done)
+
+
+def _expect(status, done):
     assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
 
 
-def cli(*words, **options):
+def program(*words, **options):
+    """The installed executable, from its very start."""
     return command(PROGRAM, *words, **options)
+
+
+def cli(*words, status=0, **options):
+    """The executable's `main`, in a process of its own that has TensorFlow loaded already, which saves seconds."""
+    with Launched(*words, **options) as launched:
+        return launched.wait(status)
+
+
+class Launched:
+    """`cli` in the background."""
+
+    def __init__(self, *words, env=None, cwd=None):
+        self._words = list(map(str, words))
+        self._folder = tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
+        server = multiprocessing.get_context("forkserver")
+        server.set_forkserver_preload(["estimator_harness.training.execute", "tensorflow_estimator", "keras"])
+        arguments = (self._words, {**os.environ, **(env or {})}, cwd or Path.cwd(), self._outputs)
+        self._process = server.Process(target=_main, args=arguments)
+        self._process.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._folder.cleanup()
+
+    def signal(self, number):
+        os.kill(self._process.pid, number)
+
+    def until(self, condition):
+        deadline = time.monotonic() + 120
+        while not condition():
+            assert self._process.is_alive() and time.monotonic() < deadline, self._outputs[1].read_text()
+            time.sleep(0.01)
+
+    def wait(self, status=0, seconds=600):
+        self._process.join(seconds)
+        outputs = (path.read_text() for path in self._outputs)
+        return _expect(status, subprocess.CompletedProcess(self._words, self._process.exitcode, *outputs))
+
+
+def _main(words, variables, cwd, outputs):
+    from estimator_harness import main
+
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.environ.update(variables)
+    os.chdir(cwd)
+    sys.argv = [PROGRAM, *words]
+    sys.exit(main())
 
 
 def refusal(*words, **options):
@@ -70,6 +130,23 @@ def saved_steps(folder):
 
 def hparams(run):
     return json.loads((run / "hparams.json").read_text())
+
+
+def history(run, event="start"):
+    return [
+        line for line in map(json.loads, (run / "history.jsonl").read_text().splitlines()) if line["event"] == event
+    ]
+
+
+def toy(run, *flags, workload=TOY, **options):
+    return cli(workload, f"--model_dir={run}", f"--diary={run}.diary", *flags, **options)
+
+
+def imported_by(*words, status=0):
+    done = program(*words, status=status, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    modules = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "estimator_harness" in modules
+    return modules
 
 
 def weights(checkpoint):

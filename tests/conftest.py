@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from as_a_user import FOUR_EPOCHS, cli, tiny_resnet
+from as_a_user import FOUR_EPOCHS, program, tiny_resnet, toy
 from hypothesis import settings
 from tiny_data import write_folders, write_shards
 
@@ -39,10 +39,24 @@ def run(tmp_path):
 def finished(shards, tmp_path_factory):
     """An unbroken run of `FOUR_EPOCHS`, and its output."""
     run = tmp_path_factory.mktemp("finished") / "run"
-    return run, cli(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--keep_checkpoint_max=3", "--pwlrb=1,2")
+    return run, program(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--keep_checkpoint_max=3", "--pwlrb=1,2")
 
 
 @pytest.fixture
 def trained(finished, run):
     """A copy of the finished run, in a folder that the test may change."""
     return shutil.copytree(finished[0], run)
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory):
+    """A run of the toy workload with seed 0. It evaluates and saves at steps 2, 5, 7 and 10."""
+    run = tmp_path_factory.mktemp("toy") / "run"
+    toy(run, "--seed=0")
+    return run
+
+
+@pytest.fixture
+def toy_run(unbroken, run):
+    """A copy of that, in a folder that the test may change."""
+    return shutil.copytree(unbroken, run)

@@ -17,6 +17,7 @@ def overview() -> str:
     entries = {name: registry.find_workload(name).summary for name in sorted(registry.installed("workloads").names)}
     entries["package.module:build"] = "Train your own workload, from a module."
     entries["path/to/file.py"] = "Train your own workload, from a file."
+    entries[f"{registry.VERIFY} WORKLOAD"] = "Prove that a command line resumes bit for bit."
     for family in registry.COMMAND_FAMILIES:
         for name in sorted(registry.installed(family).names):
             entries[f"{family} {name}"] = registry.find_command(family, name).summary
@@ -50,6 +51,8 @@ def _entry(spec: FlagSpec, full: bool) -> str:
         notes.append(f"No effect: {spec.no_effect}.")
     if not spec.supported:
         notes.append("Not supported yet.")
+    if full and spec.on_resume == "fixed":
+        notes.append("Fixed within a run.")
     if full and spec.short:
         notes.append(f"(-{spec.short})")
     width = max(80, min(120, shutil.get_terminal_size((120, 24)).columns))

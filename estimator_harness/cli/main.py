@@ -1,18 +1,20 @@
 """The `estimator-harness` program."""
 
+import atexit
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from estimator_harness import console
 from estimator_harness.cli import registry
+from estimator_harness.cli.continuing import how_to_continue, program_before
 from estimator_harness.cli.help import PROGRAM, flag_help, overview
 from estimator_harness.errors import HarnessError, Stopped, UsageError
 from estimator_harness.launch import launch
-from estimator_harness.options.common import COMMON_FLAGS
 from estimator_harness.options.flag_set import FlagSet
-from estimator_harness.options.settings import Settings
+from estimator_harness.options.settings import COMMAND_LINE
+from estimator_harness.planning.invocation import Invocation
 from estimator_harness.runtime.environment import prepare_environment
-from estimator_harness.workload import Workload
+from estimator_harness.runtime.signals import Interrupted, StopSignal, ignore_signals
+from estimator_harness.workload import Command, Workload
 
 _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}
 
@@ -24,13 +26,13 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
     prepare_environment()
     try:
         if workload:
-            _run_workload(workload.name, workload, words)
+            _run_workload(workload.name, lambda: workload, program_before(words), words)
         else:
             _dispatch(words)
     except HarnessError as error:
         print(error if isinstance(error, Stopped) else f"Error: {error}", file=sys.stderr)
         return error.exit_status
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Interrupted):
         print("Interrupted.", file=sys.stderr)
         return 1
     return 0
@@ -48,25 +50,50 @@ def _dispatch(words: list[str]) -> None:
         print(PROGRAM, version(PROGRAM))
     elif first.startswith("-"):
         raise UsageError(f"Name a workload before {first}. {PROGRAM} --help lists them.")
+    elif first == registry.VERIFY:
+        from estimator_harness.verification import command
+
+        if not _printed_help(f"{first} WORKLOAD", command.SUMMARY, FlagSet([command.Verification]), rest):
+            command.verify(rest)
     elif first in registry.COMMAND_FAMILIES:
         name, *rest = rest or [""]
-        command = registry.find_command(first, name)
-        if settings := _parse_or_print_help(f"{first} {name}", command.summary, FlagSet(command.flags), rest):
-            command.run(settings)
+        _run_command(f"{first} {name}", registry.find_command(first, name), rest)
     else:
-        _run_workload(first, registry.find_workload(first), rest)
+        _run_workload(first, lambda: registry.find_workload(first), [*program_before(words), first], rest)
 
 
-def _run_workload(name: str, workload: Workload, words: list[str]) -> None:
-    run, *other_common_flags = COMMON_FLAGS
-    flag_set = FlagSet((run, *workload.flags, *other_common_flags), workload.defaults, workload.aliases)
-    if settings := _parse_or_print_help(name, workload.summary, flag_set, words):
-        console.set_quiet(settings.quiet)
-        launch(workload, settings)
+def _run_command(name: str, command: Command, words: list[str]) -> None:
+    flag_set = FlagSet(command.flags)
+    if _printed_help(f"{name} {command.operands}".strip(), command.summary, flag_set, words):
+        return
+    operands: list[str] = []
+    settings = flag_set.parse(words, operands if command.operands else None)
+    command.run(settings.with_values({"operands": tuple(operands)}, COMMAND_LINE) if command.operands else settings)
 
 
-def _parse_or_print_help(name: str, summary: str, flag_set: FlagSet, words: list[str]) -> Settings | None:
+def _run_workload(name: str, load: Callable[[], Workload], program: list[str], words: list[str]) -> None:
+    # Before the workload is loaded, which takes seconds if it imports TensorFlow.
+    with StopSignal() as signal:
+        workload = load()
+        flag_set = workload.flag_set()
+        if _printed_help(name, workload.summary, flag_set, words):
+            return
+        given = flag_set.read(words)
+        invocation = Invocation(workload=workload, flag_set=flag_set, argv=[*program, *words], given=given)
+        try:
+            launch(invocation, signal)
+        except Interrupted:
+            # The old run is deleted only once the launch can save a new one.
+            note = "--clean has deleted nothing, so the old run is still there. " if given.clean else ""
+            raise signal.stopped(None, note + how_to_continue(invocation)) from None
+        except Stopped as stop:
+            raise signal.stopped(stop.step, how_to_continue(invocation)) from None
+        finally:
+            atexit.register(ignore_signals)
+
+
+def _printed_help(name: str, summary: str, flag_set: FlagSet, words: list[str]) -> bool:
     if _HELP_WORDS.isdisjoint(words):
-        return flag_set.parse(words)
+        return False
     print(flag_help(name, summary, flag_set.specs.values(), full="--helpfull" in words))
-    return None
+    return True

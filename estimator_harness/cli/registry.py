@@ -10,7 +10,8 @@ from types import ModuleType
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.workload import Command, Workload
 
-COMMAND_FAMILIES = ("prepare",)
+COMMAND_FAMILIES = ("prepare", "audit")
+VERIFY = "verify"
 
 
 def installed(family: str) -> EntryPoints:
@@ -36,7 +37,7 @@ def find_workload(name: str) -> Workload:
     else:
         workloads = installed("workloads")
         if name not in workloads.names:
-            known = sorted({*workloads.names, *COMMAND_FAMILIES})
+            known = sorted({*workloads.names, *COMMAND_FAMILIES, VERIFY})
             raise UsageError(
                 f"Unknown workload or command {name!r}.{did_you_mean(name, known)} "
                 f"Use {', '.join(known)}, package.module:build or path/to/file.py."

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
 from estimator_harness.inputs.sources import IndexedSource, Shard
-from estimator_harness.runtime.devices import count_cores
+from estimator_harness.provenance.machine import count_cores
 
 # AutoGraph would rewrite the source of every function on the way, at each launch.
 _without_autograph = tf.autograph.experimental.do_not_convert
@@ -39,6 +39,9 @@ class IndexedPipeline:
         indices = tf.data.Dataset.range(self._shard.index, self._source.count, self._shard.count)
         examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES)
         return examples.batch(max(1, self._batch_size // self._shard.count)).prefetch(2)
+
+    def describe_training_step(self, step: int) -> list[str]:
+        return [self._source.describe(int(index)).removesuffix(",") for index in self._training_examples(step)[0]]
 
     def blame_training_step(self, step: int) -> None:
         """After a failed step, raises a `UsageError` if one of its examples cannot be loaded."""

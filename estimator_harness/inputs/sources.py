@@ -40,3 +40,6 @@ class Data:
     """The flag that error messages blame for the batch size."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """What was learned from the data. It joins `params`; a fact with a flag's name becomes that flag's value."""
+    fingerprints: Mapping[str, str] | None = None
+    """Digests of the content, such as for "train" and "validation", that a resume compares. They must not depend on
+    where the data lies. Unset: the sources' sizes, and the files in `--data_dir`."""

@@ -1,17 +1,21 @@
 """Flags are the fields of frozen dataclasses, so that name, type, default and help stand in one place."""
 
 import dataclasses
+import enum
 import inspect
 import types
 import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 _Group = TypeVar("_Group", bound="Flags")
-_VALUE_TYPES = (bool, int, float, str)
+_VALUE_TYPES = (bool, int, float, str, Path, enum.Enum)
 
 REQUIRED: Any = dataclasses.MISSING
+
+Kind = Literal["free", "tracked", "fixed"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,13 +26,17 @@ class FlagSpec:
     is_list: bool
     is_optional: bool
     default: Any
-    help: str
+    help: str = ""
     short: str | None = None
     choices: Sequence[str] = ()
     minimum: float | None = None
     maximum: float | None = None
     no_effect: str | None = None
     supported: bool = True
+    on_resume: Kind = "tracked"
+    network: bool = False
+    replayed: bool = True
+    secret: bool | None = None
 
 
 def flag(
@@ -36,11 +44,15 @@ def flag(
     help: str = "",
     *,
     short: str | None = None,
-    choices: Sequence[str] = (),
+    choices: Sequence[str] | None = None,
     minimum: float | None = None,
     maximum: float | None = None,
     no_effect: str | None = None,
     supported: bool = True,
+    on_resume: Kind | None = None,
+    network: bool | None = None,
+    replayed: bool | None = None,
+    secret: bool | None = None,
 ) -> Any:
     """Declares a field of a `Flags` class. Without a default, the flag is required.
 
@@ -49,6 +61,10 @@ def flag(
         minimum, maximum: Inclusive bounds of a number, or of each number in a list.
         no_effect: Why the flag changes nothing. It is accepted, and setting it prints this reason.
         supported: If false, any value but the default is refused.
+        on_resume: A new value is recorded ("free"), also shown ("tracked", the default), or refused ("fixed").
+        network: It shapes the network, so it is fixed, and a warm start takes it from the checkpoint's record.
+        replayed: False for an output path or an action, which must never be taken from another launch.
+        secret: Whether to keep the value out of the run folder. By default the name decides.
     """
     details = {
         "help": help,
@@ -58,22 +74,30 @@ def flag(
         "maximum": maximum,
         "no_effect": no_effect,
         "supported": supported,
+        "on_resume": on_resume,
+        "network": network,
+        "replayed": replayed,
+        "secret": secret,
     }
-    return dataclasses.field(default=default, metadata=details)
+    return dataclasses.field(default=default, metadata={k: v for k, v in details.items() if v is not None})
 
 
 class Flags:
     """A group of flags. Subclasses become frozen dataclasses, and their docstring heads the group in `--help`.
 
-    A field is a `bool`, `int`, `float` or `str`, one of these `| None`, or a `tuple[X, ...]` for a list.
-    `__post_init__` may raise `UsageError`; it runs while the command line is parsed.
+    A field is a `bool`, `int`, `float`, `str`, `Path` or `Enum`, one of these `| None`, or a `tuple[X, ...]` for a
+    list. `__post_init__` may raise `UsageError`; it runs while the command line is parsed.
+    `class Logging(Flags, on_resume="free")` sets that for each flag of the group that does not say otherwise.
     """
 
     __dataclass_fields__: typing.ClassVar[dict[str, Any]]
 
-    def __init_subclass__(cls) -> None:
+    def __init_subclass__(cls, on_resume: Kind = "tracked") -> None:
         cls.__doc__ = cls.__doc__ or cls.__name__
         dataclass(frozen=True, kw_only=True)(cls)
+        for name in inspect.get_annotations(cls):
+            field = cls.__dataclass_fields__[name]
+            field.metadata = {"on_resume": _usual_kind(field.metadata, on_resume), **field.metadata}
 
     @classmethod
     def of(cls: type[_Group], values: Mapping[str, Any]) -> _Group:
@@ -87,6 +111,12 @@ def specs_of(group: type[Flags]) -> list[FlagSpec]:
     return [_spec(field, annotations[field.name], title) for field in dataclasses.fields(group)]
 
 
+def _usual_kind(details: Mapping[str, Any], of_group: Kind) -> Kind:
+    if details.get("no_effect") or not details.get("replayed", True):
+        return "free"
+    return "fixed" if details.get("network") else of_group
+
+
 def _spec(field: dataclasses.Field[Any], annotation: Any, group: str) -> FlagSpec:
     members = set(typing.get_args(annotation))
     is_optional = types.NoneType in members and len(members) == 2
@@ -94,8 +124,13 @@ def _spec(field: dataclasses.Field[Any], annotation: Any, group: str) -> FlagSpe
         (annotation,) = members - {types.NoneType}
     is_list = typing.get_origin(annotation) is tuple
     value_type = typing.get_args(annotation)[0] if is_list else annotation
-    if value_type not in _VALUE_TYPES:
-        raise TypeError(f"The flag {field.name} is a {annotation}; use bool, int, float, str or a tuple of one.")
+    if not (isinstance(value_type, type) and issubclass(value_type, _VALUE_TYPES)):
+        raise TypeError(
+            f"The flag {field.name} is a {annotation}; use bool, int, float, str, Path, an Enum or a tuple of one."
+        )
+    if (kind := field.metadata["on_resume"]) not in typing.get_args(Kind):
+        raise TypeError(f"The flag {field.name} has on_resume={kind!r}; use 'free', 'tracked' or 'fixed'.")
+    choices = tuple(value_type.__members__) if issubclass(value_type, enum.Enum) else ()
     return FlagSpec(
         name=field.name,
         group=group,
@@ -103,5 +138,5 @@ def _spec(field: dataclasses.Field[Any], annotation: Any, group: str) -> FlagSpe
         is_list=is_list,
         is_optional=is_optional,
         default=field.default,
-        **{"help": "", **field.metadata},
+        **{"choices": choices, **field.metadata},
     )

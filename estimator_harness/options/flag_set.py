@@ -10,9 +10,9 @@ from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, flag, specs_of
 from estimator_harness.options.flagfiles import expand_flagfiles
-from estimator_harness.options.settings import Settings
+from estimator_harness.options.settings import Origin, Settings
 from estimator_harness.options.spelling import assignments
-from estimator_harness.options.values import ValueParser, as_text
+from estimator_harness.options.values import ValueParser, as_assignment
 
 _OWN_LOGGING = "the harness does its own logging, on stderr"
 
@@ -47,32 +47,46 @@ class FlagSet:
         for alias, name in (aliases or {}).items():
             self.specs[name] = dataclasses.replace(self.specs[name], short=self.specs[name].short or alias)
 
-        own = {**_by_every_name(list(self.specs.values())), **{a: self.specs[n] for a, n in (aliases or {}).items()}}
-        self._accepted = {**_by_every_name(specs_of(_AbslLogging)), **own}
+        further_names = {alias: self.specs[name] for alias, name in (aliases or {}).items()}
+        self.by_every_name = {**_by_every_name(list(self.specs.values())), **further_names}
+        self._accepted = {**_by_every_name(specs_of(_AbslLogging)), **self.by_every_name}
 
-    def parse(self, words: Sequence[str]) -> Settings:
+    def parse(self, words: Sequence[str], operands: list[str] | None = None) -> Settings:
+        """With `operands`, words that belong to no flag are added to it, and are no error."""
+        return self.checked(self.read(words, operands))
+
+    def read(self, words: Sequence[str], operands: list[str] | None = None) -> Settings:
+        """The values alone. A run's record may add to them before they are `checked` together."""
         specs = {spec.name: spec for spec in self._accepted.values()}
         flag_values = flags.FlagValues()
         for spec in specs.values():
             flags.DEFINE(ValueParser(spec), spec.name, None, spec.help, flag_values, module_name=__name__)
+        assigned = assignments(expand_flagfiles(words), self._accepted, operands)
         try:
-            flag_values(["", *assignments(expand_flagfiles(words), self._accepted)])
+            flag_values(["", *map(str, assigned)])
         except flags.IllegalFlagValueError as error:
             # absl wraps the parser's message in one of its own.
             raise UsageError(str(error.__cause__ or error.__context__ or error)) from None
 
-        given = {name: flag_values[name].value for name in specs if flag_values[name].present}
-        changed = (specs[name] for name, value in given.items() if value != specs[name].default)
-        _refuse_unsupported([spec for spec in changed if not spec.supported], given)
-        settings = Settings({name: given.get(name, spec.default) for name, spec in self.specs.items()}, given)
+        origins: dict[str, Origin] = {}
+        for assignment in assigned:
+            origins.pop(assignment.name, None)
+            origins[assignment.name] = assignment.origin
+        for name in origins:
+            if specs[name].no_effect:
+                warn(f"--{name} has no effect: {specs[name].no_effect}.")
+        values = {name: flag_values[name].value if name in origins else s.default for name, s in self.specs.items()}
+        return Settings(values, origins)
+
+    def checked(self, settings: Settings) -> Settings:
+        _refuse_unsupported(
+            [n for n, s in self.specs.items() if not s.supported and settings[n] != s.default], settings
+        )
         for name, value in settings.items():
             if value is REQUIRED:
                 raise UsageError(f"--{name} is required. {self.specs[name].help}")
         for group in self._groups:
             group.of(settings)
-        for name in given:
-            if specs[name].no_effect:
-                warn(f"--{name} has no effect: {specs[name].no_effect}.")
         return settings
 
 
@@ -80,7 +94,10 @@ def _by_every_name(specs: Sequence[FlagSpec]) -> dict[str, FlagSpec]:
     return {**{spec.short: spec for spec in specs if spec.short}, **{spec.name: spec for spec in specs}}
 
 
-def _refuse_unsupported(specs: Sequence[FlagSpec], given: Mapping[str, Any]) -> None:
-    if specs:
-        listed = ", ".join(f"--{spec.name}={as_text(given[spec.name])}" for spec in specs)
-        raise UsageError(f"Not supported yet: {listed}. Leave {'it' if len(specs) == 1 else 'them'} out.")
+def _refuse_unsupported(names: Sequence[str], settings: Settings) -> None:
+    if not names:
+        return
+    listed = ", ".join(as_assignment(name, settings[name]) for name in names)
+    if recorded := [name for name in names if settings.origin_of(name).source in ("checkpoint", "hparams_from")]:
+        raise UsageError(f"Not supported yet: {listed}. The run's record sets --{recorded[0]}; a later flag overrides.")
+    raise UsageError(f"Not supported yet: {listed}. Leave {'it' if len(names) == 1 else 'them'} out.")

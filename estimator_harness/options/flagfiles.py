@@ -8,6 +8,8 @@ from pathlib import Path
 
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
+from estimator_harness.options.settings import COMMAND_LINE, Origin
+from estimator_harness.options.spelling import Word
 
 _PACKAGE = Path(__file__).parent.parent
 # `flags/` lies in the first of these in a wheel, and in the second in a checkout.
@@ -17,13 +19,13 @@ _SHELL_HABIT = re.compile(r"""\s--\w|^["']""")
 _LINE_END = re.compile(r"\s+(#(\D.*)?|\\)$")  # A comment, though not "run #1", or a shell's continuation.
 
 
-def expand_flagfiles(words: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[str]:
+def expand_flagfiles(words: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[Word]:
     """`words`, with each `--flagfile` replaced by the file's words."""
     remaining = iter(words)
     for word in remaining:
         name, has_value, value = word.partition("=")
         if name not in ("--flagfile", "-flagfile"):
-            yield word
+            yield Word(word, Origin("flagfile", str(within[-1]), is_choice=True) if within else COMMAND_LINE)
             continue
         path = _find(value if has_value else next(remaining, ""), within)
         if path in within:

@@ -1,7 +1,25 @@
-"""The values of all flags, frozen."""
+"""The values of all flags, frozen, and where each came from."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+
+class Origin(NamedTuple):
+    source: str
+    file: str = ""
+    is_choice: bool = False
+    """The user chose the value, now or in a run that is replayed."""
+
+    def __str__(self) -> str:
+        return f"{self.source} {self.file}".strip()
+
+
+DEFAULT = Origin("default")
+COMMAND_LINE = Origin("command line", is_choice=True)
+CHECKPOINT = Origin("checkpoint")
+DRAWN = Origin("drawn")
+DATA = Origin("data")
+MACHINE = Origin("machine")
 
 
 class AttributeAccess:
@@ -18,11 +36,11 @@ class AttributeAccess:
 class Settings(AttributeAccess, Mapping[str, Any]):
     """Flag values by long name, with key and attribute access."""
 
-    __slots__ = ("_given", "_values")
+    __slots__ = ("_origins", "_values")
 
-    def __init__(self, values: Mapping[str, Any], given: Iterable[str] = ()) -> None:
+    def __init__(self, values: Mapping[str, Any], origins: Mapping[str, Origin] | None = None) -> None:
         self._values = dict(values)
-        self._given = frozenset(given)
+        self._origins = dict(origins or {})
 
     def __getitem__(self, name: str) -> Any:
         return self._values[name]
@@ -36,9 +54,21 @@ class Settings(AttributeAccess, Mapping[str, Any]):
     def __repr__(self) -> str:
         return f"Settings({self._values!r})"
 
-    def was_given(self, name: str) -> bool:
-        """Whether the command line or a flagfile set this flag."""
-        return name in self._given
+    def origin_of(self, name: str) -> Origin:
+        return self._origins.get(name, DEFAULT)
 
-    def with_values(self, **values: Any) -> "Settings":
-        return Settings({**self._values, **values}, self._given)
+    def was_given(self, name: str) -> bool:
+        """Whether the command line, a flagfile or `--hparams_from` set this flag."""
+        return self.origin_of(name).is_choice
+
+    def given_after(self, name: str) -> list[str]:
+        """The flags whose last value stands after that of `name`."""
+        order = list(self._origins)
+        return order[order.index(name) + 1 :]
+
+    def with_values(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
+        return Settings({**self._values, **values}, {**self._origins, **dict.fromkeys(values, origin)})
+
+    def with_findings(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
+        """As `with_values`, but a value that is only confirmed keeps its origin."""
+        return self.with_values({name: value for name, value in values.items() if value != self[name]}, origin)

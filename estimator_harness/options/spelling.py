@@ -3,32 +3,53 @@
 import re
 from collections import deque
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.options.declare import FlagSpec
+from estimator_harness.options.settings import Origin
 from estimator_harness.options.values import BOOLEAN_WORDS
 
 _FLAG = re.compile(r"--?(?P<name>[A-Za-z_][\w-]*)(=(?P<value>.*))?", re.DOTALL)
 
 
-def assignments(words: Iterable[str], specs: Mapping[str, FlagSpec]) -> list[str]:
+class Word(NamedTuple):
+    text: str
+    origin: Origin
+
+
+class Assignment(NamedTuple):
+    name: str
+    value: str
+    origin: Origin
+
+    def __str__(self) -> str:
+        return f"--{self.name}={self.value}"
+
+
+def assignments(
+    words: Iterable[Word], specs: Mapping[str, FlagSpec], operands: list[str] | None = None
+) -> list[Assignment]:
     """`specs` holds each flag under its long name and its short ones."""
-    remaining = deque(word for word in words if word != "--")
+    remaining = deque(word for word in words if word.text != "--")
     optional_names = _take_undefok(remaining)
-    result: list[str] = []
+    result: list[Assignment] = []
     while remaining:
-        word = remaining.popleft()
+        word, origin = remaining.popleft()
         match = _FLAG.fullmatch(word)
         if not match:
-            raise _stray_word(word, result, specs)
+            if operands is None:
+                raise _stray_word(word, result, specs)
+            operands.append(word)
+            continue
         name, value = match["name"].replace("-", "_"), match["value"]
         if name in specs:
             spec = specs[name]
-            result.append(f"--{spec.name}={_take_value(spec, remaining) if value is None else value}")
+            result.append(Assignment(spec.name, _take_value(spec, remaining) if value is None else value, origin))
         elif negated := _negated(name, specs):
             if value is not None:
                 raise UsageError(f"{word}: this form takes no value. Write --{name} or --{negated.name}={value}.")
-            result.append(f"--{negated.name}=false")
+            result.append(Assignment(negated.name, "false", origin))
         elif name not in optional_names and name.removeprefix("no") not in optional_names:
             long_names = (spec.name for spec in specs.values())
             hint = did_you_mean(name, long_names, prefix="--") or " --helpfull lists all flags."
@@ -36,12 +57,26 @@ def assignments(words: Iterable[str], specs: Mapping[str, FlagSpec]) -> list[str
     return result
 
 
-def _take_undefok(words: deque[str]) -> set[str]:
+def by_flag(words: Iterable[str]) -> list[tuple[str, list[str]]]:
+    """Each flag's name as typed, with its own word and the values that follow. Words before any flag have no name.
+
+    >>> by_flag(["resnet", "--clean", "True", "-bs=4"])
+    [('', ['resnet']), ('clean', ['--clean', 'True']), ('bs', ['-bs=4'])]
+    """
+    groups: list[tuple[str, list[str]]] = []
+    for word in words:
+        if (match := _FLAG.fullmatch(word)) or not groups:
+            groups.append((match["name"].replace("-", "_") if match else "", []))
+        groups[-1][1].append(word)
+    return groups
+
+
+def _take_undefok(words: deque[Word]) -> set[str]:
     """absl's `--undefok=a,b` names flags that may be unknown."""
-    lists = [word for word in words if word.startswith("--undefok=")]
+    lists = [word for word in words if word.text.startswith("--undefok=")]
     for word in lists:
         words.remove(word)
-    return {name.strip() for word in lists for name in word.partition("=")[2].split(",")}
+    return {name.strip() for word in lists for name in word.text.partition("=")[2].split(",")}
 
 
 def _negated(name: str, specs: Mapping[str, FlagSpec]) -> FlagSpec | None:
@@ -49,18 +84,18 @@ def _negated(name: str, specs: Mapping[str, FlagSpec]) -> FlagSpec | None:
     return spec if spec and spec.value_type is bool else None
 
 
-def _take_value(spec: FlagSpec, remaining: deque[str]) -> str:
+def _take_value(spec: FlagSpec, remaining: deque[Word]) -> str:
     if spec.value_type is bool:
-        return remaining.popleft() if remaining and remaining[0].lower() in BOOLEAN_WORDS else "true"
+        return remaining.popleft().text if remaining and remaining[0].text.lower() in BOOLEAN_WORDS else "true"
     values: list[str] = []
-    while remaining and not _FLAG.fullmatch(remaining[0]) and (spec.is_list or not values):
-        values.append(remaining.popleft())
+    while remaining and not _FLAG.fullmatch(remaining[0].text) and (spec.is_list or not values):
+        values.append(remaining.popleft().text)
     if not values:
         raise UsageError(f"--{spec.name} needs a value. Write --{spec.name}=VALUE.")
     return ",".join(value.removesuffix(",") for value in values) if spec.is_list else values[0]
 
 
-def _stray_word(word: str, before: list[str], specs: Mapping[str, FlagSpec]) -> UsageError:
+def _stray_word(word: str, before: list[Assignment], specs: Mapping[str, FlagSpec]) -> UsageError:
     place = f" after {before[-1]}" if before else ""
     bare = word.lstrip("-\u2010\u2011\u2012\u2013\u2014")  # Word processors turn -- into a dash.
     if bare.partition("=")[0].replace("-", "_") in specs:

@@ -1,6 +1,8 @@
 """Turns the text after `--flag=` into a typed value, and back."""
 
+import enum
 import math
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -22,7 +24,8 @@ class ValueParser(flags.ArgumentParser[Any]):
 
     def parse(self, argument: Any) -> Any:
         spec = self._spec
-        if spec.is_optional and argument.strip().lower() in ({""} if spec.value_type is str else {"", "none"}):
+        unset = {"", "none"} if spec.value_type in (bool, int, float) else {""}
+        if spec.is_optional and argument.strip().lower() in unset:
             return None
         try:
             if spec.is_list:
@@ -31,12 +34,39 @@ class ValueParser(flags.ArgumentParser[Any]):
         except ValueError as error:
             raise UsageError(f"--{spec.name}={argument}: {error}") from None
 
+    def from_json(self, value: Any) -> Any:
+        """A recorded value. An original trainer's may be a list of strings where numbers are meant."""
+        spec = self._spec
+        if value is None and spec.is_optional:
+            return None
+        items = value if isinstance(value, list) and spec.is_list else [value]
+        try:
+            if any(item is None or isinstance(item, list | dict) for item in items):
+                raise ValueError("expected a list." if spec.is_list else "expected a single value.")
+            # Some JSON writers turn 32 into 32.0.
+            whole = (int(i) if spec.value_type is int and isinstance(i, float) and i.is_integer() else i for i in items)
+            if items is value:
+                return tuple(self._parse_one(as_text(item)) for item in whole)
+        except ValueError as error:
+            raise UsageError(f"--{spec.name}={as_text(value)}: {error}") from None
+        return self.parse(as_text(next(whole)))
+
     def _parse_one(self, text: str) -> Any:
         spec = self._spec
         if spec.value_type is bool:
             if text.lower() not in BOOLEAN_WORDS:
                 raise ValueError(f"expected true or false. Write --{spec.name} or --no{spec.name}.")
             return BOOLEAN_WORDS[text.lower()]
+        if issubclass(spec.value_type, enum.Enum):
+            # Either case, as in absl.
+            members = {name.lower(): member for name, member in spec.value_type.__members__.items()}
+            if text.lower() not in members:
+                raise ValueError(f"expected {expectation(spec)}.{did_you_mean(text, spec.choices)}")
+            return spec.value_type.__members__.get(text, members[text.lower()])
+        if issubclass(spec.value_type, Path):
+            if "://" in text:
+                raise ValueError("expected a local path.")
+            return Path(text)
         if spec.value_type is str:
             if spec.choices and text not in spec.choices:
                 raise ValueError(f"expected {expectation(spec)}.{did_you_mean(text, spec.choices)}")
@@ -72,6 +102,10 @@ def expectation(spec: FlagSpec) -> str:
     return text if spec.maximum is None else f"{text}, {spec.maximum} at most"
 
 
+def as_assignment(name: str, value: Any) -> str:
+    return f"--{name}={as_text(value)}"
+
+
 def as_text(value: Any) -> str:
     """A value as it is typed on a command line.
 
@@ -80,6 +114,8 @@ def as_text(value: Any) -> str:
     """
     if isinstance(value, tuple | list):
         return ",".join(map(as_text, value))
+    if isinstance(value, enum.Enum):
+        return value.name
     if isinstance(value, bool):
         return str(value).lower()
     return "" if value is None else str(value)

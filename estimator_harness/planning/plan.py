@@ -1,15 +1,23 @@
 """What a launch will do."""
 
 import enum
-from collections.abc import Mapping
+import functools
+import inspect
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from estimator_harness.inputs.sources import Data
+from estimator_harness.options.secrets import redact
 from estimator_harness.options.settings import Settings
+from estimator_harness.paths import AnyPath
+from estimator_harness.planning.changes import Change
+from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.schedule import Schedule
+from estimator_harness.provenance.code import describe_code
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.strict_json import plain
 from estimator_harness.workload import WarmStart, Workload
 
 
@@ -24,16 +32,23 @@ class Mode(enum.Enum):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    workload: Workload
+    invocation: Invocation
     settings: Settings
     """With the seed and the values found in the data filled in."""
     data: Data
     mode: Mode
     mode_flag: str
     """The flag that chose the mode; empty for training."""
-    model_dir: Path
+    model_dir: AnyPath
     start: Checkpoint | None
     """The checkpoint to resume, evaluate or export."""
+    record: Launch | None = None
+    """The launch that made `start`."""
+    changes: Sequence[Change] = ()
+    """Against `record`."""
+    fingerprints: Mapping[str, str] = field(default_factory=dict)
+    damaged: Mapping[Checkpoint, str] = field(default_factory=dict)
+    """The checkpoints newer than `start`, each with what is wrong with it."""
     imported: Mapping[str, Any] | None = None
     """The content of `start`, if it comes from the workload's importer and is not yet a file."""
     warm_start: WarmStart | None = None
@@ -41,7 +56,29 @@ class Plan:
     evaluation_owed: bool = False
     """The last launch saved `start` and ended before it had evaluated it."""
     threshold_reached: bool = False
+    halted: bool = False
+    """One of the workload's hooks ended the run at `start`."""
     warmup_steps: int = 0
+
+    @property
+    def workload(self) -> Workload:
+        return self.invocation.workload
+
+    @functools.cached_property
+    def recorded_flags(self) -> dict[str, Any]:
+        """`settings` as JSON values, without secrets."""
+        return redact(plain(dict(sorted(self.settings.items()))), self.invocation.flag_set.specs)
+
+    @functools.cached_property
+    def code(self) -> dict[str, Any]:
+        return describe_code(getattr(inspect.getmodule(self.workload.model_fn), "__file__", None))
+
+    @property
+    def has_other_code(self) -> bool:
+        """Than `record`, in the workload's file or repository."""
+        before = self.record.start.get("code", {}) if self.record else {}
+        pairs = ((before.get(part), self.code.get(part)) for part in ("workload", "workload_file"))
+        return any(old and new and old != new for old, new in pairs)
 
     @property
     def checkpoint(self) -> Checkpoint:
@@ -56,7 +93,21 @@ class Plan:
     @property
     def steps(self) -> range:
         """The values of the global step from which a training step remains to be made."""
-        return range(self.first_step, self.first_step if self.threshold_reached else self.schedule.total_steps)
+        is_over = self.threshold_reached or self.halted
+        return range(self.first_step, self.first_step if is_over else self.schedule.total_steps)
+
+    @property
+    def evaluations(self) -> list[int]:
+        """The steps that remain to be evaluated."""
+        ahead = sorted(
+            step for step in {*self.schedule.eval_steps, self.schedule.total_steps} if step - 1 in self.steps
+        )
+        return [self.first_step] * self.evaluation_owed + ahead if self.can_evaluate else []
+
+    def saves_at(self, step: int) -> bool:
+        """Apart from the saves that the clock or a signal asks for."""
+        every = self.settings.save_checkpoints_steps
+        return self.schedule.evaluates_at(step) or (step % every == 0 if every else step in self.schedule.save_steps)
 
     @property
     def can_evaluate(self) -> bool:

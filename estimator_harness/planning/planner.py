@@ -1,34 +1,47 @@
 """Decides what a launch will do, and refuses it if it cannot work. Nothing is written."""
 
 import dataclasses
-import os
-import re
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
+from estimator_harness.inputs.fingerprints import fingerprints_of
 from estimator_harness.inputs.sources import IndexedSource
-from estimator_harness.options.common import MAX_SEED, Reporting, Run
-from estimator_harness.options.settings import Settings
+from estimator_harness.options.common import MAX_SEED, Reporting
+from estimator_harness.options.settings import DATA, DRAWN, Settings
+from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.planning import changes, folder_checks, recorded_flags
+from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.schedule import Schedule, check_batch_fits
-from estimator_harness.run_folder import checkpoints, clean, hparams, keeper, metrics
+from estimator_harness.run_folder import checkpoints, clean, history, hparams, keeper, metrics, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.history import Launch
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.workload import WarmStart, Workload
 
 
-def make_plan(workload: Workload, settings: Settings) -> Plan:
-    """The quick checks come before the data is read, which can take minutes."""
-    run = Run.of(settings)
-    mode, mode_flag = _mode(workload, settings)
-    if run.export_dir and not workload.exports:
-        raise UsageError(f"--export_dir: the workload {workload.name} defines no exports. Leave the flag out.")
-    model_dir = Path() if mode is Mode.BENCHMARK else _check_folders(run, mode, settings)
+def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan:
+    """The quick checks come before the data is read, which can take minutes.
 
-    continues = not run.clean and mode is not Mode.BENCHMARK
-    start = checkpoints.newest(model_dir) if continues else None
+    `damaged` holds the checkpoints to pass over, each with the reason.
+    """
+    workload = invocation.workload
+    mode, mode_flag = _mode(workload, invocation.given)
+    settings = recorded_flags.replay(invocation)
+    continues = not settings.clean and mode is not Mode.BENCHMARK
+    start = _newest_not_damaged(as_path(settings.model_dir), damaged) if continues and settings.model_dir else None
+    settings, record = _with_own_record(invocation, settings, mode, start)
+    trains_from_zero = mode is Mode.TRAIN and (start is None or start.step == 0)
+    if trains_from_zero and (source := _warm_start_record(invocation, settings)):
+        settings = recorded_flags.for_warm_start(invocation, settings, source)
+    invocation.flag_set.checked(settings)
+
+    if settings.export_dir and not workload.exports:
+        raise UsageError(f"--export_dir: the workload {workload.name} defines no exports. Leave the flag out.")
+    model_dir = Path() if mode is Mode.BENCHMARK else folder_checks.check_folders(settings, trains=mode is Mode.TRAIN)
     imported = workload.importer(settings) if continues and workload.importer and not start else None
     if imported:
         start = Checkpoint(model_dir, int(imported["global_step"]))
@@ -36,23 +49,26 @@ def make_plan(workload: Workload, settings: Settings) -> Plan:
         _require_checkpoint(start, model_dir, f"--{mode_flag}")
         if start and (named := checkpoints.named_in_state(model_dir)) not in (None, start.name):
             warn(f"Using the newest checkpoint, {start.name}, although the state file in {model_dir} names {named}.")
-    trains_from_zero = mode is Mode.TRAIN and (start is None or start.step == 0)
-    warm_start = _warm_start(workload, settings, model_dir) if trains_from_zero else None
-    if run.seed is None:
-        settings = settings.with_values(seed=_recorded_or_new_seed(model_dir if continues else None))
+    warm_start = _warm_start(workload, settings, model_dir) if trains_from_zero and not imported else None
+    if settings.seed is None:
+        settings = settings.with_values(
+            {"seed": _recorded_or_new_seed(record, model_dir if continues else None)}, DRAWN
+        )
     if workload.check:
         workload.check(settings)
 
     seed_python(settings.seed)
     data = workload.data(settings)
     plan = Plan(
-        workload=workload,
-        settings=settings.with_values(**{name: value for name, value in data.facts.items() if name in settings}),
+        invocation=invocation,
+        settings=settings.with_findings({name: data.facts[name] for name in data.facts if name in settings}, DATA),
         data=data,
         mode=mode,
         mode_flag=mode_flag,
         model_dir=model_dir,
         start=start,
+        record=record,
+        damaged=damaged,
         imported=imported,
         warm_start=warm_start,
     )
@@ -86,61 +102,60 @@ def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
     return by_flag[asked[0]], asked[0]
 
 
-def _check_folders(run: Run, mode: Mode, settings: Settings) -> Path:
-    if not run.model_dir:
-        raise UsageError("--model_dir is required. Name the folder for this run.")
-    model_dir = Path(run.model_dir).expanduser()
-    _check_has_no_wildcard(model_dir, "model_dir")
-    _check_can_hold_files(model_dir, "model_dir", must_write=mode is Mode.TRAIN)
-    if run.export_dir:
-        _check_can_hold_files(Path(run.export_dir).expanduser(), "export_dir", must_write=True)
-    if not settings.was_given("model_dir"):
-        if run.clean:
-            raise UsageError(f"--clean would delete from the default folder, {model_dir}. Name one with --model_dir.")
-        warn(f"--model_dir is not set, so the run folder is {model_dir}.")
-    if run.clean:
-        clean.check_is_run_or_empty(model_dir)
-    return model_dir
+def _newest_not_damaged(model_dir: AnyPath, damaged: Mapping[Checkpoint, str]) -> Checkpoint | None:
+    start = next((found for found in reversed(checkpoints.in_folder(model_dir)) if found not in damaged), None)
+    if damaged and not start:
+        listed = "".join(f"\n  {checkpoint.name}: {reason}" for checkpoint, reason in damaged.items())
+        raise UsageError(f"Every checkpoint in {model_dir} is damaged:{listed}\n{folder_checks.ways_out(model_dir)}")
+    return start
 
 
-def _check_has_no_wildcard(path: Path, flag: str) -> None:
-    if found := re.search(r"[\[*?\\]", str(path)):
-        raise UsageError(
-            f"--{flag}={path}: TensorFlow takes the {found[0]} for a pattern, and cannot read checkpoints there. "
-            "Use a path without [, *, ? and \\."
-        )
+def _with_own_record(
+    invocation: Invocation, settings: Settings, mode: Mode, start: Checkpoint | None
+) -> tuple[Settings, Launch | None]:
+    if start is None:
+        return settings, None
+    if mode is Mode.TRAIN:
+        record = history.maker_of(records.launches_in(start.folder, invocation.flag_set), start.step)
+        return recorded_flags.for_resuming(invocation, settings, record) if record else settings, record
+    record = records.record_of(start.prefix, invocation.flag_set)
+    return recorded_flags.for_reading(invocation, settings, record) if record else settings, record
 
 
-def _check_can_hold_files(folder: Path, flag: str, *, must_write: bool) -> None:
-    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not existing.is_dir():
-        raise UsageError(f"--{flag}={folder}: {existing} is not a folder. Name a folder.")
-    if must_write and not os.access(existing, os.W_OK | os.X_OK):
-        raise UsageError(f"--{flag}={folder}: {existing} is read-only. Name a folder that you can write to.")
-
-
-def _require_checkpoint(start: Checkpoint | None, model_dir: Path, who: str) -> None:
+def _require_checkpoint(start: Checkpoint | None, model_dir: AnyPath, who: str) -> None:
     if start is None:
         raise UsageError(f"{who} needs a checkpoint, and --model_dir={model_dir} has none. Name a trained run.")
 
 
-def _recorded_or_new_seed(model_dir: Path | None) -> int:
-    recorded = hparams.read(model_dir).get("seed") if model_dir else None
-    return recorded if isinstance(recorded, int) and 0 <= recorded <= MAX_SEED else secrets.randbelow(2**31)
+def _recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> int:
+    # A launch that was killed before its first checkpoint has left its seed only in hparams.json.
+    recorded = (
+        record.flags.get("seed") if record else None,
+        hparams.read(model_dir).get("seed") if model_dir else None,
+    )
+    return next(
+        (seed for seed in recorded if isinstance(seed, int) and 0 <= seed <= MAX_SEED), secrets.randbelow(2**31)
+    )
 
 
-def _warm_start(workload: Workload, settings: Settings, model_dir: Path) -> WarmStart | None:
+def _warm_start_record(invocation: Invocation, settings: Settings) -> Launch | None:
+    asked = invocation.workload.warm_start(settings) if invocation.workload.warm_start else None
+    prefix = checkpoints.find_prefix(as_path(asked.path)) if asked else None
+    return records.record_of(prefix, invocation.flag_set) if prefix else None
+
+
+def _warm_start(workload: Workload, settings: Settings, model_dir: AnyPath) -> WarmStart | None:
     asked = workload.warm_start(settings) if workload.warm_start else None
     if asked is None:
         return None
-    prefix = checkpoints.find_prefix(Path(asked.path).expanduser())
+    prefix = checkpoints.find_prefix(as_path(asked.path))
     if prefix is None:
         raise UsageError(
             f"--{asked.flag}={asked.path}: there is no checkpoint. Name a run folder, or a prefix such as "
             "RUN/model.ckpt-100."
         )
-    _check_has_no_wildcard(prefix, asked.flag)
-    if settings.clean and Path(f"{prefix}.index").resolve() in map(Path.resolve, clean.own_files(model_dir)):
+    folder_checks.check_has_no_wildcard(prefix, asked.flag)
+    if settings.clean and as_path(f"{prefix}.index").resolve() in [p.resolve() for p in clean.own_files(model_dir)]:
         raise UsageError(f"--clean would delete --{asked.flag}={asked.path}. Use another --model_dir.")
     return dataclasses.replace(asked, path=str(prefix))
 
@@ -151,24 +166,29 @@ def _plan_training(plan: Plan) -> Plan:
             raise UsageError("--clean would delete the checkpoint that a run of no steps evaluates. Leave it out.")
         _require_checkpoint(plan.start, plan.model_dir, "A run of no steps only evaluates, so it")
         return dataclasses.replace(plan, mode=Mode.EVALUATE)
+
+    allowed = changes.allowed_names(plan.settings, plan.invocation.flag_set, plan.data.batch_size_flag)
+    plan = dataclasses.replace(plan, fingerprints=fingerprints_of(plan.data, plan.settings))
     if plan.settings.clean:
         return plan
-
-    # Both are read now, so that a damaged file is reported before any step.
-    evaluations = metrics.evaluations(plan.model_dir)
+    # All are read now, so that a damaged file is reported before any step.
     keeper.ranking(plan.model_dir)
-    if plan.start is None and (evaluations or (plan.model_dir / checkpoints.STATE_FILE).exists()):
-        raise UsageError(
-            f"--model_dir={plan.model_dir} holds a run, but none of its model.ckpt-<step> files. "
-            "Put a checkpoint back, use another folder, or start again with --clean."
-        )
-    if plan.start is None and (record := hparams.read(plan.model_dir)) and not hparams.describes_a_run(record):
-        raise UsageError(
-            f"--model_dir={plan.model_dir} has an {hparams.FILE_NAME} that is not a run's. Use another folder."
-        )
-    if not (plan.start and plan.can_evaluate and plan.schedule.evaluates_at(plan.first_step)):
+    history.read(plan.model_dir)
+    results = metrics.evaluation_at(plan.model_dir, plan.first_step)
+    if plan.start is None:
+        folder_checks.check_can_start_afresh(plan.model_dir)
         return plan
-    if results := evaluations.get(plan.first_step):
+
+    if record := plan.record:
+        found = changes.of_flags(record, plan.recorded_flags, plan.settings, plan.invocation.flag_set)
+        data = plan.data
+        found = changes.with_those_of_the_data(found, record, plan.fingerprints, data.batch_size, data.batch_size_flag)
+        changes.refuse_fixed(found, allowed, plan.start.prefix)
+        is_halted = record.halted_at == plan.first_step and all(change.kind == "free" for change in found)
+        plan = dataclasses.replace(plan, changes=found, halted=is_halted)
+    if not (plan.can_evaluate and (plan.halted or plan.schedule.evaluates_at(plan.first_step))):
+        return plan
+    if results:
         reached = plan.workload.goal.reached(results, plan.schedule.stop_threshold)
         return dataclasses.replace(plan, threshold_reached=reached)
     return dataclasses.replace(plan, evaluation_owed=True)

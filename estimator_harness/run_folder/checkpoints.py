@@ -1,18 +1,24 @@
-"""Name-based checkpoints as files: `model.ckpt-<step>.*`, and the `checkpoint` state file that lists them."""
+"""Name-based checkpoints as files: `model.ckpt-<step>.*`, and the `checkpoint` state file that lists them.
+
+A checkpoint exists while its index does. While one is being written or deleted, its index lies under the unfinished
+name, which tells the leftovers of a kill from a checkpoint that has lost its index.
+"""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.run_folder import files
 
 STATE_FILE = "checkpoint"
+DAMAGED_FOLDER = "damaged"
 CHECKPOINT_FILE = re.compile(r"model\.ckpt-(?P<step>0|[1-9]\d*)\.(index|meta|data-\d+-of-\d+)")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
-    folder: Path
+    folder: AnyPath
     step: int
 
     @property
@@ -20,40 +26,83 @@ class Checkpoint:
         return f"model.ckpt-{self.step}"
 
     @property
-    def prefix(self) -> Path:
+    def prefix(self) -> AnyPath:
         return self.folder / self.name
 
-    def files(self) -> list[Path]:
-        """The index comes last. It marks a whole checkpoint, so it is the last to arrive and the first to go."""
-        found = (path for path in self.folder.glob(f"{self.name}.*") if CHECKPOINT_FILE.fullmatch(path.name))
-        return sorted(found, key=lambda path: path.suffix == ".index")
+    @property
+    def index(self) -> AnyPath:
+        return self.folder / f"{self.name}.index"
 
-    def copy_to(self, folder: Path) -> None:
-        for path in self.files():
-            files.copy(path, folder / path.name)
+    def files(self) -> list[AnyPath]:
+        return [path for path in self.folder.glob(f"{self.name}.*") if CHECKPOINT_FILE.fullmatch(path.name)]
+
+    def commit(self, names: Sequence[str]) -> None:
+        """Puts these files in place, all of which are written under their unfinished names."""
+        self.index.unlink(missing_ok=True)  # An older index of this step must never meet the new data.
+        for name in sorted(names, key=lambda name: name == self.index.name):
+            files.commit(self.folder / name)
+
+    def copy_to(self, folder: AnyPath) -> None:
+        sources = self.files()
+        for source in sources:
+            files.stage_copy(source, folder / source.name)
+        Checkpoint(folder, self.step).commit([source.name for source in sources])
 
     def delete(self) -> None:
-        for path in reversed(self.files()):
+        if self.index.exists():
+            files.move(self.index, files.unfinished(self.index))
+        for path in self.files():
             path.unlink()
+        files.unfinished(self.index).unlink()
+
+    def move_to(self, folder: AnyPath) -> None:
+        for path in self.files():
+            files.make_folder(folder)
+            files.move(path, folder / path.name)
 
 
-def in_folder(folder: Path) -> list[Checkpoint]:
+def in_folder(folder: AnyPath) -> list[Checkpoint]:
     """Oldest first. The files decide, because a kill can leave the state file one behind."""
-    matches = (CHECKPOINT_FILE.fullmatch(path.name) for path in folder.glob("model.ckpt-*.index"))
-    return [Checkpoint(folder, step) for step in sorted(int(match["step"]) for match in matches if match)]
+    return _named_by(folder, "model.ckpt-*.index")
 
 
-def newest(folder: Path) -> Checkpoint | None:
+def newest(folder: AnyPath) -> Checkpoint | None:
     return next(reversed(in_folder(folder)), None)
 
 
-def named_in_state(folder: Path) -> str | None:
+def without_index(folder: AnyPath) -> list[Checkpoint]:
+    """Those that have lost it."""
+    accounted_for = {*in_folder(folder), *_in_transit(folder)}
+    return [checkpoint for checkpoint in _named_by(folder, "model.ckpt-*") if checkpoint not in accounted_for]
+
+
+def remove_leftovers(folder: AnyPath) -> None:
+    """Of a write or a deletion that was cut short."""
+    for checkpoint in _in_transit(folder):
+        if not checkpoint.index.exists():
+            checkpoint.delete()
+    for path in children(folder, f"{files.UNFINISHED}*"):
+        if path.is_file():
+            path.unlink()
+
+
+def _in_transit(folder: AnyPath) -> list[Checkpoint]:
+    return _named_by(folder, f"{files.UNFINISHED}model.ckpt-*.index")
+
+
+def _named_by(folder: AnyPath, pattern: str) -> list[Checkpoint]:
+    matches = (CHECKPOINT_FILE.fullmatch(path.name.removeprefix(files.UNFINISHED)) for path in folder.glob(pattern))
+    return [Checkpoint(folder, step) for step in sorted({int(match["step"]) for match in matches if match})]
+
+
+def named_in_state(folder: AnyPath) -> str | None:
     state = folder / STATE_FILE
-    named = state.is_file() and re.search(r'^model_checkpoint_path: "(.*)"', state.read_text(errors="replace"))
-    return Path(named[1]).name if named else None
+    text = state.read_bytes().decode(errors="replace") if state.is_file() else ""
+    named = re.search(r'^model_checkpoint_path: "(.*)"', text)
+    return named[1].rpartition("/")[2] if named else None
 
 
-def find_prefix(path: Path) -> Path | None:
+def find_prefix(path: AnyPath) -> AnyPath | None:
     """The checkpoint that a user means by a folder, a prefix or one of a checkpoint's files."""
     if path.is_dir():
         if found := newest(path):
@@ -61,11 +110,16 @@ def find_prefix(path: Path) -> Path | None:
         if not (named := named_in_state(path)):
             return None
         path = path / named
-    prefix = Path(re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", str(path)))
-    return prefix if Path(f"{prefix}.index").is_file() else None
+    prefix = re.sub(r"\.(index|meta|data-\d+-of-\d+)$", "", str(path))
+    return as_path(prefix) if as_path(f"{prefix}.index").is_file() else None
 
 
-def update_state(folder: Path, keep: int = 0) -> None:
+def step_of(prefix: AnyPath) -> int | None:
+    match = CHECKPOINT_FILE.fullmatch(f"{prefix.name}.index")
+    return int(match["step"]) if match else None
+
+
+def update_state(folder: AnyPath, keep: int = 0) -> None:
     """Lists the newest `keep` checkpoints in the state file and deletes the others; 0 keeps all."""
     found = in_folder(folder)
     kept = found[-keep:]
@@ -76,6 +130,6 @@ def update_state(folder: Path, keep: int = 0) -> None:
     lines += [f'all_model_checkpoint_paths: "{checkpoint.name}"' for checkpoint in kept]
     state, text = folder / STATE_FILE, "\n".join(lines) + "\n"
     if not state.exists() or state.read_bytes() != text.encode():
-        files.write_text(state, text)
+        files.write(state, text)
     for checkpoint in found[: -len(kept)]:
         checkpoint.delete()

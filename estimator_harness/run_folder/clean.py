@@ -1,43 +1,59 @@
 """`--clean`: deletes a run's own files and nothing else."""
 
 import contextlib
-from pathlib import Path
 
 from estimator_harness.errors import UsageError
-from estimator_harness.run_folder import checkpoints, files, hparams, keeper, metrics
-from estimator_harness.run_folder.events import EVAL_FOLDER, GRAPH_FILE
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder import checkpoints, files, history, hparams, keeper, lock, metrics
+from estimator_harness.run_folder.events import EVAL_FOLDER, GRAPH_FILE, PREFIX
 
-_SUBFOLDERS = (keeper.BEST, keeper.PERIODICAL, EVAL_FOLDER)
-_NAMES = (hparams.FILE_NAME, metrics.FILE_NAME, checkpoints.STATE_FILE, keeper.RANKING_FILE, GRAPH_FILE)
+_SUBFOLDERS = (keeper.BEST, keeper.PERIODICAL, EVAL_FOLDER, checkpoints.DAMAGED_FOLDER)
+_RECORDS = (history.FILE_NAME, hparams.FILE_NAME)
+_NAMES = (
+    *_RECORDS,
+    hparams.ORIGINAL_FILE_NAME,
+    metrics.FILE_NAME,
+    checkpoints.STATE_FILE,
+    keeper.RANKING_FILE,
+    GRAPH_FILE,
+)
 
 
-def own_files(model_dir: Path) -> list[Path]:
+def own_files(model_dir: AnyPath) -> list[AnyPath]:
+    folders = (*_own_subfolders(model_dir), model_dir)
+    return [path for folder in folders for path in folder.glob("*") if _is_own(path.name) and path.is_file()]
+
+
+def _own_subfolders(model_dir: AnyPath) -> list[AnyPath]:
+    folders = [*(model_dir / checkpoints.DAMAGED_FOLDER).glob("launch-*"), *(model_dir / name for name in _SUBFOLDERS)]
     # A linked subfolder may be another run's.
-    folders = [model_dir / name for name in _SUBFOLDERS if not (model_dir / name).is_symlink()]
-    return [path for folder in (*folders, model_dir) for path in folder.glob("*") if path.is_file() and _is_own(path)]
+    return [
+        path for path in folders if not (path.is_symlink() or (path.parent != model_dir and path.parent.is_symlink()))
+    ]
 
 
-def _is_own(path: Path) -> bool:
+def _is_own(name: str) -> bool:
     return (
-        path.name in _NAMES
-        or path.name.startswith(("events.out.tfevents.", files.UNFINISHED))
-        or checkpoints.CHECKPOINT_FILE.fullmatch(path.name) is not None
+        name in _NAMES
+        or name.startswith((PREFIX, files.UNFINISHED))
+        or checkpoints.CHECKPOINT_FILE.fullmatch(name) is not None
     )
 
 
-def check_is_run_or_empty(model_dir: Path) -> None:
-    has_files_but_no_checkpoint = any(model_dir.glob("*")) and not checkpoints.in_folder(model_dir)
-    if has_files_but_no_checkpoint and not hparams.describes_a_run(hparams.read(model_dir)):
+def check_is_run_or_empty(model_dir: AnyPath) -> None:
+    if (model_dir / lock.FILE_NAME).exists() or checkpoints.in_folder(model_dir) or not any(model_dir.glob("*")):
+        return
+    if not hparams.describes_a_run(hparams.read(model_dir)):
         raise UsageError(
             f"--clean: {model_dir} is not a run folder, as it has neither a checkpoint nor a run's "
             f"{hparams.FILE_NAME}. Check --model_dir, or leave --clean out."
         )
 
 
-def delete_run(model_dir: Path) -> None:
-    # The record goes last, so that a half-deleted folder is still known as a run.
-    for path in sorted(own_files(model_dir), key=lambda path: path.name == hparams.FILE_NAME):
+def delete_run(model_dir: AnyPath) -> None:
+    # The records go last, so that whatever a kill leaves is still explained.
+    for path in sorted(own_files(model_dir), key=lambda path: path.name in _RECORDS):
         path.unlink()
-    for name in _SUBFOLDERS:
+    for folder in _own_subfolders(model_dir):
         with contextlib.suppress(OSError):  # It is absent, or holds a file of the user's.
-            (model_dir / name).rmdir()
+            folder.rmdir()

@@ -1,87 +1,59 @@
-"""Writes that a crash cannot leave half done, and JSON that any reader accepts."""
+"""Writes that a crash cannot leave half done."""
 
-import enum
-import json
-import math
-import numbers
 import os
 import shutil
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from estimator_harness.errors import UsageError
+from estimator_harness.paths import AnyPath
 
 UNFINISHED = ".unfinished-"
 """The prefix of a file that is not yet in its place."""
 
 
-def unfinished(path: Path) -> Path:
-    return path.with_name(UNFINISHED + path.name)
+def unfinished(path: AnyPath) -> AnyPath:
+    return path.parent / (UNFINISHED + path.name)
 
 
-def commit(path: Path) -> None:
+def make_folder(folder: AnyPath) -> None:
+    if not folder.is_dir():
+        folder.mkdir(parents=True, exist_ok=True)
+        flush(folder.parent)
+
+
+def commit(path: AnyPath) -> None:
     """Moves `unfinished(path)` to `path` once its content is on the disk."""
-    _flush(unfinished(path))
-    unfinished(path).replace(path)
-    _flush(path.parent)
+    flush(unfinished(path))
+    move(unfinished(path), path)
 
 
-def write_text(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    unfinished(path).write_text(text, encoding="utf-8")
+def move(source: AnyPath, path: AnyPath) -> None:
+    source.replace(str(path))
+    flush(path.parent)
+
+
+def write(path: AnyPath, content: str | bytes) -> None:
+    make_folder(path.parent)
+    unfinished(path).write_bytes(content.encode() if isinstance(content, str) else content)
     commit(path)
 
 
-def copy(source: Path, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(source, unfinished(path))
-    commit(path)
+def stage_copy(source: AnyPath, path: AnyPath) -> None:
+    """Leaves the copy for `commit(path)`."""
+    make_folder(path.parent)
+    with source.open("rb") as reader, unfinished(path).open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 2**22)
 
 
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
+def flush(path: AnyPath) -> None:
+    """gfile has no such call: its file systems store a file when it is closed."""
+    if not isinstance(path, Path):
+        return
     try:
-        os.fsync(descriptor)
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
     except OSError:
         if not path.is_dir():  # Some network file systems cannot flush a folder.
             raise
-    finally:
-        os.close(descriptor)
-
-
-def to_json(value: Any, **layout: Any) -> str:
-    """
-    >>> to_json({"loss": math.nan, "sizes": (1, 2.5), "path": Path("a")})
-    '{"loss": "nan", "sizes": [1, 2.5], "path": "a"}'
-    """
-    return json.dumps(_plain(value), allow_nan=False, **layout)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, enum.Enum):
-        return value.name
-    if value is None or isinstance(value, bool | str):
-        return value
-    if isinstance(value, numbers.Integral):
-        return int(value)
-    if isinstance(value, numbers.Real):
-        return float(value) if math.isfinite(value) else str(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return str(value)
-
-
-def read_json_object(path: Path) -> dict[str, Any]:
-    """Empty if there is no such file."""
-    try:
-        content = json.loads(path.read_bytes())
-    except FileNotFoundError:
-        return {}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"{path} cannot be read: {error}. Repair it, or move it away.") from None
-    if not isinstance(content, dict):
-        raise UsageError(f"{path} does not hold a JSON object. Repair it, or move it away.")
-    return content

@@ -1,12 +1,25 @@
 """`hparams.json`: the flags in force, flat, sorted and typed."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
-from estimator_harness.run_folder import files
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder import files, strict_json
 
 FILE_NAME = "hparams.json"
+ORIGINAL_FILE_NAME = "hparams.original.json"
+"""The file that an adopted folder came with, byte for byte."""
+
+# An original trainer wrote every flag in its process, absl's and TensorFlow's among them.
+_LIBRARY_FLAGS = frozenset(
+    {
+        *("?", "h", "help", "helpfull", "helpshort", "helpxml", "only_check_args", "flagfile", "undefok"),
+        *("alsologtostderr", "log_dir", "logger_levels", "logtostderr", "showprefixforinfo", "stderrthreshold"),
+        *("v", "verbosity", "pdb", "pdb_post_mortem", "run_with_pdb", "profile_file", "run_with_profiling"),
+        *("use_cprofile_for_profiling", "op_conversion_fallback_to_while_loop", "runtime_oom_exit", "hbm_oom_exit"),
+        *("test_random_seed", "test_randomize_ordering_seed", "test_srcdir", "test_tmpdir", "xml_output_file"),
+    }
+)
 
 
 def describes_a_run(record: Mapping[str, Any]) -> bool:
@@ -14,9 +27,18 @@ def describes_a_run(record: Mapping[str, Any]) -> bool:
     return "model_dir" in record
 
 
-def read(model_dir: Path) -> dict[str, Any]:
-    return files.read_json_object(model_dir / FILE_NAME)
+def is_library_flag(name: str) -> bool:
+    return name in _LIBRARY_FLAGS
 
 
-def write(model_dir: Path, values: Mapping[str, Any]) -> None:
-    files.write_text(model_dir / FILE_NAME, files.to_json(values, indent=2, sort_keys=True) + "\n")
+def read(model_dir: AnyPath) -> dict[str, Any]:
+    return strict_json.read_object(model_dir / FILE_NAME)
+
+
+def write(model_dir: AnyPath, values: Mapping[str, Any]) -> None:
+    files.write(model_dir / FILE_NAME, strict_json.to_json(values, indent=2, sort_keys=True) + "\n")
+
+
+def keep_original(model_dir: AnyPath) -> None:
+    if (model_dir / FILE_NAME).exists() and not (model_dir / ORIGINAL_FILE_NAME).exists():
+        files.write(model_dir / ORIGINAL_FILE_NAME, (model_dir / FILE_NAME).read_bytes())

@@ -1,9 +1,10 @@
 """Copies of evaluated checkpoints: the top few in `best/`, and all in `periodical/`."""
 
 import math
-from pathlib import Path
 
-from estimator_harness.run_folder import checkpoints, files
+from estimator_harness.errors import UsageError
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder import checkpoints, files, strict_json
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.workload import Goal
 
@@ -12,9 +13,14 @@ PERIODICAL = "periodical"
 RANKING_FILE = "best_checkpoints"
 
 
-def ranking(model_dir: Path) -> dict[str, float]:
+def ranking(model_dir: AnyPath) -> dict[str, float]:
     """The names of the checkpoints in `best/`, with their metric."""
-    return {name: float(value) for name, value in files.read_json_object(model_dir / BEST / RANKING_FILE).items()}
+    path = model_dir / BEST / RANKING_FILE
+    stored = strict_json.read_object(path)
+    try:
+        return {name: float(value) for name, value in stored.items()}
+    except (TypeError, ValueError):
+        raise UsageError(f"{path} must map names to numbers. Repair it, or move it away.") from None
 
 
 def keep_periodical(checkpoint: Checkpoint) -> None:
@@ -32,11 +38,12 @@ def keep_if_best(checkpoint: Checkpoint, value: float, goal: Goal, size: int) ->
     winners = sorted(candidates, key=lambda name: goal.score(candidates[name]), reverse=True)
     del winners[max(size, len(before)) :]  # A smaller size than an earlier launch's deletes nothing.
     after = {name: candidates[name] for name in candidates if name in winners}
+    if checkpoint.name in after:
+        checkpoint.copy_to(folder)  # Also over a copy with the same value: the step may have been trained anew.
     if after == before:
         return
-    if checkpoint.name in after:
-        checkpoint.copy_to(folder)
-    files.write_text(folder / RANKING_FILE, files.to_json(after, indent=3))
     for kept in checkpoints.in_folder(folder):
         if kept.name in before and kept.name not in after:
             kept.delete()
+    # Last, so that a repeat still knows which checkpoints are ours to delete.
+    files.write(folder / RANKING_FILE, strict_json.to_json(after, indent=3))

@@ -8,11 +8,12 @@ import tensorflow as tf
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import Hardware
+from estimator_harness.provenance.machine import count_cores
 
 
-def count_cores() -> int:
-    """Those that this process may use, which under a scheduler are fewer than the machine's."""
-    return len(os.sched_getaffinity(0))
+def gpu_names() -> list[str]:
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    return [about.get("device_name", "GPU") for about in details]
 
 
 def count_gpus(requested: int | None) -> int:
@@ -25,9 +26,15 @@ def count_gpus(requested: int | None) -> int:
     return visible if requested == -1 else requested
 
 
-def fit_to_machine(hardware: Hardware, processes: int) -> Hardware:
+def fit_to_machine(hardware: Hardware, processes: int, *, is_dry_run: bool = False) -> Hardware:
     """`hardware` with the GPU count and the thread pools decided."""
-    gpus = count_gpus(hardware.num_gpus)
+    try:
+        gpus = count_gpus(hardware.num_gpus)
+    except UsageError as error:
+        if not is_dry_run:
+            raise
+        warn(f"A real launch on this machine would be refused: {error}")  # It may be a cluster's login node.
+        gpus = count_gpus(None)
     if gpus > 1:
         raise UsageError(f"--num_gpus={hardware.num_gpus}: several GPUs are not supported yet. Use --num_gpus=1.")
     if not gpus:

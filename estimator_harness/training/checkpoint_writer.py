@@ -1,17 +1,17 @@
 """Writes snapshots as ordinary checkpoints, without touching the training session."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from estimator_harness.paths import AnyPath
 from estimator_harness.run_folder import files
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.training.weights import Entry, Snapshot
 
-_SUFFIXES = (".data-00000-of-00001", ".index")  # In this order: the index marks a whole checkpoint.
+_SUFFIXES = (".data-00000-of-00001", ".index")
 
 
 class CheckpointWriter:
@@ -29,15 +29,14 @@ class CheckpointWriter:
             config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
             self._session = tf.compat.v1.Session(config=config)
 
-    def write(self, snapshot: Snapshot, folder: Path) -> None:
-        prefix = Checkpoint(folder, snapshot.step).prefix
+    def write(self, snapshot: Snapshot, folder: AnyPath) -> None:
+        checkpoint = Checkpoint(folder, snapshot.step)
         feeds = {self._inputs[entry]: value for entry, value in snapshot.values.items()}
-        self._session.run(self._save, {self._prefix: str(files.unfinished(prefix)), **feeds})
-        for suffix in _SUFFIXES:
-            files.commit(Path(f"{prefix}{suffix}"))
+        self._session.run(self._save, {self._prefix: str(files.unfinished(checkpoint.prefix)), **feeds})
+        checkpoint.commit([checkpoint.name + suffix for suffix in _SUFFIXES])
 
 
-def write_variables(values: Mapping[str, Any], folder: Path) -> Checkpoint:
+def write_variables(values: Mapping[str, Any], folder: AnyPath) -> Checkpoint:
     snapshot = Snapshot(int(values["global_step"]), {Entry(name, ""): value for name, value in values.items()})
     CheckpointWriter(like=snapshot).write(snapshot, folder)
     return Checkpoint(folder, snapshot.step)

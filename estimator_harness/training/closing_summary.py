@@ -2,7 +2,7 @@
 
 from estimator_harness import console
 from estimator_harness.planning.plan import Plan
-from estimator_harness.run_folder import checkpoints, hparams, keeper, metrics
+from estimator_harness.run_folder import checkpoints, history, hparams, keeper, metrics
 from estimator_harness.training.progress import describe_results
 
 
@@ -16,12 +16,12 @@ def tell_closing_summary(plan: Plan, step: int, *, threshold_reached: bool, seco
         headline += f", where {goal.metric} reached the stop threshold of {plan.schedule.stop_threshold}"
 
     rows = {}
-    if last := metrics.evaluations(folder).get(step):
+    if last := metrics.evaluation_at(folder, step):
         rows["result"] = describe_results(last)
     if ranking := keeper.ranking(folder):
         name = max(ranking, key=lambda name: goal.score(ranking[name]))
         rows["best"] = f"{folder / keeper.BEST / name} ({goal.metric} {ranking[name]:.4f})"
     rows["checkpoint"] = str(checkpoints.Checkpoint(folder, step).prefix)
-    rows["flags"] = str(folder / hparams.FILE_NAME)
+    rows["flags"] = f"{folder / hparams.FILE_NAME}, and each launch's in {history.FILE_NAME}"
     rows["metrics"] = f"{folder / metrics.FILE_NAME}, and TensorBoard's events beside it"
-    console.tell("\n".join([f"{headline}.", *(f"  {label:<12}{text}" for label, text in rows.items())]))
+    console.tell(console.labelled(f"{headline}.", rows))

@@ -11,9 +11,10 @@ import tensorflow as tf
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.sources import Source
 from estimator_harness.planning.plan import Plan
+from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.metrics import Row
 from estimator_harness.training.inference import InferenceGraph, Predictor, Weights
-from estimator_harness.training.model import ModeKeys, Model
+from estimator_harness.training.model import ModeKeys, Model, features_and_labels
 
 Interruption = Callable[[], None]
 """Called before each batch. It may raise, to abandon the evaluation."""
@@ -45,6 +46,11 @@ class Evaluator:
         numbers = {name: np.asarray(value).tolist() for name, value in results.items() if not isinstance(value, bytes)}
         return {"step": weights.step, "split": "eval", **dict(sorted(numbers.items()))}
 
+    def check_fits(self, checkpoint: Checkpoint) -> None:
+        """A workload's own evaluator has no graph until it runs."""
+        if not self._plan.workload.evaluator:
+            self._metric_ops.graph.load(checkpoint)
+
     @functools.cached_property
     def _metric_ops(self) -> "_MetricOps":
         assert self._plan.data.validation is not None
@@ -56,14 +62,14 @@ class _MetricOps:
 
     def __init__(self, model: Model, source: Source) -> None:
         self._model = model
-        self._graph = InferenceGraph(model, lambda: self._build(source))
-        self._hooks = self._graph.spec.evaluation_hooks
+        self.graph = InferenceGraph(model, lambda: self._build(source))
+        self._hooks = self.graph.spec.evaluation_hooks
 
     def run(self, weights: Weights, interrupt: Interruption) -> Mapping[str, Any]:
-        self._graph.load(weights)
+        self.graph.load(weights)
         # Hooks look tensors up in the default graph, which is otherwise the training graph.
-        with self._graph.session.graph.as_default():
-            return self._run_pass(self._graph.session, interrupt)
+        with self.graph.session.graph.as_default():
+            return self._run_pass(self.graph.session, interrupt)
 
     def _run_pass(self, session: tf.compat.v1.Session, interrupt: Interruption) -> Mapping[str, Any]:
         session.run(self._restart_input)
@@ -92,7 +98,7 @@ class _MetricOps:
         with tf.device("/cpu:0"):
             iterator = tf.compat.v1.data.make_initializable_iterator(self._model.evaluation_input(source))
             batch = iterator.get_next()
-        features, labels = batch if isinstance(batch, tuple) else (batch, None)
+        features, labels = features_and_labels(batch)
         spec = self._model.build(features, labels, ModeKeys.EVAL)
 
         # Estimator averages the batches' losses, which over-weights a short last batch.

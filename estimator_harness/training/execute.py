@@ -9,101 +9,134 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import Stopped
+from estimator_harness.errors import WriteFailed
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.options.common import Hardware
+from estimator_harness.options.settings import MACHINE
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, files, hparams, metrics
+from estimator_harness.run_folder import checkpoints, hparams, metrics
+from estimator_harness.run_folder.lock import FolderInUse, RunLock
+from estimator_harness.run_folder.strict_json import to_json
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.cluster import Cluster
 from estimator_harness.runtime.devices import fit_to_machine
+from estimator_harness.runtime.signals import Interrupted, StopSignal
+from estimator_harness.training import guarantee
 from estimator_harness.training.benchmark import Benchmark
 from estimator_harness.training.checkpoint_writer import write_variables
 from estimator_harness.training.closing_summary import tell_closing_summary
+from estimator_harness.training.dry_run import print_plan
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.export import export
 from estimator_harness.training.inference import Predictor
 from estimator_harness.training.model import Model
 from estimator_harness.training.progress import Progress, describe_results
-from estimator_harness.training.recorder import Recorder, WriteFailed
-from estimator_harness.training.signals import StopSignal
+from estimator_harness.training.recorder import Recorder
 from estimator_harness.training.steps import run_steps
-from estimator_harness.training.trainer import Trainer
+from estimator_harness.training.trainer import NoStepWanted, Trainer
 
 
-def execute(plan: Plan, cluster: Cluster) -> None:
-    hardware = fit_to_machine(Hardware.of(plan.settings), cluster.shard.count)
-    plan = dataclasses.replace(plan, settings=plan.settings.with_values(num_gpus=hardware.num_gpus))
+def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> None:
+    hardware = fit_to_machine(Hardware.of(plan.settings), cluster.shard.count, is_dry_run=plan.settings.dry_run)
+    decided = ("num_gpus", "inter_op_parallelism_threads", "intra_op_parallelism_threads")
+    settings = plan.settings.with_findings({name: getattr(hardware, name) for name in decided}, MACHINE)
+    plan = dataclasses.replace(plan, settings=settings)
     if hardware.num_gpus and hardware.deterministic:
         tf.config.experimental.enable_op_determinism()
-    is_patched = hardware.use_xla and hardware.patch_assert_broadcastable
 
-    with tempfile.TemporaryDirectory() as scratch, BroadcastPatch() if is_patched else contextlib.nullcontext():
+    with contextlib.ExitStack() as stack:
+        if hardware.use_xla and hardware.patch_assert_broadcastable:
+            stack.enter_context(BroadcastPatch())
         if plan.imported:
             # It enters the run folder only once it is known to fit.
-            plan = dataclasses.replace(plan, start=write_variables(plan.imported, Path(scratch)), imported=None)
+            imported = write_variables(plan.imported, Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            plan = dataclasses.replace(plan, start=imported, imported=None)
+        # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
+        folder = stack.enter_context(tempfile.TemporaryDirectory()) if plan.mode is Mode.BENCHMARK else plan.model_dir
         config = configs.run_config(
             configs.session_config(hardware, cluster.local_rank),
-            # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
-            model_dir=scratch if plan.mode is Mode.BENCHMARK else str(plan.model_dir),
+            model_dir=str(folder),
             seed=stream_seed(plan.settings.seed, Stream.GRAPH) % 2**31,
         )
         model = Model(plan, cluster, config)
+        arithmetic = guarantee.arithmetic(plan, cluster.shard.count)
+        if plan.settings.dry_run:
+            print_plan(plan, model, arithmetic)
+            return
         match plan.mode:
             case Mode.TRAIN:
-                _train(plan, model, cluster)
+                _train(plan, model, cluster, Recorder(plan, lock, arithmetic), signal)
             case Mode.BENCHMARK:
                 _benchmark(plan, model, cluster)
             case Mode.EVALUATE:
-                _evaluate(plan, model)
+                _evaluate(plan, model, Recorder(plan, lock, arithmetic), signal)
             case Mode.OWN:
                 predict = Predictor(model).with_weights(plan.checkpoint)
                 plan.workload.modes[plan.mode_flag](predict, model.params())
         if plan.settings.export_dir:
-            newest = checkpoints.newest(plan.model_dir) or plan.checkpoint
-            for exported in export(plan, model, newest):
-                console.tell(f"Exported step {newest.step} to {exported}")
+            _export(plan, model, signal)
 
 
-def _train(plan: Plan, model: Model, cluster: Cluster) -> None:
+def _train(plan: Plan, model: Model, cluster: Cluster, recorder: Recorder, signal: StopSignal) -> None:
     began = time.monotonic()
     if plan.steps:
         start = f"Resuming from step {plan.first_step}" if plan.start else "Starting at step 0"
         console.tell(f"{start} of {plan.schedule.total_steps} in {plan.model_dir}, {_circumstances(plan)}.")
-    with StopSignal() as signal, Progress(plan) as progress, Recorder(plan) as recorder:
+        for change in plan.changes:
+            if change.kind != "free":
+                console.warn(f"Changed from step {plan.first_step} on: {change}")
+        if plan.has_other_code:
+            console.warn(f"The workload's code has changed since step {plan.first_step} was made.")
+    with signal.interrupting(False), Progress(plan) as progress, recorder:
         trainer = Trainer(plan, Evaluator(plan, model), recorder, progress, signal)
-        if plan.evaluation_owed:
-            trainer.evaluate(plan.checkpoint)
-        if plan.steps and not trainer.threshold_reached and not (plan.start and signal.received):
-            run_steps(model, cluster, trainer)
+        if plan.steps:
+            with contextlib.suppress(NoStepWanted):
+                run_steps(model, cluster, trainer)
         else:
-            recorder.prepare_folder()  # A kill during the last save leaves the state file behind.
-    if signal.received:
-        without = ", without --clean" if plan.settings.clean else ""
-        raise Stopped(
-            f"Stopped by {signal.received.name} with step {trainer.step} saved. "
-            f"To continue, run the same command again{without}."
-        )
+            if plan.evaluation_owed:
+                trainer.evaluate(plan.checkpoint)
+            recorder.begin_launch()
+        if signal.received and not trainer.is_finished:
+            raise signal.stopped(trainer.step)
     seconds = time.monotonic() - began
     tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
 
 
-def _evaluate(plan: Plan, model: Model) -> None:
+def _evaluate(plan: Plan, model: Model, recorder: Recorder, signal: StopSignal) -> None:
     row = Evaluator(plan, model).evaluate(plan.checkpoint)
     console.tell(f"step {plan.first_step} of {plan.model_dir}  {describe_results(row)}")
-    print(files.to_json(row), flush=True)
-    is_run = any((plan.model_dir / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
-    if plan.settings.eval_only and not is_run:
-        return  # Bare checkpoints, as in best/, get no run folder built around them.
+    print(to_json(row), flush=True)
+    is_new = not metrics.evaluation_at(plan.model_dir, row["step"])
+    if plan.settings.eval_only:
+        # Bare checkpoints, as in best/, get no run folder built around them.
+        is_run = any((plan.model_dir / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
+        newest = checkpoints.newest(plan.model_dir)
+        if not (is_run and is_new and (newest is None or newest.step == row["step"])):
+            return
     try:
-        with Recorder(plan) as recorder:
+        with signal.interrupting(False), recorder:
+            recorder.begin_launch()
             if not plan.settings.eval_only:  # A run of no steps is still a training launch.
                 recorder.record_flags()
-            if row["step"] not in metrics.evaluations(plan.model_dir):
+            if is_new:
                 recorder.record_evaluation(row)
+    except FolderInUse:
+        console.warn(f"The result is not recorded, because another launch is writing to {plan.model_dir}.")
     except WriteFailed as error:
         console.warn(f"The result is not recorded. {error}")
+
+
+def _export(plan: Plan, model: Model, signal: StopSignal) -> None:
+    newest = (plan.mode is Mode.TRAIN and checkpoints.newest(plan.model_dir)) or plan.checkpoint
+    try:
+        with signal.interrupting():
+            for exported in export(plan, model, newest):
+                console.tell(f"Exported step {newest.step} to {exported}")
+    except Interrupted:
+        raise signal.stopped(newest.step) from None
+    except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
+        raise WriteFailed(plan.settings.export_dir, error) from None
 
 
 def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
@@ -112,7 +145,7 @@ def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
     with Progress(plan) as progress:
         benchmark = Benchmark(plan, progress)
         run_steps(model, cluster, benchmark)
-    print(files.to_json(benchmark.results()), flush=True)
+    print(to_json(benchmark.results()), flush=True)
 
 
 def _circumstances(plan: Plan) -> str:

@@ -1,17 +1,21 @@
 """`--export_dir`: SavedModels of one checkpoint."""
 
+import contextlib
 import os
+import tempfile
 from pathlib import Path
 
 import tensorflow as tf
 
+from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.planning.plan import Plan
+from estimator_harness.run_folder import files
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.training.model import Model
 from estimator_harness.training.weights import GraphState
 
 
-def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[Path]:
+def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[AnyPath]:
     def check_checkpoint(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
         state = GraphState(spec.scaffold)
         state.check_fits(checkpoint.prefix, plan.workload.training_only)
@@ -21,11 +25,22 @@ def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[Path]:
     estimator = model.estimator(check_checkpoint)
     folders = []
     for form in plan.workload.exports(plan.settings, plan.data):
-        base = Path(plan.settings.export_dir).expanduser() / form.folder
-        written = estimator.export_saved_model(
-            str(base), form.serving_input_receiver_fn, checkpoint_path=str(checkpoint.prefix)
-        )
-        folders.append(Path(os.fsdecode(written)))
-        if form.afterwards:
-            form.afterwards(folders[-1], model.config.session_config)
+        base = as_path(plan.settings.export_dir) / form.folder
+        # The Estimator renames the finished folder, which not every file system can. So a URL gets a copy.
+        with contextlib.nullcontext(str(base)) if isinstance(base, Path) else tempfile.TemporaryDirectory() as local:
+            receiver_fn, prefix = form.serving_input_receiver_fn, str(checkpoint.prefix)
+            written = Path(os.fsdecode(estimator.export_saved_model(local, receiver_fn, checkpoint_path=prefix)))
+            if form.afterwards:
+                form.afterwards(written, model.config.session_config)
+            folders.append(base / written.name)
+            if not isinstance(base, Path):
+                _upload(written, folders[-1])
     return folders
+
+
+def _upload(folder: Path, target: AnyPath) -> None:
+    # Servers take saved_model.pb to mean that the rest is there.
+    for source in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == "saved_model.pb"):
+        path = target / str(source.relative_to(folder))
+        files.stage_copy(source, path)
+        files.commit(path)

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.errors import UsageError
+from estimator_harness.errors import Diverged, UsageError
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.inputs.pipelines import IndexedPipeline
 from estimator_harness.inputs.sources import IndexedSource, Source
@@ -33,7 +33,14 @@ class Model:
             features = tf.nest.map_structure(tf.identity, features)
         params = self.params(random_key=tf.stack([seed, step]), wrap_optimizer=self._wrap_optimizer)
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": self.config}
-        return _call_with_those_it_takes(self.workload.model_fn, arguments)
+        return call_with_those_it_takes(self.workload.model_fn, arguments)
+
+    def build_for_training(self) -> tf.estimator.EstimatorSpec:
+        """The graph that `Estimator.train` would build, for looking at."""
+        tf.compat.v1.set_random_seed(self.config.tf_random_seed)
+        tf.compat.v1.train.create_global_step()
+        batch = tf.compat.v1.data.make_initializable_iterator(self.training_input()).get_next()
+        return self.build(*features_and_labels(batch), ModeKeys.TRAIN)
 
     def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
         """An Estimator whose specs pass through `finish`."""
@@ -57,6 +64,14 @@ class Model:
         shard = self._cluster.shard
         return self._call_input_fn(source, ModeKeys.EVAL).shard(shard.count, shard.index)
 
+    def divergence(self, what: str, step: int) -> Diverged:
+        """`step` is the one that the batch led to."""
+        if step == 0:
+            return Diverged(what, step)
+        if isinstance(source := self._plan.data.train, IndexedSource):
+            return Diverged(what, step, self._pipeline(source).describe_training_step(step - 1))
+        return Diverged(what, step, [f"batch {step} of the input_fn, counted from 1 across its repeats"])
+
     def blame_training_step(self, step: int) -> None:
         """After a failure, raises a `UsageError` if an example is its cause."""
         if isinstance(source := self._plan.data.train, IndexedSource):
@@ -70,7 +85,7 @@ class Model:
         return IndexedPipeline(source, self._plan.data.batch_size, self._plan.settings.seed, self._cluster.shard)
 
     def _call_input_fn(self, input_fn: Callable[..., Any], mode: str) -> tf.data.Dataset:
-        dataset = _call_with_those_it_takes(input_fn, {"mode": mode, "params": self.params(), "config": self.config})
+        dataset = call_with_those_it_takes(input_fn, {"mode": mode, "params": self.params(), "config": self.config})
         if not isinstance(dataset, tf.data.Dataset):
             raise UsageError("An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it.")
         return dataset
@@ -85,6 +100,10 @@ class Model:
         return tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer(optimizer, loss_scale)
 
 
-def _call_with_those_it_takes(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+def features_and_labels(batch: Any) -> tuple[Any, Any]:
+    return batch if isinstance(batch, tuple) else (batch, None)
+
+
+def call_with_those_it_takes(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     accepted = inspect.signature(function).parameters
     return function(**{name: value for name, value in arguments.items() if name in accepted})

@@ -1,33 +1,39 @@
 """Everything that training writes to the run folder, in order, on one background thread.
 
-The order is what makes a kill harmless. An evaluation's row is written after its checkpoint and that checkpoint's
-copies, so a checkpoint without its row tells the next launch to evaluate and copy again.
+The order is what makes a kill harmless. A launch's line in the history comes before anything that it makes. An
+evaluation's row is written after its checkpoint and that checkpoint's copies, so a checkpoint without its row tells
+the next launch to evaluate and copy again.
 """
 
+import contextlib
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 
 import tensorflow as tf
 
-from estimator_harness.errors import HarnessError
+from estimator_harness.errors import WriteFailed
 from estimator_harness.options.common import Checkpoints
-from estimator_harness.planning.plan import Plan
-from estimator_harness.run_folder import checkpoints, clean, events, files, hparams, keeper, metrics
+from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.run_folder import checkpoints, clean, events, files, history, hparams, keeper, metrics, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.lock import RunLock
+from estimator_harness.training import launch_record
 from estimator_harness.training.checkpoint_writer import CheckpointWriter
+from estimator_harness.training.guarantee import Guarantee
 from estimator_harness.training.weights import Snapshot
 
-
-class WriteFailed(HarnessError):
-    pass
+_WRITE_FAILURES = (OSError, tf.errors.OpError)
 
 
 class Recorder:
-    """Leaving its `with` block waits until all is on the disk."""
+    """Leaving its `with` block waits until all is on the disk, and records how the launch ended."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, lock: RunLock, arithmetic: dict[str, str]) -> None:
+        self.arithmetic = arithmetic
+        self.seconds_per_save = 0.0
         self._plan = plan
+        self._lock = lock
         self._folder = plan.model_dir
         self._retention = Checkpoints.of(plan.settings)
         self._train_events = events.EventLog(self._folder)
@@ -36,63 +42,74 @@ class Recorder:
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="recorder")
         self._last_save: Future[None] | None = None
         self._failure: Exception | None = None
+        self._launch = 0
 
     def __enter__(self) -> "Recorder":
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         self._thread.shutdown()
-        if self._failure is None:
-            self._train_events.close()
-            self._eval_events.close()
-        elif error_type is None:
-            self.raise_failure()
-
-    def raise_failure(self) -> None:
-        if isinstance(self._failure, OSError | tf.errors.OpError):
-            reason = str(self._failure).strip().splitlines()[-1].strip()
-            raise WriteFailed(f"Writing to {self._folder} failed: {reason}. Earlier checkpoints are intact.")
-        if self._failure:
-            raise self._failure
-
-    def prepare_folder(self) -> None:
-        """Returns once the state file names the checkpoint that the Estimator must restore, or none."""
-
-        def prepare() -> None:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            if self._plan.settings.clean:
-                clean.delete_run(self._folder)
-            for leftover in filter(Path.is_file, self._folder.glob(f"{files.UNFINISHED}*")):
-                leftover.unlink()
-            self._adopt_imported_checkpoint()
-            checkpoints.update_state(self._folder)
-
-        self._submit(prepare).result()
+        for log in (self._train_events, self._eval_events):
+            with contextlib.suppress(*_WRITE_FAILURES):  # Each event was flushed, so that failure is known.
+                log.close()
+        if self._launch:
+            self._record_end(self._explained_failure() or error)
+        # It outranks a signal, whose exit status would promise that all is saved.
         self.raise_failure()
 
+    def raise_failure(self) -> None:
+        if failure := self._explained_failure():
+            raise failure from None
+
+    def begin_launch(self, guarantee: Guarantee | None = None) -> None:
+        """The first write. It returns once the state file names the checkpoint that the Estimator must restore."""
+
+        def begin() -> None:
+            plan = self._plan
+            files.make_folder(self._folder)
+            self._lock.acquire()
+            if plan.settings.clean:
+                clean.delete_run(self._folder)
+            self._remove_leftovers()  # First, as they may be what fills the disk.
+            line = launch_record.start_line(plan, self.arithmetic, guarantee)
+            self._launch = records.begin_launch(self._folder, plan.invocation.flag_set, line)
+            if plan.start and not checkpoints.newest(self._folder):
+                plan.start.copy_to(self._folder)  # An imported one.
+                checkpoints.update_state(self._folder)
+            if plan.mode is Mode.TRAIN:
+                self._rewind()
+
+        if not self._launch:
+            self._submit(begin).result()
+            self.raise_failure()
+
     def record_flags(self) -> None:
-        self._submit(lambda: hparams.write(self._folder, self._plan.settings))
+        self._submit(lambda: hparams.write(self._folder, self._plan.recorded_flags))
 
     def begin_training(self) -> None:
-        def forget_unsaved_steps() -> None:
-            metrics.drop_rows_after(self._folder, self._plan.first_step)
-            self._train_events.restart_at(self._plan.first_step + 1)
-
+        plan = self._plan
+        specs = plan.invocation.flag_set.specs
+        effective = [name for name, s in specs.items() if s.replayed and s.supported and not s.no_effect]
         self.record_flags()
-        self._submit(forget_unsaved_steps)
+        self._submit(lambda: events.write_flags(self._folder, {name: plan.recorded_flags[name] for name in effective}))
 
     def record_graph(self, graph: tf.compat.v1.GraphDef) -> None:
-        self._submit(lambda: files.write_text(self._folder / events.GRAPH_FILE, str(graph)))
+        self._submit(lambda: files.write(self._folder / events.GRAPH_FILE, str(graph)))
         self._submit(lambda: self._train_events.add_graph(graph.SerializeToString()))
 
     def record_training(self, row: metrics.Row, scalars: Mapping[str, float], summary: bytes) -> None:
         self._submit(lambda: self._train_events.add_summary(row["step"], scalars, summary))
         self._submit(lambda: metrics.append(self._folder, row))
 
+    def record_halt(self, step: int) -> None:
+        self._submit(lambda: history.append(self._folder, self._launch, "halted", {"step": step}))
+
     def save(self, snapshot: Snapshot) -> None:
         def write() -> None:
+            began = time.monotonic()
             self._checkpoint_writer = self._checkpoint_writer or CheckpointWriter(like=snapshot)
             self._checkpoint_writer.write(snapshot, self._folder)
+            self.seconds_per_save = time.monotonic() - began
             checkpoints.update_state(self._folder, keep=self._retention.keep_checkpoint_max)
 
         if self._last_save:
@@ -102,19 +119,50 @@ class Recorder:
     def record_evaluation(self, row: metrics.Row) -> None:
         def write() -> None:
             checkpoint, goal = Checkpoint(self._folder, row["step"]), self._plan.workload.goal
-            self._adopt_imported_checkpoint()
             if self._retention.keep_ckpt_every_eval:
                 keeper.keep_periodical(checkpoint)
             keeper.keep_if_best(checkpoint, row[goal.metric], goal, self._retention.num_best_ckpt_to_keep)
             self._eval_events.add_summary(row["step"], metrics.scalars(row))
             metrics.append(self._folder, row)
 
+        self.begin_launch()
         self._submit(write)
 
-    def _adopt_imported_checkpoint(self) -> None:
-        if self._plan.start and not checkpoints.newest(self._folder):
-            self._plan.start.copy_to(self._folder)
-            checkpoints.update_state(self._folder)
+    def _rewind(self) -> None:
+        """Leaves the folder as it was when the checkpoint to resume had just been saved."""
+        plan, step = self._plan, self._plan.first_step
+        shelf = f"{checkpoints.DAMAGED_FOLDER}/launch-{self._launch}"
+        for checkpoint, reason in plan.damaged.items():
+            details = {"checkpoint": checkpoint.name, "reason": reason, "moved_to": shelf}
+            history.append(self._folder, self._launch, "set_aside", details)
+            checkpoint.move_to(self._folder / shelf)
+        # A kill may have come between a save and its pruning. A new limit waits for a new checkpoint.
+        keep = self._retention.keep_checkpoint_max
+        is_same_limit = plan.record is not None and plan.record.flags.get("keep_checkpoint_max") == keep
+        checkpoints.update_state(self._folder, keep if is_same_limit else 0)
+        if metrics.drop_rows_after(self._folder, step) or plan.steps or plan.evaluation_owed:
+            self._train_events.restart_at(step + 1)
+            if plan.can_evaluate:
+                self._eval_events.restart_at(step if plan.evaluation_owed else step + 1)
+
+    def _remove_leftovers(self) -> None:
+        for folder in (self._folder, self._folder / keeper.BEST, self._folder / keeper.PERIODICAL):
+            if not folder.is_symlink() or folder == self._folder:  # A linked subfolder may be another run's.
+                checkpoints.remove_leftovers(folder)
+
+    def _record_end(self, error: BaseException | None) -> None:
+        # Where even this fails, the next launch closes the record.
+        with contextlib.suppress(*_WRITE_FAILURES):
+            if self._failure:
+                self._remove_leftovers()
+            newest = checkpoints.newest(self._folder)
+            last_step = newest.step if newest and self._last_save else self._plan.first_step
+            history.append(self._folder, self._launch, "end", launch_record.end_line(self._plan, error, last_step))
+
+    def _explained_failure(self) -> Exception | None:
+        if isinstance(self._failure, _WRITE_FAILURES):
+            return WriteFailed(self._folder, self._failure)
+        return self._failure
 
     def _submit(self, job: Callable[[], None]) -> Future[None]:
         def run_unless_one_failed() -> None:

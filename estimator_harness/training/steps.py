@@ -7,11 +7,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.errors import Diverged, UsageError
+from estimator_harness.errors import HarnessError, UsageError
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.cluster import Cluster
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.training.model import Model
+
+
+class NotFinite(Exception):
+    """The argument names the variable."""
 
 
 class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
@@ -24,6 +28,10 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         self.step = plan.first_step
         self.was_stopped = False
         self._started_at = 0.0
+        self._has_session = False
+
+    def prepare(self, session: tf.compat.v1.Session) -> None:
+        """Between the restore and the first step."""
 
     def request(self) -> tuple[Any, dict[Any, Any]]:
         """Fetches and feeds to add to the next step."""
@@ -31,6 +39,13 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     def after_step(self, context: tf.compat.v1.train.SessionRunContext, loss: float, seconds: float, got: Any) -> None:
         raise NotImplementedError
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        # After some errors the Estimator goes back to the last checkpoint by itself, but not with the data.
+        if self._has_session:
+            raise HarnessError(f"TensorFlow lost its session after step {self.step}. Run the same command again.")
+        self._has_session = True
+        self.prepare(session)
 
     def before_run(self, run_context: tf.compat.v1.train.SessionRunContext) -> tf.compat.v1.train.SessionRunArgs:
         fetches, feeds = self.request()
@@ -60,15 +75,17 @@ def run_steps(model: Model, cluster: Cluster, hook: StepHook) -> None:
             training_chief_hooks=(), training_hooks=(*spec.training_chief_hooks, *spec.training_hooks, hook)
         )
 
-    seed_python(hook.plan.settings.seed)  # Again, because an owed evaluation may have drawn from it.
+    seed_python(hook.plan.settings.seed)  # Again, so that the graph does not depend on what `data` drew.
     try:
         model.estimator(attach).train(model.training_input, hooks=cluster.hooks())
     except tf.compat.v1.train.NanLossDuringTrainingError:
-        raise Diverged("The loss", hook.step + 1) from None
+        raise model.divergence("The loss", hook.step + 1) from None
+    except NotFinite as variable:
+        raise model.divergence(str(variable), hook.step) from None
     except tf.errors.OpError as error:
         # On a logged step, a histogram meets the value first and fails the whole step.
         if re.search("(Nan|Infinity) in (summary h|H)istogram", error.message):
-            raise Diverged("A value in a histogram summary", hook.step + 1) from None
+            raise model.divergence("A value in a histogram summary", hook.step + 1) from None
         model.blame_training_step(hook.step)
         raise
     if not hook.was_stopped:

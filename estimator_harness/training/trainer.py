@@ -3,22 +3,25 @@
 import time
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import Diverged
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder.metrics import Row
+from estimator_harness.runtime.signals import Interrupted, StopSignal
+from estimator_harness.training import guarantee
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.inference import Weights
 from estimator_harness.training.progress import Progress, describe_results, milestone
 from estimator_harness.training.recorder import Recorder
-from estimator_harness.training.signals import Abandoned, StopSignal
-from estimator_harness.training.steps import StepHook
+from estimator_harness.training.steps import NotFinite, StepHook
 from estimator_harness.training.summaries import Summaries
 from estimator_harness.training.weights import GraphState, Snapshot, WarmStarter
+
+
+class NoStepWanted(Exception):
+    """A hook has no other way to end `Estimator.train` before its first step."""
 
 
 class Trainer(StepHook):
@@ -27,37 +30,57 @@ class Trainer(StepHook):
     ) -> None:
         super().__init__(plan)
         self.threshold_reached = plan.threshold_reached
+        self._is_at_the_end = not plan.steps
+        self._owes_evaluation = plan.evaluation_owed
         self._evaluator = evaluator
         self._recorder = recorder
         self._progress = progress
         self._signal = signal
         self._saving = Checkpoints.of(plan.settings)
         self._reporting = Reporting.of(plan.settings)
-        self._saved_at = time.monotonic()
         self._seconds_since_row: list[float] = []
+
+    @property
+    def is_finished(self) -> bool:
+        return (self._is_at_the_end or self.threshold_reached) and not self._owes_evaluation
 
     def begin(self) -> None:
         """The graph is complete and no session exists: the last chance to refuse with nothing written."""
+        plan = self.plan
         self._state = GraphState(self.spec.scaffold)
-        if self.plan.start:
-            self._state.check_fits(self.plan.start.prefix)
-        self._warm_starter = WarmStarter(self.plan.warm_start, self._state) if self.plan.warm_start else None
+        if plan.start:
+            self._state.check_fits(plan.start.prefix)
+        self._warm_starter = WarmStarter(plan.warm_start, self._state) if plan.warm_start else None
         learned = (v for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name)
         self._learned = set(map(self._state.entry_of, learned))
         self._summaries = Summaries(self.spec.scaffold)
         running_metrics = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.METRIC_VARIABLES)
         self._reset_running_metrics = tf.compat.v1.variables_initializer(running_metrics)
-        self._recorder.prepare_folder()
 
-    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        promise = guarantee.assess(plan, self._recorder.arithmetic, self.spec.train_op) if plan.start else None
+        if not plan.settings.clean:  # The command that continues has no --clean, so it must find the new run.
+            self._signal.check()
+        self._recorder.begin_launch(promise)
+        if promise:
+            (console.tell if promise.level == guarantee.EXACT else console.warn)(f"Guarantee: {promise}.")
+
+    def prepare(self, session: tf.compat.v1.Session) -> None:
         self._recorder.begin_training()
         if self._reporting.save_graph:
             self._recorder.record_graph(session.graph.as_graph_def(add_shapes=True))
         if self._warm_starter and self.plan.warm_start:
             self._warm_starter.load(session)
             console.tell(f"Loaded {len(self._warm_starter.variables)} variables from {self.plan.warm_start.path}.")
-        if self.step == 0:
-            self._save(session)
+        snapshot = self._state.snapshot(session, self.step)
+        # Such as a lowest loss so far, which starts at infinity.
+        self._may_be_infinite = set(self._state.not_finite(snapshot)) - self._learned
+        if not self.plan.start or self._warm_starter:
+            self._save(snapshot)
+        if self._owes_evaluation:
+            self.evaluate(snapshot)
+        if self._signal.received or self.threshold_reached:
+            raise NoStepWanted
+        self._saved_at = time.monotonic()
 
     def request(self) -> tuple[Any, dict[Any, Any]]:
         step = self.step + 1
@@ -71,10 +94,14 @@ class Trainer(StepHook):
         if got:
             self._log_training(loss, summary=got)
 
-        is_signalled = self._signal.received is not None
+        if context.stop_requested:
+            self._is_at_the_end = True
+            if self.step < self.plan.schedule.total_steps:
+                self._recorder.record_halt(self.step)
         ends_cycle = context.stop_requested or self.plan.schedule.evaluates_at(self.step)
-        if ends_cycle or is_signalled or self._is_save_due():
-            snapshot = self._save(context.session)
+        if ends_cycle or self._signal.received or self.plan.saves_at(self.step) or self._is_save_due(seconds):
+            snapshot = self._state.snapshot(context.session, self.step)
+            self._save(snapshot)
             if ends_cycle:
                 self.evaluate(snapshot)
                 context.session.run(self._reset_running_metrics)
@@ -84,31 +111,30 @@ class Trainer(StepHook):
     def evaluate(self, weights: Weights) -> None:
         if not self.plan.can_evaluate:
             return
+        self._owes_evaluation = True
         self._progress.evaluating(self.step)
         try:
-            row = self._evaluator.evaluate(weights, interrupt=self._signal.abandon_if_received)
-        except Abandoned:
+            self._signal.check()
+            row = self._evaluator.evaluate(weights, interrupt=self._signal.check)
+        except Interrupted:
             return  # The next launch finds a checkpoint without its row, and evaluates it.
+        self._owes_evaluation = False
         self._recorder.record_evaluation(row)
         console.tell(f"{milestone(self.plan.schedule, self.step)}  {describe_results(row)}")
         self._pass_to_workload(row)
         self.threshold_reached = self.plan.workload.goal.reached(row, self.plan.schedule.stop_threshold)
 
-    def _is_save_due(self) -> bool:
-        steps, seconds = self._saving.save_checkpoints_steps, self._saving.save_checkpoints_secs
-        if seconds and time.monotonic() - self._saved_at >= seconds:
-            return True
-        return self.step % steps == 0 if steps else self.step in self.plan.schedule.save_steps
+    def _is_save_due(self, step_seconds: float) -> bool:
+        """Whether a save after one more step would reach the disk too late."""
+        at_risk = time.monotonic() - self._saved_at + step_seconds + self._recorder.seconds_per_save
+        return 0 < self._saving.save_checkpoints_secs <= at_risk
 
-    def _save(self, session: tf.compat.v1.Session) -> Snapshot:
-        snapshot = self._state.snapshot(session, self.step)
+    def _save(self, snapshot: Snapshot) -> None:
         # The loss is computed before the update, so it shows broken weights one step late.
-        for entry, value in snapshot.values.items():
-            if entry in self._learned and not np.isfinite(value).all():
-                raise Diverged(entry.name, self.step)
+        if broken := [entry for entry in self._state.not_finite(snapshot) if entry not in self._may_be_infinite]:
+            raise NotFinite(min(broken, key=lambda entry: entry not in self._learned).name)
         self._recorder.save(snapshot)
         self._saved_at = time.monotonic()
-        return snapshot
 
     def _log_training(self, loss: float, summary: bytes) -> None:
         steps_per_second = len(self._seconds_since_row) / sum(self._seconds_since_row)

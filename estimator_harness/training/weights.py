@@ -3,13 +3,14 @@
 import functools
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from estimator_harness.errors import UsageError
+from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.training.integrity import damage_of, open_checkpoint
 from estimator_harness.workload import WarmStart
 
 _SHOWN_MISFITS = 3
@@ -69,6 +70,15 @@ class GraphState:
         """A partitioned or renamed variable is not saved under its own name."""
         return self._sources.get(variable.op, Entry(variable.op.name, ""))
 
+    def size_in_bytes(self) -> int:
+        """Without tables and strings, whose size the graph does not tell."""
+        sized = (tensor for tensor in self._saved.values() if tensor.dtype != tf.string)
+        return sum((tensor.shape.num_elements() or 0) * tensor.dtype.size for tensor in sized)
+
+    def not_finite(self, snapshot: Snapshot) -> list[Entry]:
+        floats = (entry for entry, tensor in self._saved.items() if tensor.dtype.is_floating or tensor.dtype.is_complex)
+        return [entry for entry in floats if not np.isfinite(snapshot.values[entry]).all()]
+
     def snapshot(self, session: tf.compat.v1.Session, step: int) -> Snapshot:
         return Snapshot(step, dict(zip(self._saved, session.run(list(self._saved.values())), strict=True)))
 
@@ -77,14 +87,16 @@ class GraphState:
             raise UsageError(f"model_fn makes {missing[0]} in evaluation but not in training. Make it in both.")
         session.run(self._restore, {tensor: snapshot.values[entry] for entry, tensor in self._restored.items()})
 
-    def check_fits(self, prefix: Path, may_go_unused: Callable[[str], bool] = lambda name: False) -> None:
+    def check_fits(self, prefix: AnyPath, may_go_unused: Callable[[str], bool] = lambda name: False) -> None:
         shapes = {entry.name: entry.whole_shape(tensor.shape) for entry, tensor in self._saved.items()}
         _check_fits(prefix, shapes, may_go_unused, "Give the network flags of that run, or use another --model_dir.")
 
 
 class WarmStarter:
     def __init__(self, warm_start: WarmStart, state: GraphState) -> None:
-        self._prefix = Path(warm_start.path)
+        self._prefix = as_path(warm_start.path)
+        if reason := damage_of(self._prefix):
+            raise UsageError(f"The checkpoint {self._prefix} is damaged: {reason}. Give another --{warm_start.flag}.")
         step = tf.compat.v1.train.get_global_step()
         candidates = {state.entry_of(v): v for v in tf.compat.v1.global_variables() if v is not step}
         self.variables = {entry: variable for entry, variable in candidates.items() if warm_start.loads(entry.name)}
@@ -94,26 +106,15 @@ class WarmStarter:
 
     def load(self, session: tf.compat.v1.Session) -> None:
         # The parts of a partitioned variable are views of one tensor.
-        read = functools.cache(tf.train.load_checkpoint(str(self._prefix)).get_tensor)
+        read = functools.cache(open_checkpoint(self._prefix).get_tensor)
         values = {v.initializer: entry.part_of(read(entry.name)) for entry, v in self.variables.items()}
         session.run(list(values), {initializer.inputs[1]: value for initializer, value in values.items()})
 
 
-def _stored_shapes(prefix: Path) -> dict[str, list[int]]:
-    """Reads every tensor, which verifies its checksum."""
-    try:
-        reader = tf.train.load_checkpoint(str(prefix))
-        return {name: list(np.shape(reader.get_tensor(name))) for name in reader.get_variable_to_shape_map()}
-    except (tf.errors.OpError, ValueError, IndexError, RuntimeError):
-        raise UsageError(
-            f"The checkpoint {prefix} is damaged or incomplete. Replace its files, or move them away."
-        ) from None
-
-
 def _check_fits(
-    prefix: Path, shapes: Mapping[str, tf.TensorShape], may_go_unused: Callable[[str], bool], fix: str
+    prefix: AnyPath, shapes: Mapping[str, tf.TensorShape], may_go_unused: Callable[[str], bool], fix: str
 ) -> None:
-    stored = _stored_shapes(prefix)
+    stored = open_checkpoint(prefix).get_variable_to_shape_map()
     misfits = []
     for name, shape in shapes.items():
         if name not in stored:

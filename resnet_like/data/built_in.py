@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from resnet_like.data.images import LabelledImages
+from resnet_like.data.index_cache import digest_of
 
 _DISTINCT_NOISE_IMAGES = 64
 
@@ -18,8 +19,10 @@ def digits(split: str) -> LabelledImages:
     bundle = load_digits()
     is_held_out = np.arange(len(bundle.target)) % 5 == 0
     chosen = is_held_out if split == "validation" else ~is_held_out
-    encoded = [_encode(np.rint(image * (255 / 16)).astype(np.uint8), "PNG") for image in bundle.images[chosen]]
-    return LabelledImages(bundle.target[chosen].astype(np.int64), encoded.__getitem__, "digit {}".format)
+    pixels = np.rint(bundle.images[chosen] * (255 / 16)).astype(np.uint8)
+    encoded = [_encode(image, "PNG") for image in pixels]
+    digests = np.array([digest_of(image.tobytes()) for image in pixels], np.int64)
+    return LabelledImages(bundle.target[chosen].astype(np.int64), encoded.__getitem__, "digit {}".format, digests)
 
 
 def noise(count: int, classes: int, side: int) -> LabelledImages:
@@ -29,7 +32,9 @@ def noise(count: int, classes: int, side: int) -> LabelledImages:
         _encode(generator.randint(0, 256, (side, side, 3), np.uint8), "JPEG") for _ in range(_DISTINCT_NOISE_IMAGES)
     ]
     labels = generator.randint(0, classes, count, np.int64)
-    return LabelledImages(labels, lambda index: pool[index % len(pool)], "synthetic image {}".format)
+    return LabelledImages(
+        labels, lambda index: pool[index % len(pool)], "synthetic image {}".format, np.zeros_like(labels)
+    )
 
 
 def _encode(pixels: NDArray[np.uint8], file_format: str) -> bytes:

@@ -2,11 +2,10 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from estimator_harness import UsageError, warn
+from estimator_harness import AnyPath, UsageError, warn
 from resnet_like.data import folders, shards
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.images import LabelledImages
@@ -39,7 +38,7 @@ def open_dataset(layout: Layout, *, dataset_name: str | None, num_classes: int |
 
 
 def _open_folders(
-    present: Mapping[str, Path], splits: Collection[str], dataset_name: str | None, num_classes: int | None
+    present: Mapping[str, AnyPath], splits: Collection[str], dataset_name: str | None, num_classes: int | None
 ) -> Dataset:
     names = folders.class_names(present.get("train") or present["validation"])
     first_label = _first_label(len(names), dataset_name)
@@ -64,7 +63,7 @@ def check_labels(images: LabelledImages, classes: int) -> None:
         )
 
 
-def _classes_of_shards(data_dir: Path, paths: Sequence[Path], dataset_name: str | None) -> int:
+def _classes_of_shards(data_dir: AnyPath, paths: Sequence[AnyPath], dataset_name: str | None) -> int:
     """Labels cannot show that the last classes are absent, so a data set's name or a list of classes comes first."""
     if dataset_name:
         return DATASETS[dataset_name].classes

@@ -2,30 +2,38 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from estimator_harness import UsageError, warn
+from estimator_harness import AnyPath, UsageError, as_path, warn
 from resnet_like.data import pictures
 from resnet_like.data.images import LabelledImages
-from resnet_like.data.index_cache import BadFiles, Index, cached, index_all
+from resnet_like.data.index_cache import BadFiles, Index, cached, digest_of, index_all
 
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
 
-def class_names(folder: Path) -> list[str]:
+class _Entry(NamedTuple):
+    name: str
+    path: str
+    is_folder: bool
+
+
+def class_names(folder: AnyPath) -> list[str]:
     """In sorted order, which is the order of the labels."""
     entries = _visible(str(folder))
-    if loose := next((entry for entry in entries if not entry.is_dir() and _is_image(entry.name)), None):
+    if loose := next((entry for entry in entries if not entry.is_folder and _is_image(entry.name)), None):
         raise UsageError(f"{loose.path} belongs to no class. Move it to {folder}/<class>/.")
-    names = [entry.name for entry in entries if entry.is_dir()]
+    names = [entry.name for entry in entries if entry.is_folder]
     if not names:
         raise UsageError(f"{folder} has no class folders. Put the images in {folder}/<class>/.")
     return names
 
 
-def read_split(folder: Path, classes: Sequence[str], first_label: int = 0, *, as_jpeg: bool = False) -> LabelledImages:
+def read_split(
+    folder: AnyPath, classes: Sequence[str], first_label: int = 0, *, as_jpeg: bool = False
+) -> LabelledImages:
     """What is not a plain JPEG is converted as it is read: to PNG, or with `as_jpeg` to JPEG."""
     labels_by_name = {name: label for label, name in enumerate(classes, start=first_label)}
     images_by_label: dict[int, list[str]] = {}
@@ -42,48 +50,52 @@ def read_split(folder: Path, classes: Sequence[str], first_label: int = 0, *, as
         warn(f"Skipped {len(skipped)} file(s) without an image's extension, such as {skipped[0]}.")
 
     groups = list(images_by_label.values())
-    is_plain = np.concatenate(
+    is_plain, digests = np.concatenate(
         index_all(groups, lambda group: cached(group, lambda: _check(group)), f"classes in {folder}")
-    )
+    ).T
     paths = [path for group in groups for path in group]
     convert = pictures.to_jpeg if as_jpeg else pictures.to_png
 
     def encoded(index: int) -> bytes:
-        content = Path(paths[index]).read_bytes()
+        content = as_path(paths[index]).read_bytes()
         return content if is_plain[index] else convert(content)
 
     labels = np.repeat(np.array(list(images_by_label), np.int64), [len(group) for group in groups])
-    return LabelledImages(labels, encoded, describe=paths.__getitem__)
+    return LabelledImages(labels, encoded, paths.__getitem__, digests)
 
 
 def _check(paths: Sequence[str]) -> Index:
-    is_plain, problems = [], []
+    rows, problems = [], []
     for path in paths:
         try:
-            is_plain.append(pictures.inspect(Path(path).read_bytes(), obey_orientation=True))
+            content = as_path(path).read_bytes()
+            rows.append((pictures.inspect(content, obey_orientation=True), digest_of(content)))
         except (pictures.Unreadable, OSError) as error:
             problems.append(f"{path} cannot be read: {error}")
     if problems:
         raise BadFiles(*problems)
-    return np.array(is_plain, np.int64)
+    return np.array(rows, np.int64)
 
 
 def _is_image(name: str) -> bool:
     return name[name.rfind(".") :].lower() in pictures.EXTENSIONS
 
 
-def _visible(folder: str) -> list[os.DirEntry[str]]:
+def _visible(folder: str) -> list[_Entry]:
     try:
-        with os.scandir(folder) as entries:
-            shown = [entry for entry in entries if not entry.name.startswith(".") and entry.name not in _SYSTEM_NAMES]
+        if "://" in folder:
+            entries = [_Entry(path.name, str(path), path.is_dir()) for path in as_path(folder).iterdir()]
+        else:
+            with os.scandir(folder) as found:  # It needs no call for each file.
+                entries = [_Entry(entry.name, entry.path, entry.is_dir()) for entry in found]
     except OSError as error:
         raise UsageError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from None
-    return sorted(shown, key=lambda entry: entry.name)
+    return sorted(entry for entry in entries if not entry.name.startswith(".") and entry.name not in _SYSTEM_NAMES)
 
 
-def _files_below(folder: str, above: tuple[Path, ...] = ()) -> Iterator[str]:
-    real = Path(folder).resolve()
+def _files_below(folder: str, above: tuple[AnyPath, ...] = ()) -> Iterator[str]:
+    real = as_path(folder).resolve()
     if real in above:
         raise UsageError(f"{folder} links back to a folder that holds it. Remove the link.")
     for entry in _visible(folder):
-        yield from _files_below(entry.path, (*above, real)) if entry.is_dir() else [entry.path]
+        yield from _files_below(entry.path, (*above, real)) if entry.is_folder else [entry.path]

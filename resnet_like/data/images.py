@@ -1,5 +1,6 @@
 """One split of a data set, whatever holds it."""
 
+import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,13 @@ class LabelledImages:
     encoded: Callable[[int], bytes]
     """Image i as a JPEG or PNG that TensorFlow decodes."""
     describe: Callable[[int], str]
+    digests: NDArray[np.int64]
+    """Of each image's content as it is stored."""
+
+    @property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(np.stack([self.labels, self.digests]).astype("<i8").tobytes())
+        return f"{len(self)} images, sha256 {digest.hexdigest()}"
 
     def __len__(self) -> int:
         return len(self.labels)

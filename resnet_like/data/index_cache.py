@@ -1,24 +1,22 @@
 """Checks the data once, and remembers the outcome until a file changes."""
 
-import contextlib
 import hashlib
+import io
 import os
-import secrets
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_harness import UsageError, tell
+from estimator_harness import UsageError, cached_for_files, tell
 
 Index = NDArray[np.int64]
 _Part = TypeVar("_Part")
 
-_FORMAT = 1
+_PURPOSE = "image index 2"
 _SECONDS_BETWEEN_REPORTS = 10.0
 _SHOWN_PROBLEMS = 10
 
@@ -54,23 +52,20 @@ def index_all(parts: Sequence[_Part], index_one: Callable[[_Part], Index], what:
 
 
 def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
-    """`compute()`, or its earlier result for these very files. A cache that is missing or broken only costs time."""
-    digest = hashlib.sha256(f"{_FORMAT} {Path.cwd() if not Path(paths[0]).is_absolute() else ''}".encode())
-    for path in paths:
-        try:
-            status = os.stat(path)  # noqa: PTH116 - a Path for each of a million files takes seconds
-        except OSError as error:
-            raise BadFiles(f"{path} cannot be read: {error.strerror}") from None
-        digest.update(repr((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 - never raises
-    entry = home / "estimator-harness" / "indexes" / f"{digest.hexdigest()}.npy"
-    with contextlib.suppress(OSError, ValueError, EOFError):
-        index: Index = np.load(entry, allow_pickle=False)
-        return index
-    index = compute()
-    with contextlib.suppress(OSError):
-        entry.parent.mkdir(parents=True, exist_ok=True)
-        unfinished = entry.with_name(f".{secrets.token_hex(8)}.npy")
-        np.save(unfinished, index)
-        unfinished.replace(entry)
+    """`compute()`, or its earlier result for these very files."""
+
+    def serialized() -> bytes:
+        buffer = io.BytesIO()
+        np.save(buffer, compute())
+        return buffer.getvalue()
+
+    try:
+        index: Index = np.load(io.BytesIO(cached_for_files(paths, _PURPOSE, serialized)), allow_pickle=False)
+    except OSError as error:
+        raise BadFiles(f"{error.filename or paths[0]} cannot be read: {error.strerror}") from None
     return index
+
+
+def digest_of(content: bytes) -> int:
+    """64 bits, to fit an index."""
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "big", signed=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from estimator_harness import UsageError
+from estimator_harness import AnyPath, UsageError
 
 SPLIT_FOLDERS = {"train": ("train",), "validation": ("validation", "val")}
 _PATTERN_FLAGS = {"train": "train_regex", "validation": "val_regex"}
@@ -13,16 +13,16 @@ _PATTERN_FLAGS = {"train": "train_regex", "validation": "val_regex"}
 
 @dataclass(frozen=True)
 class Layout:
-    data_dir: Path
+    data_dir: AnyPath
     splits: Collection[str]
     """Those to read. The others may still tell the classes."""
-    shards: Mapping[str, list[Path]]
-    folders: Mapping[str, Path]
+    shards: Mapping[str, list[AnyPath]]
+    folders: Mapping[str, AnyPath]
     uses_shards: bool
 
 
 def find_layout(
-    data_dir: Path, splits: Collection[str], *, patterns: Mapping[str, str], only_shards: bool = False
+    data_dir: AnyPath, splits: Collection[str], *, patterns: Mapping[str, str], only_shards: bool = False
 ) -> Layout:
     """Shards win over image folders."""
     if not data_dir.is_dir():
@@ -41,10 +41,12 @@ def find_layout(
     return Layout(data_dir, splits, shards, folders, uses_shards)
 
 
-def split_folder(data_dir: Path, split: str) -> Path | None:
+def split_folder(data_dir: AnyPath, split: str) -> AnyPath | None:
     return next((data_dir / name for name in SPLIT_FOLDERS[split] if (data_dir / name).is_dir()), None)
 
 
-def find_shards(data_dir: Path, pattern: str) -> list[Path]:
+def find_shards(data_dir: AnyPath, pattern: str) -> list[AnyPath]:
+    if not isinstance(data_dir, Path):
+        return [path for path in data_dir.glob(pattern) if not path.name.startswith(".") and not path.is_dir()]
     matches = (data_dir / name for name in sorted(glob.glob(pattern, root_dir=data_dir)))  # noqa: PTH207 - skips hidden
     return [path for path in matches if not path.is_dir()]

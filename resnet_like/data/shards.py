@@ -5,7 +5,6 @@ TensorFlow's reader gives no offsets, and the data is checked before TensorFlow 
 
 import struct
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import google_crc32c
@@ -13,23 +12,24 @@ import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from estimator_harness import AnyPath
 from resnet_like.data import pictures
 from resnet_like.data.images import LabelledImages
-from resnet_like.data.index_cache import BadFiles, Index, cached, index_all
+from resnet_like.data.index_cache import BadFiles, Index, cached, digest_of, index_all
 
 IMAGE_KEY = "image/encoded"
 LABEL_KEY = "image/class/label"
 
 _HEADER = struct.Struct("<QI")  # The record's length, and that length's checksum.
 _CHECKSUM = struct.Struct("<I")
-_OFFSET, _LABEL, _IS_PLAIN = range(3)
+_OFFSET, _LABEL, _IS_PLAIN, _DIGEST = range(4)
 
 
 class _BadRecord(Exception):
     pass
 
 
-def read_split(paths: Sequence[Path]) -> LabelledImages:
+def read_split(paths: Sequence[AnyPath]) -> LabelledImages:
     indexes = index_all(paths, lambda path: cached([str(path)], lambda: _index_shard(path)), "shards")
     starts = np.cumsum([0, *map(len, indexes)])
     table = np.concatenate(indexes)
@@ -39,25 +39,25 @@ def read_split(paths: Sequence[Path]) -> LabelledImages:
 
     def encoded(index: int) -> bytes:
         with paths[shard_of(index)].open("rb") as file:
-            file.seek(table[index, _OFFSET])
+            file.seek(int(table[index, _OFFSET]))
             image, _ = _parse(_read_record(file))
         return image if table[index, _IS_PLAIN] else pictures.to_png(image, obey_orientation=False)
 
     def describe(index: int) -> str:
         return f"{paths[shard_of(index)]}, record {index - starts[shard_of(index)] + 1},"
 
-    return LabelledImages(table[:, _LABEL], encoded, describe)
+    return LabelledImages(table[:, _LABEL], encoded, describe, table[:, _DIGEST])
 
 
-def _index_shard(path: Path) -> Index:
-    rows: list[tuple[int, int, bool]] = []
+def _index_shard(path: AnyPath) -> Index:
+    rows: list[tuple[int, int, bool, int]] = []
     try:
         size = path.stat().st_size
         with path.open("rb") as file:
             while (offset := file.tell()) < size:
                 image, label = _parse(_read_record(file))
                 # The trainers that wrote users' checkpoints ignored the EXIF orientation of a record.
-                rows.append((offset, label, pictures.inspect(image, obey_orientation=False)))
+                rows.append((offset, label, pictures.inspect(image, obey_orientation=False), digest_of(image)))
     except (_BadRecord, pictures.Unreadable, OSError) as error:
         raise BadFiles(f"{path}, record {len(rows) + 1}, cannot be read: {error}") from None
     if not rows:

@@ -10,7 +10,7 @@ from resnet_like.data.catalog import DATASETS
 from resnet_like.data.discovery import Dataset, check_labels, open_dataset
 from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.data.images import LabelledImages
-from resnet_like.resnet.data_files import find_files, splits_to_read
+from resnet_like.resnet.data_files import find_files, is_built_in, splits_to_read
 from resnet_like.resnet.flags import Input
 
 _SYNTHETIC_CLASSES = 1000
@@ -36,6 +36,7 @@ def open_data(settings: Settings) -> Data:
             "train_examples": len(dataset.splits.get("train", ())),
             "validation_images": dataset.splits.get("validation"),
         },
+        fingerprints={split: images.fingerprint for split, images in dataset.splits.items()},
     )
 
 
@@ -44,7 +45,7 @@ def _dataset(settings: Settings, options: Input) -> Dataset:
         return open_dataset(files, dataset_name=options.dataset_name, num_classes=options.num_classes)
     known = DATASETS.get(options.dataset_name or "")
     classes = options.num_classes or (known.classes if known else None)
-    if options.is_built_in:
+    if is_built_in(settings):
         if settings.was_given("data_dir"):
             warn(f"--data_dir has no effect: the data is {'synthetic' if options.use_synthetic_data else 'built in'}.")
         return _built_in(options, splits_to_read(settings), classes or _SYNTHETIC_CLASSES, settings.batch_size)

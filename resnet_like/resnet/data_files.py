@@ -1,8 +1,6 @@
 """Which splits a `resnet` launch reads, and where they are."""
 
-from pathlib import Path
-
-from estimator_harness import Settings
+from estimator_harness import Settings, as_path
 from resnet_like.data.layout import Layout, find_layout
 from resnet_like.resnet.flags import Input
 
@@ -12,14 +10,22 @@ def splits_to_read(settings: Settings) -> tuple[str, ...]:
     return ("train", "validation") if trains else ("validation",)
 
 
+def is_built_in(settings: Settings) -> bool:
+    """A `--data_dir` outranks built-in data that only the checkpoint's record names."""
+    choices = {"use_synthetic_data": settings.use_synthetic_data, "dataset_name": settings.dataset_name == "digits"}
+    return any(
+        is_set and (settings.was_given(f) or not settings.was_given("data_dir")) for f, is_set in choices.items()
+    )
+
+
 def find_files(settings: Settings) -> Layout | None:
     """None if the data is built in, or if an export does without it."""
     options = Input.of(settings)
     only_exports = settings.export_only and not settings.eval_only
-    if options.is_built_in or (only_exports and not settings.was_given("data_dir")):
+    if is_built_in(settings) or (only_exports and not settings.was_given("data_dir")):
         return None
     return find_layout(
-        Path(settings.data_dir or ".").expanduser(),
+        as_path(settings.data_dir or "."),
         splits_to_read(settings),
         patterns={"train": options.train_regex, "validation": options.val_regex},
         only_shards=(options.train_regex, options.val_regex) != (Input.train_regex, Input.val_regex),

@@ -25,11 +25,11 @@ COMMON_SHORT_NAMES = {
 class Input(Flags):
     """Data"""
 
-    dataset_name: str | None = flag(None, "Optional; digits is built in.", choices=tuple(DATASETS))
-    num_classes: int | None = flag(None, "Unset: from the data or the data set's name.", minimum=1)
-    train_regex: str = flag("train-*", "Glob of the training shards.")
-    val_regex: str = flag("validation-*", "Glob of the validation shards.")
-    use_synthetic_data: bool = flag(False, "Train on noise and read no file.", short="synth")
+    dataset_name: str | None = flag(None, "Optional; digits is built in.", choices=tuple(DATASETS), on_resume="fixed")
+    num_classes: int | None = flag(None, "Unset: from the data or the data set's name.", minimum=1, on_resume="fixed")
+    train_regex: str = flag("train-*", "Glob of the training shards.", on_resume="free")
+    val_regex: str = flag("validation-*", "Glob of the validation shards.", on_resume="free")
+    use_synthetic_data: bool = flag(False, "Train on noise and read no file.", short="synth", on_resume="fixed")
     preprocessing_type: str = flag("imagenet", "imagenet[_NNN][a], imagenet_224_256[a], cifar or digits.")
     training_random_crop: bool = flag(True, "False trains on the whole image.")
     dct_method: str = flag(
@@ -45,32 +45,30 @@ class Input(Flags):
     def __post_init__(self) -> None:
         parse_preprocessing_type(self.preprocessing_type)
 
-    @property
-    def is_built_in(self) -> bool:
-        return self.use_synthetic_data or self.dataset_name == "digits"
-
 
 class Network(Flags):
     """Network"""
 
-    resnet_size: str = flag("50", "8, 20, 32, 56 and 110 suit small images.", short="rs", choices=tuple(ARCHITECTURES))
-    zero_gamma: bool = flag(False, "Start each residual branch at zero.")
+    resnet_size: str = flag(
+        "50", "8, 20, 32, 56 and 110 suit small images.", short="rs", choices=tuple(ARCHITECTURES), network=True
+    )
+    zero_gamma: bool = flag(False, "Start each residual branch at zero.", network=True)
     bn_momentum: float = flag(0.997, "Decay of the moving statistics.", minimum=0, maximum=1)
     pretrained_model_checkpoint_path: str | None = flag(
-        None, "Start from these weights, bar the classifier.", short="pmcp"
+        None, "Start from these weights, bar the classifier.", short="pmcp", on_resume="free"
     )
     legacy_quirks: bool = flag(False, "Leave moving statistics out of a warm start, as the original did.")
-    resnet_version: str = flag("1", "2 is Big-Little.", short="rv", choices=("1", "2"), supported=False)
-    bl_alpha: int = flag(2, "Width divisor of the little branch.", supported=False)
-    bl_beta: int = flag(4, "Depth divisor of the little branch.", supported=False)
-    use_resnet_d: bool = flag(False, "ResNet-D's stem and shortcuts.", supported=False)
-    use_se_block: bool = flag(False, "Squeeze-and-excitation.", supported=False)
-    use_sk_block: bool = flag(False, "Selective kernels.", supported=False)
-    anti_alias_type: str = flag("", "Where to blur before subsampling.", supported=False)
-    anti_alias_filter_size: int = flag(0, "Taps of that blur.", supported=False)
-    no_downsample: bool = flag(False, "Stride 1 in the last stage.", supported=False)
-    pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), supported=False)
-    embedding_size: int = flag(0, "Width of a layer before the classifier.", supported=False)
+    resnet_version: str = flag("1", "2 is Big-Little.", short="rv", choices=("1", "2"), supported=False, network=True)
+    bl_alpha: int = flag(2, "Width divisor of the little branch.", supported=False, network=True)
+    bl_beta: int = flag(4, "Depth divisor of the little branch.", supported=False, network=True)
+    use_resnet_d: bool = flag(False, "ResNet-D's stem and shortcuts.", supported=False, network=True)
+    use_se_block: bool = flag(False, "Squeeze-and-excitation.", supported=False, network=True)
+    use_sk_block: bool = flag(False, "Selective kernels.", supported=False, network=True)
+    anti_alias_type: str = flag("", "Where to blur before subsampling.", supported=False, network=True)
+    anti_alias_filter_size: int = flag(0, "Taps of that blur.", supported=False, network=True)
+    no_downsample: bool = flag(False, "Stride 1 in the last stage.", supported=False, network=True)
+    pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), supported=False, network=True)
+    embedding_size: int = flag(0, "Width of a layer before the classifier.", supported=False, network=True)
     dtype: str = flag("fp32", "Compute type.", short="dt", choices=("fp16", "fp32"), supported=False)
     data_format: str | None = flag(
         None,
@@ -86,14 +84,16 @@ class Network(Flags):
 class Length(Flags):
     """Length and evaluation"""
 
-    batch_size: int = flag(32, "Images per step, in evaluation too.", short="bs", minimum=1)
+    batch_size: int = flag(32, "Images per step, in evaluation too.", short="bs", minimum=1, on_resume="fixed")
     train_epochs: int = flag(90, "In all, earlier launches included.", short="te", minimum=0)
     max_train_steps: int | None = flag(None, "End at this step; schedules keep their length.", short="mts", minimum=1)
     epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", short="ebe", minimum=1)
     ratio_fine_eval: float = flag(1.0, "After this share of the epochs, evaluate each.", minimum=0)
     stop_threshold: float | None = flag(None, "End once accuracy reaches this.", short="st", minimum=0)
-    save_checkpoints_epochs: float = flag(1.0, "Epochs between saves, unless given in steps.", minimum=0)
-    val_batch_size: int = flag(256, "Batch for checking an export.", minimum=1)
+    save_checkpoints_epochs: float = flag(
+        1.0, "Epochs between saves, unless given in steps.", minimum=0, on_resume="free"
+    )
+    val_batch_size: int = flag(256, "Batch for checking an export.", minimum=1, on_resume="free")
     zeroshot_eval: bool = flag(False, "Evaluate by retrieval.", supported=False)
     recall_at_k: tuple[int, ...] = flag((1, 5), "The k of retrieval's recall.", supported=False)
     eval_similarity: str = flag("cosine", "Retrieval's measure.", choices=("cosine", "euclidean"), supported=False)
@@ -142,7 +142,7 @@ class Optimization(Flags):
             )
 
 
-class Logging(Flags):
+class Logging(Flags, on_resume="free"):
     """Log lines"""
 
     hooks: tuple[str, ...] = flag(("LoggingTensorHook",), "Prints to stdout; --hooks= turns it off.", short="hk")
@@ -151,7 +151,9 @@ class Logging(Flags):
         choices=("BaseBenchmarkLogger", "BenchmarkFileLogger", "BenchmarkBigQueryLogger"),
         no_effect=f"results go to metrics.jsonl, and {_NO_BIGQUERY}",
     )
-    benchmark_log_dir: str | None = flag(None, "Folder of the file logger.", short="bld", supported=False)
+    benchmark_log_dir: str | None = flag(
+        None, "Folder of the file logger.", short="bld", supported=False, replayed=False
+    )
     benchmark_test_id: str | None = flag(None, "Text for the file logger's record.", short="bti", supported=False)
     export_decoder_type: str = flag("jpeg", "Of the export's input.", choices=("jpeg", "webp"), supported=False)
     gcp_project: str | None = flag(None, short="gp", no_effect=_NO_BIGQUERY)

@@ -2,16 +2,9 @@ import ast
 import sys
 
 import pytest
-from as_a_user import ROOT, TESTS, TOY, cli, command, refusal, saved_steps, tiny_resnet, weights
+from as_a_user import ROOT, TESTS, TOY, cli, command, imported_by, refusal, saved_steps, tiny_resnet, weights
 
 import estimator_harness
-
-
-def imported_by(*words, status):
-    done = cli(*words, status=status, env={"PYTHONPROFILEIMPORTTIME": "1"})
-    modules = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
-    assert "estimator_harness" in modules
-    return modules
 
 
 @pytest.mark.parametrize(
@@ -20,6 +13,7 @@ def imported_by(*words, status):
         (["--help"], 0),
         (["resnet", "--help"], 0),
         (["prepare", "images", "-h"], 0),
+        (["verify", "--help"], 0),
         (["resnet", "--batch_sise=4"], 2),
         (["resnet", "--preprocessing_type=cub"], 2),
         (["resnet", "--eval_only", "--model_dir=absent"], 2),
@@ -55,12 +49,20 @@ def test_help_is_grouped_and_short_and_helpfull_has_the_rest():
         (["absent.py"], "There is no file absent.py"),
         (["absent.module:build"], "There is no module absent.module"),
         (["json:absent"], "no function absent()"),
-        (["resnet", "--model_dir=ram://run"], "URLs are not supported yet"),
+        (["resnet", "--model_dir=nonesuch://run"], "scheme 'nonesuch' not implemented"),
         (["resnet", f"--model_dir={__file__}/run"], "is not a folder"),
         (["resnet", "--model_dir=lr[0.1]"], "takes the [ for a pattern"),
         (["resnet", "--export_only"], "--export_dir"),
         (["resnet", "--benchmark", "--eval_only"], "Leave one out"),
-        (["resnet", "--dry_run"], "Not supported yet: --dry_run"),
+        (["resnet", "--use_amp"], "Not supported yet: --use_amp"),
+        (["resnet", "--hparams_from=absent"], "there is no absent"),
+        (["audit", "shw"], "Did you mean show?"),
+        (["audit", "show"], "audit show RUN"),
+        (["audit", "show", TESTS], "is not a run folder"),
+        (["audit", "list", TESTS / "workloads"], "There is no run"),
+        (["audit", "report", ".", "--output=hparams.json"], "does not end in .html"),
+        (["verify"], "Name the workload"),
+        (["verify", "resnet", "--eval_only"], "verify trains"),
     ],
 )
 def test_mistakes(words, message):

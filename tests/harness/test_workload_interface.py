@@ -12,19 +12,17 @@ from as_a_user import (
     differing_weights,
     evaluated_steps,
     events,
+    history,
     hparams,
     refusal,
     rows,
     saved_steps,
+    toy,
     weights,
 )
 
 from estimator_harness.inputs.pipelines import IndexedPipeline
 from estimator_harness.inputs.sources import IndexedSource, Shard
-
-
-def toy(run, *flags, workload=TOY, **options):
-    return cli(workload, f"--model_dir={run}", f"--diary={run}.diary", *flags, **options)
 
 
 def whole_diary(run):
@@ -37,13 +35,6 @@ def diary(run, key, value=None):
 
 def seen_in_training(run):
     return [(entry["index"], entry["draw"], entry["mask"]) for entry in diary(run, "ran", "train")]
-
-
-@pytest.fixture(scope="module")
-def unbroken(tmp_path_factory):
-    run = tmp_path_factory.mktemp("toy") / "run"
-    toy(run, "--seed=0")
-    return run
 
 
 def test_each_graph_and_input_is_built_once(unbroken):
@@ -113,6 +104,7 @@ def test_a_plain_input_fn_repeats_and_is_fast_forwarded(run):
         [4, 5, 6, 7],
     ]
     assert evaluated_steps(run) == [2, 5]
+    assert history(run)[1]["guarantee"] == "same data"
 
 
 def test_old_style_code_is_seeded_resumes_exactly_and_keeps_its_evaluation_hooks(run, tmp_path):
@@ -164,6 +156,12 @@ def test_the_stop_threshold_ends_the_run_for_good(unbroken, run):
 def test_a_workload_s_hook_can_end_the_run(run):
     toy(run, "--stop_hook_at=3")
     assert (saved_steps(run), evaluated_steps(run)) == ([0, 2, 3], [2, 3])
+    # As after a kill in the last evaluation.
+    (run / "metrics.jsonl").write_text("".join((run / "metrics.jsonl").read_text().splitlines(keepends=True)[:-1]))
+    assert "Nothing left to train" in toy(run, "--stop_hook_at=3").stderr
+    assert (saved_steps(run), evaluated_steps(run)) == ([0, 2, 3], [2, 3])
+    toy(run)
+    assert evaluated_steps(run) == [2, 3, 5, 7, 10]
 
 
 def test_an_evaluation_scaffold_chooses_the_weights_even_partitioned_ones(run):
@@ -208,15 +206,34 @@ def test_a_foreign_checkpoint_is_imported_if_it_fits(unbroken, run, tmp_path):
 
 @pytest.mark.parametrize(
     "fault",
-    ["nan", "nan_gradient", "nan_gradient --averaged", "histogram --bad_value=nan", "histogram --bad_value=inf"],
+    [
+        "nan",
+        "nan_gradient",
+        "slot",
+        "nan_gradient --averaged",
+        "histogram --bad_value=nan",
+        "histogram --bad_value=inf",
+    ],
 )
-def test_a_step_that_is_not_finite_is_never_saved(run, fault):
-    done = toy(run, *f"--fault={fault}".split(), "--save_checkpoints_steps=1", "--save_summary_steps=1", status=1)
+def test_a_step_that_is_not_finite_is_never_saved(unbroken, run, fault):
+    done = toy(
+        run, *f"--seed=0 --fault={fault}".split(), "--save_checkpoints_steps=1", "--save_summary_steps=1", status=1
+    )
     assert "not finite at step 4" in done.stderr
+    batch = [f"cell {index}" for index in seen_in_training(unbroken)[3][0]]
+    assert done.stderr.endswith("".join(f"\n  {name}" for name in batch) + "\n")
+    (end,) = history(run, "end")
+    assert (end["ended"], end["last_step"], end["examples"]) == ("diverged", 3, batch)
     assert "Traceback" not in done.stderr
     assert "tensorflow" not in done.stderr
     assert saved_steps(run) == [0, 1, 2, 3]
     assert np.isfinite(weights(run)["w"]).all()
+
+
+def test_a_variable_that_starts_infinite_is_no_divergence(run):
+    toy(run, "--watermark", "--epochs=1")
+    toy(run, "--watermark", "--epochs=2")
+    assert (weights(run)["lowest"], saved_steps(run)) == (np.inf, [0, 2, 5])
 
 
 @pytest.mark.parametrize(

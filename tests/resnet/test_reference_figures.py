@@ -10,8 +10,6 @@ import tensorflow as tf
 from as_a_user import TESTS
 
 from estimator_harness import Epochs, UsageError
-from estimator_harness.options.common import COMMON_FLAGS
-from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.values import as_text
 from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.data.preprocessing import for_evaluation
@@ -31,7 +29,7 @@ FLAGS, R50, SCHEDULES, PREPROCESSING = (
 
 def parse(*words):
     workload = build()
-    return FlagSet((*COMMON_FLAGS, *workload.flags), workload.defaults, workload.aliases).parse(words)
+    return workload.flag_set().parse(words)
 
 
 def test_all_86_flags_have_their_defaults():

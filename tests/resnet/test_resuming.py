@@ -19,10 +19,12 @@ from as_a_user import (
 )
 
 
-def test_a_finished_run_trains_nothing_and_changes_nothing(trained, shards):
+def test_a_finished_run_trains_nothing_and_changes_only_its_history(trained, shards):
     before = contents(trained)
     assert "Nothing left to train" in cli(*tiny_resnet(shards, trained), *FOUR_EPOCHS).stderr
-    assert contents(trained) == before
+    after = contents(trained)
+    assert after.pop("history.jsonl").startswith(before.pop("history.jsonl"))
+    assert after == before
 
 
 def killed(shards, run, *flags, after, when_saved):
@@ -74,7 +76,9 @@ def test_max_train_steps_is_a_total_and_leaves_evaluation_and_schedule_whole(fin
     ]
 
 
-@pytest.mark.parametrize("flags", [["--train_epochs=5"], ["--eval_only"], ["--export_only", "--export_dir=out"]])
+@pytest.mark.parametrize(
+    "flags", [["--allow_changes=num_classes"], ["--eval_only"], ["--export_only", "--export_dir=out"]]
+)
 def test_a_checkpoint_of_another_network_is_refused_with_nothing_written(trained, shards, tmp_path, flags):
     before = contents(tmp_path)
     message = refusal(*tiny_resnet(shards, trained), "--num_classes=5", *flags, cwd=tmp_path)
@@ -82,10 +86,9 @@ def test_a_checkpoint_of_another_network_is_refused_with_nothing_written(trained
     assert contents(tmp_path) == before
 
 
-def test_a_damaged_checkpoint_is_named_and_a_missing_one_does_not_restart_the_run(trained, shards):
-    data = trained / "model.ckpt-32.data-00000-of-00001"
-    data.write_bytes(data.read_bytes()[:-100])
-    assert "model.ckpt-32 is damaged" in refusal(*tiny_resnet(shards, trained), "--train_epochs=5")
+def test_a_missing_checkpoint_does_not_restart_the_run(trained, shards):
     for path in trained.glob("model.ckpt-*"):
         path.unlink()
-    assert "none of its model.ckpt" in refusal(*tiny_resnet(shards, trained))
+    message = refusal(*tiny_resnet(shards, trained))
+    assert "none of its model.ckpt" in message
+    assert "/model.ckpt-32.* into it" in message

@@ -6,6 +6,7 @@ from as_a_user import (
     cli,
     contents,
     evaluated_steps,
+    history,
     hparams,
     refusal,
     saved_steps,
@@ -25,7 +26,8 @@ def test_clean_deletes_only_the_run_and_then_records_the_new_one(trained, shards
         [2],
     )
     assert (evaluated_steps(trained), hparams(trained)["resnet_size"]) == ([2], "20")
-    assert len(list(trained.rglob("events.*"))) == 2
+    assert len(list(trained.rglob("events.*"))) == 3
+    assert [line["flags"]["resnet_size"] for line in history(trained)] == ["20"]
     assert mine.items() <= contents(trained).items()
 
 

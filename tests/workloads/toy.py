@@ -1,9 +1,11 @@
 """A user's workload: linear regression with dropout. Its flags make it misbehave or tell what it sees."""
 
+import enum
 import itertools
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -15,23 +17,52 @@ v1 = tf.compat.v1
 TRAIN, VALIDATION, BATCH = 10, 7, 4
 
 
+Colour = enum.Enum("Colour", "RED BLUE")
+
+
+class Odd(Flags):
+    """Values that only have to be recorded"""
+
+    colour: Colour = flag(Colour.RED)
+    folder: Path | None = flag(None)
+    limit: float = flag(1.0)
+    title: str = flag("")
+    tags: tuple[str, ...] = flag(())
+    hub_token: str = flag("", short="t")
+    pin: int = flag(0, secret=True)
+    pad_token_id: int = flag(0)
+
+
 class Toy(Flags):
     """Toy"""
 
     epochs: int = flag(4)
+    steps: int | None = flag(None, "In place of epochs.")
     threshold: float | None = flag(None)
     rate: float = flag(0.05)
     plain_input: bool = flag(False, "An input_fn in place of an indexed source.")
     fault: str = flag(
-        "", choices=("", "no_global_step", "nan", "nan_gradient", "histogram", "bad_example", "bad_validation_example")
+        "",
+        choices=(
+            "",
+            "no_global_step",
+            "nan",
+            "nan_gradient",
+            "slot",
+            "histogram",
+            "bad_example",
+            "bad_validation_example",
+        ),
     )
     bad_value: float = flag(0.0, "What the faulty histogram meets at step 4.")
-    signal_in: str = flag("", choices=("", "train", "eval"))
+    signal_in: str = flag("", choices=("", "train", "eval"), on_resume="free")
+    hang_in: str = flag("", "Until model_dir.go exists.", choices=("", "data", "step", "graph"), on_resume="free")
+    watermark: bool = flag(False, "A variable that is infinite on purpose.")
     stop_hook_at: int = flag(0)
     loss_scale: int | None = flag(None)
     old_style: bool = flag(False, "tf.layers, NumPy's generator, a scalar feature, and a hook that ends evaluation.")
     averaged: bool = flag(False, "Evaluate moving averages of partitioned weights, through a Scaffold's saver.")
-    diary: str | None = flag(None, "A file that gets a line for each thing that happens.")
+    diary: str | None = flag(None, "A file that gets a line for each thing that happens.", replayed=False)
     predict_to: str | None = flag(None)
     foreign: str | None = flag(None, "An .npz file of weights.")
     start_from: str | None = flag(None)
@@ -41,6 +72,14 @@ def note(params, **entry):
     if params.diary:
         with Path(params.diary).open("a") as file:
             file.write(json.dumps(entry) + "\n")
+
+
+def hang(params, place):
+    if params.hang_in == place:
+        Path(f"{params.model_dir}.hangs").touch()
+        while not Path(f"{params.model_dir}.go").exists():
+            time.sleep(0.01)
+    return np.float32(0)
 
 
 def example(index):
@@ -124,6 +163,14 @@ def model_fn(features, labels, mode, params, config):
         loss += tf.where(tf.equal(params.random_key[1], 3), np.nan, 0.0) * tf.reduce_sum(w)
     if params.fault == "nan_gradient":
         loss += tf.sqrt(tf.cast(3 - params.random_key[1], tf.float32) + tf.reduce_sum(w - tf.stop_gradient(w)))
+    if params.fault == "slot":  # The gradient is finite and its square is not, which leaves the weights finite.
+        loss += tf.where(tf.equal(params.random_key[1], 3), 1e30, 0.0) * tf.reduce_sum(w - tf.stop_gradient(w))
+    if params.hang_in == "step":
+        loss += tf.numpy_function(lambda at: hang(params, at == 3 and "step"), [params.random_key[1]], tf.float32)
+        loss = tf.ensure_shape(loss, [])
+    if params.watermark:
+        v1.get_variable("lowest", initializer=np.float32("inf"), trainable=False)
+    hang(params, "graph")
     optimizer = params.wrap_optimizer(v1.train.AdamOptimizer(params.rate), params.loss_scale)
     train_op = optimizer.minimize(loss, None if params.fault == "no_global_step" else step)
     if params.averaged:
@@ -153,6 +200,7 @@ def endless_validation(params):
 
 
 def data(settings):
+    hang(settings, "data")
     if settings.old_style:
         return Data(train=lambda: batches(TRAIN), validation=endless_validation, batch_size=BATCH)
     if settings.plain_input:
@@ -168,6 +216,12 @@ def data(settings):
     )
 
 
+def schedule(settings, data):
+    if settings.steps:
+        return Schedule(settings.steps)
+    return Schedule.in_epochs(Epochs(TRAIN, BATCH), train_epochs=settings.epochs, stop_threshold=settings.threshold)
+
+
 def predict_to(predict, params):
     Path(params.predict_to).write_text(json.dumps(predict({"x": np.eye(2, dtype=np.float32)})["y"].tolist()))
 
@@ -175,12 +229,10 @@ def predict_to(predict, params):
 def build(**changes):
     return Workload(
         name="toy",
-        flags=[Toy],
+        flags=[Toy, Odd],
         model_fn=model_fn,
         data=data,
-        schedule=lambda settings, data: Schedule.in_epochs(
-            Epochs(TRAIN, BATCH), train_epochs=settings.epochs, stop_threshold=settings.threshold
-        ),
+        schedule=schedule,
         goal=Goal("error", maximize=False),
         modes={"predict_to": predict_to},
         importer=lambda settings: dict(np.load(settings.foreign)) if settings.foreign else None,

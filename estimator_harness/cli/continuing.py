@@ -1,0 +1,33 @@
+"""The command that started a launch, and the one that continues it."""
+
+import os
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from estimator_harness.cli.help import PROGRAM
+from estimator_harness.options.secrets import REDACTED
+from estimator_harness.options.settings import COMMAND_LINE
+from estimator_harness.options.spelling import by_flag
+from estimator_harness.planning.invocation import Invocation
+
+
+def program_before(words: Sequence[str]) -> list[str]:
+    """How this process was started, up to `words`. Our own name, if Python code made them up."""
+    if list(words) != sys.argv[1:]:
+        return [PROGRAM]
+    if Path(sys.argv[0]).name == PROGRAM:
+        return [os.environ.get("ESTIMATOR_HARNESS_WRAPPER") or sys.argv[0]]
+    return sys.orig_argv[: len(sys.orig_argv) - len(words)]
+
+
+def how_to_continue(invocation: Invocation) -> str:
+    specs = invocation.flag_set.by_every_name
+    groups = by_flag(invocation.shown_argv)
+    words = [word for name, group in groups if specs.get(name) is not specs["clean"] for word in group]
+    # A flagfile may say --clean too.
+    if invocation.given.origin_of("clean") != COMMAND_LINE or any(name == "flagfile" for name, _ in groups):
+        words += ["--noclean"] * invocation.given.was_given("clean")
+    note = f", with each {REDACTED} filled in" if any(REDACTED in word for word in words) else ""
+    return f"To continue{note}:\n  {shlex.join(words)}"

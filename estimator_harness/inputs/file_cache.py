@@ -1,0 +1,50 @@
+"""Remembers what was learned from files until one of them changes."""
+
+import contextlib
+import hashlib
+import os
+import secrets
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from estimator_harness.paths import as_path
+
+_DIGEST_SIZE = hashlib.sha256().digest_size
+_may_write = True
+
+
+def set_cache_writable(may_write: bool) -> None:
+    global _may_write
+    _may_write = may_write
+
+
+def cached_for_files(paths: Sequence[str], purpose: str, compute: Callable[[], bytes]) -> bytes:
+    """`compute()`, or its earlier result for these very files. A cache that is missing or broken only costs time.
+
+    Change `purpose` whenever `compute` changes. Raises `OSError` if one of the files is missing.
+    """
+    key = hashlib.sha256(repr((purpose, str(Path.cwd()) if _is_relative(paths[0]) else "")).encode())
+    for path in paths:
+        # A Path for each of a million files takes seconds.
+        status = as_path(path).stat() if "://" in path else os.stat(path)  # noqa: PTH116
+        if "://" in path and not status.st_mtime_ns:
+            return compute()  # This file system keeps no times, so a change would go unseen.
+        key.update(repr((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 - never raises
+    entry = home / "estimator-harness" / "indexes" / key.hexdigest()
+    with contextlib.suppress(OSError):
+        stored = entry.read_bytes()
+        if hashlib.sha256(stored[_DIGEST_SIZE:]).digest() == stored[:_DIGEST_SIZE]:
+            return stored[_DIGEST_SIZE:]
+    result = compute()
+    if _may_write:
+        with contextlib.suppress(OSError):
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            unfinished = entry.with_name(f".{secrets.token_hex(8)}")
+            unfinished.write_bytes(hashlib.sha256(result).digest() + result)
+            unfinished.replace(entry)
+    return result
+
+
+def _is_relative(path: str) -> bool:
+    return "://" not in path and not Path(path).is_absolute()

@@ -1,0 +1,79 @@
+"""Refuses folders that cannot serve, before anything is written to them."""
+
+import os
+import re
+from pathlib import Path
+
+from estimator_harness.console import warn
+from estimator_harness.errors import UsageError
+from estimator_harness.options.settings import Settings
+from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.run_folder import checkpoints, clean, hparams, keeper, metrics
+from estimator_harness.run_folder.checkpoints import Checkpoint
+
+
+def check_folders(settings: Settings, *, trains: bool) -> AnyPath:
+    """Returns `model_dir`."""
+    if not settings.model_dir:
+        raise UsageError("--model_dir is required. Name the folder for this run.")
+    model_dir = as_path(settings.model_dir)
+    check_has_no_wildcard(model_dir, "model_dir")
+    _check_can_hold_files(model_dir, "model_dir", must_write=trains)
+    if settings.export_dir:
+        _check_can_hold_files(as_path(settings.export_dir), "export_dir", must_write=True)
+    if not settings.was_given("model_dir"):
+        if settings.clean:
+            raise UsageError(f"--clean would delete from the default folder, {model_dir}. Name one with --model_dir.")
+        warn(f"--model_dir is not set, so the run folder is {model_dir}.")
+    if settings.clean:
+        clean.check_is_run_or_empty(model_dir)
+    return model_dir
+
+
+def check_urls(settings: Settings) -> None:
+    """That gfile can reach each one."""
+    for flag in ("model_dir", "data_dir", "export_dir", "hparams_from"):
+        if not isinstance(path := as_path(settings[flag] or ""), Path):
+            try:
+                path.exists()
+            except OSError as error:
+                raise UsageError(f"--{flag} cannot be reached: {error.strerror}. Check the URL.") from None
+
+
+def check_has_no_wildcard(path: AnyPath, flag: str) -> None:
+    if found := re.search(r"[\[*?\\]", str(path)):
+        raise UsageError(
+            f"--{flag}={path}: TensorFlow takes the {found[0]} for a pattern, and cannot read checkpoints there. "
+            "Use a path without [, *, ? and \\."
+        )
+
+
+def check_can_start_afresh(model_dir: AnyPath) -> None:
+    """For a folder without a checkpoint."""
+    is_past_the_start = checkpoints.named_in_state(model_dir) not in (None, Checkpoint(model_dir, 0).name)
+    if is_past_the_start or metrics.read(model_dir) or keeper.ranking(model_dir):
+        raise UsageError(
+            f"--model_dir={model_dir} holds a run, but none of its model.ckpt-<step> files. {ways_out(model_dir)}"
+        )
+    if (record := hparams.read(model_dir)) and not hparams.describes_a_run(record):
+        raise UsageError(f"--model_dir={model_dir} has an {hparams.FILE_NAME} that is not a run's. Use another folder.")
+
+
+def ways_out(model_dir: AnyPath) -> str:
+    """For a run that has no checkpoint to go on from."""
+    copies = (checkpoints.newest(model_dir / name) for name in (keeper.BEST, keeper.PERIODICAL))
+    copy = max(filter(None, copies), key=lambda checkpoint: checkpoint.step, default=None)
+    restore = f"Copy {copy.prefix}.* into it" if copy else "Put a checkpoint back"
+    return f"{restore}, use another folder, or start again with --clean."
+
+
+def _check_can_hold_files(folder: AnyPath, flag: str, *, must_write: bool) -> None:
+    if not isinstance(folder, Path):
+        if folder.is_file():
+            raise UsageError(f"--{flag}={folder} is not a folder. Name a folder.")
+        return
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise UsageError(f"--{flag}={folder}: {existing} is not a folder. Name a folder.")
+    if must_write and not os.access(existing, os.W_OK | os.X_OK):
+        raise UsageError(f"--{flag}={folder}: {existing} is read-only. Make it writable, or use a copy that is.")

@@ -1,0 +1,28 @@
+"""A command line, read but not yet compared with any run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.secrets import is_secret_flag, redact_words
+from estimator_harness.options.settings import Settings
+from estimator_harness.workload import Workload
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation:
+    workload: Workload
+    flag_set: FlagSet
+    argv: Sequence[str]
+    """The whole command, with the program."""
+    given: Settings
+    """What `argv` alone sets."""
+
+    @property
+    def shown_argv(self) -> list[str]:
+        return redact_words(self.argv, {name: is_secret_flag(s) for name, s in self.flag_set.by_every_name.items()})
+
+    @property
+    def reads_only(self) -> bool:
+        """Whether it uses the newest checkpoint in place of training."""
+        return any(self.given[flag] for flag in ("eval_only", "export_only", *self.workload.modes))

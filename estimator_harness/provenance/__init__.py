@@ -1,0 +1,1 @@
+"""What a launch ran on, for its line in the history. Nothing here imports TensorFlow."""

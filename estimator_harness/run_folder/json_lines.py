@@ -1,0 +1,83 @@
+"""Files of one JSON object a line. They are read from the end, so that their length costs nothing."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from estimator_harness.errors import UsageError
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder import files
+from estimator_harness.run_folder.strict_json import to_json
+
+_BLOCK = 2**16
+
+
+class Line(NamedTuple):
+    offset: int
+    content: dict[str, Any]
+
+
+def backwards(path: AnyPath, required: Mapping[str, type]) -> Iterator[Line]:
+    """Newest first. A last line that a kill cut short is left out; any other without `required` is an error."""
+    try:
+        for offset, text in _raw_backwards(path):
+            content = _parsed(text)
+            if isinstance(content, dict) and all(isinstance(content.get(k), kind) for k, kind in required.items()):
+                yield Line(offset, content)
+            elif text.strip() and text.endswith(b"\n"):
+                number = path.read_bytes()[:offset].count(b"\n") + 1
+                raise UsageError(f"{path}, line {number}, is not a record of this file. Repair or delete that line.")
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
+
+
+def append(path: AnyPath, content: Mapping[str, Any]) -> None:
+    text = to_json(content).encode() + b"\n"
+    offset, last = next(_raw_backwards(path), (0, b"\n"))
+    if not last.endswith(b"\n"):
+        if _parsed(last) is None:
+            truncate(path, offset)
+        else:
+            text = b"\n" + text
+    is_new = not path.exists()
+    with path.open("ab") as file:
+        file.write(text)
+    files.flush(path)
+    if is_new:
+        files.flush(path.parent)
+
+
+def truncate(path: AnyPath, size: int) -> None:
+    if isinstance(path, Path):
+        os.truncate(path, size)
+        files.flush(path)
+    else:
+        files.write(path, path.read_bytes()[:size])
+
+
+def _parsed(text: bytes) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return None
+
+
+def _raw_backwards(path: AnyPath) -> Iterator[tuple[int, bytes]]:
+    if not path.exists():
+        return
+    start, pending = path.stat().st_size, b""
+    with path.open("rb") as file:
+        while start:
+            size = min(start, _BLOCK)
+            start -= size
+            file.seek(start)
+            pending = file.read(size) + pending
+            end = len(pending)
+            while cut := pending.rfind(b"\n", 0, max(0, end - 1)) + 1:
+                yield start + cut, pending[cut:end]
+                end = cut
+            pending = pending[:end]
+    if pending:
+        yield 0, pending

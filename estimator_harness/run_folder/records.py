@@ -1,0 +1,76 @@
+"""A run's launches as readers need them, whoever wrote the folder."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Any
+
+from estimator_harness.errors import UsageError
+from estimator_harness.options.declare import REQUIRED, FlagSpec
+from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.secrets import redact
+from estimator_harness.options.values import ValueParser
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder import checkpoints, history, hparams, keeper
+from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.strict_json import plain
+
+
+def launches_in(model_dir: AnyPath, flag_set: FlagSet | None) -> list[Launch]:
+    """A run without a history gets launch 0, from its `hparams.json` and its checkpoints."""
+    if launches := history.read(model_dir):
+        return launches
+    stored, newest = hparams.read(model_dir), checkpoints.newest(model_dir)
+    if not newest and not hparams.describes_a_run(stored):
+        return []
+    specs = flag_set.specs if flag_set else {}
+    flags = plain(redact(by_long_name(stored, flag_set), specs))
+    start = {"launch": 0, "mode": history.ADOPTED, "first_step": 0, "flags": flags}
+    start["defaults"] = differing_defaults(flags, specs)
+    return [Launch(start, end={"ended": "before the folder had a history", "last_step": newest.step if newest else 0})]
+
+
+def record_of(prefix: AnyPath, flag_set: FlagSet) -> Launch | None:
+    """The launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
+    folder, step = prefix.parent, checkpoints.step_of(prefix)
+    if folder.resolve().name in (keeper.BEST, keeper.PERIODICAL) and not (folder / hparams.FILE_NAME).exists():
+        folder = folder.resolve().parent
+    launches = launches_in(folder, flag_set)
+    maker = None if step is None else history.maker_of(launches, step)
+    return maker or next(reversed(launches), None)
+
+
+def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[str, Any]:
+    """An `hparams.json` without short names and library flags, and typed where the flag is known and the value fits."""
+    known = flag_set.by_every_name if flag_set else {}
+    values = {}
+    for name, value in stored.items():
+        if not (spec := known.get(name)):
+            if not hparams.is_library_flag(name):
+                values[name] = value
+        elif name == spec.name or spec.name not in stored:
+            values[spec.name] = value
+            with contextlib.suppress(UsageError):
+                values[spec.name] = plain(ValueParser(spec).from_json(value))
+    return dict(sorted(values.items()))
+
+
+def differing_defaults(flags: Mapping[str, Any], specs: Mapping[str, FlagSpec]) -> dict[str, Any]:
+    """So that a reader can tell what was chosen without knowing the workload. A required flag's default is null."""
+    shown = plain(redact({name: None if s.default is REQUIRED else s.default for name, s in specs.items()}, specs))
+    return {name: shown[name] for name in flags if name in shown and flags[name] != shown[name]}
+
+
+def begin_launch(model_dir: AnyPath, flag_set: FlagSet | None, start: Mapping[str, Any]) -> int:
+    """Adopts a folder that has no history, closes a launch that was killed, and adds this one. Returns its number."""
+    earlier = launches_in(model_dir, flag_set)
+    if earlier and not history.read(model_dir):
+        hparams.keep_original(model_dir)
+        history.append(model_dir, 0, "start", earlier[0].start)
+        history.append(model_dir, 0, "end", earlier[0].end)
+    elif earlier and not earlier[-1].end:
+        ended = "killed" if earlier[-1].mode in (history.TRAIN, history.EVALUATE) else "not recorded"
+        last_step = max(earlier[-1].first_step, start["first_step"])
+        history.append(model_dir, earlier[-1].number, "end", {"ended": ended, "last_step": last_step})
+    number = earlier[-1].number + 1 if earlier else 1
+    history.append(model_dir, number, "start", start)
+    return number

@@ -1,0 +1,88 @@
+"""How closely a resumed run follows one that was never interrupted."""
+
+import os
+import platform
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness.inputs.sources import IndexedSource
+from estimator_harness.planning import changes
+from estimator_harness.planning.plan import Plan
+from estimator_harness.provenance import machine
+from estimator_harness.runtime.devices import gpu_names
+from estimator_harness.training.random_ops import stateful_random_ops
+
+EXACT = "exact"
+SAME_DATA = "same data"
+WEIGHTS_ONLY = "weights only"
+
+_KERNEL_VARIABLES = ("TF_ENABLE_ONEDNN_OPTS", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE")
+_COMPILER_VARIABLES = ("TF_XLA_FLAGS", "XLA_FLAGS", "NVIDIA_TF32_OVERRIDE")
+
+
+class Guarantee(NamedTuple):
+    level: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.level}, because {self.reason}"
+
+
+def arithmetic(plan: Plan, ranks: int) -> dict[str, str]:
+    """All that decides how sums are rounded."""
+    settings, hardware = plan.settings, machine.hardware()
+    intra, inter = (
+        settings[f"{pool}_op_parallelism_threads"]
+        or int(os.environ.get(f"TF_NUM_{pool.upper()}OP_THREADS", "").strip() or 0)
+        or hardware["cores"]
+        for pool in ("intra", "inter")
+    )
+    kernels = [
+        f"{name}={os.environ[name]}" for name in (*_KERNEL_VARIABLES, *_COMPILER_VARIABLES) if name in os.environ
+    ]
+    kernels += [flag for flag in ("use_xla", "use_amp") if settings[flag]]
+    if settings.num_gpus and settings.deterministic:
+        kernels.append("deterministic")
+    return {
+        "threads": f"{intra} intra-op, {inter} inter-op",
+        "stack": f"Python {'.'.join(platform.python_version_tuple()[:2])}, TF {tf.__version__}, NumPy {np.__version__}",
+        "CPU": f"{hardware['cpu']} ({hardware['cpu_features']})",
+        "GPUs": ", ".join(gpu_names()[: settings.num_gpus]) or "none",
+        "kernels": " ".join(kernels) or "default",
+        "rank count": str(ranks),
+    }
+
+
+def unsaved_randomness(plan: Plan, train_op: Any) -> list[str]:
+    return stateful_random_ops(train_op, input_is_replayed=not isinstance(plan.data.train, IndexedSource))
+
+
+def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
+    """For a launch that resumes. `now` is its `arithmetic`, and the training graph is the default graph."""
+    if not plan.record or "arithmetic" not in plan.record.start:
+        return Guarantee(WEIGHTS_ONLY, "the checkpoint comes with no record of its data order")
+    if reordering := [str(change) for change in plan.changes if _reorders(change, plan)]:
+        return Guarantee(WEIGHTS_ONLY, f"other examples follow ({'; '.join(reordering)})")
+
+    before = plan.record.start["arithmetic"]
+    reasons = [
+        f"{key} changed from {before[key]} to {now[key]}" for key in now if before.get(key, now[key]) != now[key]
+    ]
+    if plan.settings.num_gpus and not plan.settings.deterministic:
+        reasons.append("--nodeterministic lets GPU kernels vary")
+    if found := unsaved_randomness(plan, train_op):
+        reasons.append(f"the stateful random op {found[0]} starts its sequence again")
+    if not isinstance(plan.data.train, IndexedSource):
+        reasons.append("the input_fn is read forward, which only `verify` can show to repeat itself")
+    if reasons:
+        return Guarantee(SAME_DATA, "; ".join(reasons))
+    return Guarantee(EXACT, "seed, data, threads, stack, CPU kind, kernels and rank count are unchanged")
+
+
+def _reorders(change: changes.Change, plan: Plan) -> bool:
+    if change.flag == changes.DATA and isinstance(change.before, Mapping):
+        return set(change.before) != {"validation"}
+    return change.flag in ("seed", plan.data.batch_size_flag)

@@ -1,0 +1,101 @@
+"""The report's curves, as SVG."""
+
+import io
+import itertools
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from estimator_harness.audit.runs import Run
+from estimator_harness.audit.tables import printable
+from estimator_harness.run_folder import metrics
+
+# Okabe and Ito's, which readers with colour blindness can tell apart.
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+_MOST_POINTS = 600
+_MOST_MARKERS = 40
+_LABEL_LENGTH = 34
+_STYLE: Any = {
+    "svg.fonttype": "none",
+    "font.size": 9,
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#888888",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "#ececec",
+}
+
+Points = list[tuple[int, float]]
+
+
+def colour_of(place: int) -> str:
+    if place < len(_COLOURS):
+        return _COLOURS[place]
+    return matplotlib.colors.to_hex(tuple(matplotlib.colors.hsv_to_rgb((place * 0.618 % 1, 0.6, 0.7))))
+
+
+def charts(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
+    """A title and a picture for each metric: evaluation first, and the goal and the loss before the others."""
+    curves: dict[tuple[str, str], dict[int, Points]] = defaultdict(lambda: defaultdict(list))
+    for place, run in enumerate(runs):
+        for row in run.rows:
+            for name, value in metrics.scalars(row).items():
+                curves[row["split"], name][place].append((row["step"], value))
+    goals = {run.goal.metric for run in runs if run.goal}
+    for split, name in sorted(curves, key=lambda key: (key[0], key[1] not in goals, key[1] != "loss", key[1])):
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # The browser draws the text, with its own fonts.
+            svg = _chart(runs, curves[split, name])
+        yield f"{split}: {name}", svg
+
+
+def _chart(runs: Sequence[Run], curves: dict[int, Points]) -> str:
+    figure = Figure(figsize=(4.8, 2.9), layout="constrained")
+    axes = figure.add_subplot(xlabel="step")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    for place, points in curves.items():
+        steps, values = _thinned(sorted(points))
+        marker = "o" if len(points) <= _MOST_MARKERS else ""
+        axes.plot(steps, values, color=colour_of(place), linewidth=1.4, marker=marker, markersize=3)
+        _mark_resumes(axes, runs[place], colour_of(place))
+    buffer = io.StringIO()
+    figure.savefig(buffer, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    svg = buffer.getvalue()
+    # HTML needs no namespaces, and matplotlib's style rule would apply to the whole page.
+    return re.sub(r' xmlns(:xlink)?="[^"]*"|<style.*?</style>', "", svg[svg.index("<svg") :], flags=re.DOTALL)
+
+
+def _thinned(points: Points) -> tuple[list[int], list[float]]:
+    """The lowest and the highest of each stretch, so that a spike stays visible."""
+    if len(points) > _MOST_POINTS:
+        borders = np.linspace(0, len(points), _MOST_POINTS // 2 + 1, dtype=int)
+        parts = (points[start:end] for start, end in itertools.pairwise(borders))
+        extremes = (pick(part, key=lambda point: point[1]) for part in parts for pick in (min, max))
+        points = sorted({points[0], *extremes, points[-1]})
+    return [step for step, _ in points], [value for _, value in points]
+
+
+def _mark_resumes(axes: Axes, run: Run, colour: str) -> None:
+    for launch, step, _ in run.stretches:
+        if not launch.start.get("resumed"):
+            continue
+        changed = [change["flag"] for change in launch.start.get("changes", ()) if change["kind"] != "free"]
+        line = axes.axvline(step, color=colour, linewidth=1, linestyle="--" if changed else ":", alpha=0.8)
+        line.set_gid(f"{'change' if changed else 'resume'}-{step}")
+        if changed:
+            label = printable(", ".join(changed))
+            label = label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 1]}…"
+            in_height = axes.get_xaxis_transform()
+            axes.text(
+                step, 0.5, label, color=colour, size=7.5, rotation=90, ha="right", va="center", transform=in_height
+            )

@@ -1,0 +1,108 @@
+"""The four `audit` commands."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from estimator_harness.audit import findings, tables
+from estimator_harness.audit.runs import Run, open_run, run_folders_below
+from estimator_harness.console import drop_stdout, tell, warn
+from estimator_harness.errors import UsageError
+from estimator_harness.options.declare import Flags, flag
+from estimator_harness.options.settings import Settings
+from estimator_harness.paths import as_path
+from estimator_harness.run_folder import files
+from estimator_harness.run_folder.strict_json import to_json
+from estimator_harness.workload import Command
+
+
+class Output(Flags):
+    """Flags"""
+
+    json: bool = flag(False, "Print JSON in place of tables.")
+
+
+class Report(Flags):
+    """Flags"""
+
+    output: str = flag("report.html", "The page to write.", short="o")
+
+
+def show() -> Command:
+    def run(settings: Settings) -> None:
+        (only,) = _runs(settings, 1, "audit show RUN")
+        _print(settings, findings.details(only), tables.of_details)
+
+    return Command(summary="A run's flags, launches and best result.", operands="RUN", flags=[Output], run=run)
+
+
+def diff() -> Command:
+    def run(settings: Settings) -> None:
+        _print(settings, findings.differences(*_runs(settings, 2, "audit diff RUN_A RUN_B")), tables.of_differences)
+
+    summary = "How two runs differ in flags, code, packages and data."
+    return Command(summary=summary, operands="RUN_A RUN_B", flags=[Output], run=run)
+
+
+def list_runs() -> Command:
+    def run(settings: Settings) -> None:
+        found = findings.comparison(_runs_below(settings.operands or ["."]))
+        _print(settings, found, lambda runs: [tables.of_comparison(runs)])
+
+    summary = "The runs below a folder, by the flags that differ."
+    return Command(summary=summary, operands="ROOT...", flags=[Output], run=run)
+
+
+def report() -> Command:
+    return Command(summary="One HTML page of curves and tables.", operands="RUN...", flags=[Report], run=_write_report)
+
+
+def _write_report(settings: Settings) -> None:
+    if not settings.operands:
+        raise UsageError("Name the runs, as in: audit report runs/a runs/b")
+    target = as_path(settings.output)
+    if not target.name.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--output={target} does not end in .html. Name the page to write.")
+    runs = _runs_below(settings.operands)
+
+    from estimator_harness.audit.page import page
+
+    try:
+        files.write(target, page(runs))
+    except OSError as error:
+        raise UsageError(f"--output={target} cannot be written: {error.strerror}. Name another file.") from None
+    tell(f"Wrote {target}")
+
+
+def _runs(settings: Settings, count: int, usage: str) -> list[Run]:
+    if len(settings.operands) != count:
+        raise UsageError(f"Expected {count} run folder(s), and got {len(settings.operands)}. Write: {usage}")
+    return [open_run(as_path(name)) for name in settings.operands]
+
+
+def _runs_below(roots: Sequence[str]) -> list[Run]:
+    """One unreadable run does not hide the others."""
+    runs = {}
+    for root in map(as_path, roots):
+        if not (folders := list(run_folders_below(root))):
+            raise UsageError(f"There is no run in or below {root}. Check the path.")
+        for folder in folders:
+            try:
+                run = open_run(folder)
+                findings.summary(run)
+            except UsageError as error:
+                if folders == [root]:
+                    raise
+                warn(f"{folder} is left out. {error}")
+            else:
+                runs[folder] = run
+    if not runs:
+        raise UsageError(f"No run in or below {', '.join(roots)} can be read. Mend what the warnings name.")
+    return list(runs.values())
+
+
+def _print(settings: Settings, found: Any, as_tables: Callable[[Any], Sequence[tables.Table]]) -> None:
+    text = to_json(found, indent=2) if settings.json else "\n\n".join(map(tables.as_plain_text, as_tables(found)))
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # As after `| head`.
+        drop_stdout()

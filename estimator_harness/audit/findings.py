@@ -1,0 +1,107 @@
+"""What `audit` reports, as the values that `--json` prints."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from estimator_harness.audit.runs import Run
+from estimator_harness.run_folder.history import Launch
+
+Finding = dict[str, Any]
+
+# The run's name says as much, and these say nothing about its weights.
+_BESIDE_THE_POINT = ("model_dir", "clean", "allow_changes", "hparams_from", "quiet")
+
+
+def summary(run: Run) -> Finding:
+    return {
+        "run": str(run.folder),
+        "workload": run.workload,
+        "status": run.status,
+        "step": run.step,
+        "total_steps": run.total_steps,
+        "best": run.best(),
+    }
+
+
+def details(run: Run) -> Finding:
+    current = run.current
+    defaults = current.start.get("defaults", {})
+    # Without a workload, nothing is known of the defaults.
+    names = sorted(defaults if defaults or run.workload or "origins" in current.start else current.flags)
+    return {
+        **summary(run),
+        "flags": {
+            name: {"value": current.flags[name], "default": defaults.get(name), "origin": current.origin_of(name)}
+            for name in names
+        },
+        "launches": [_launch(run, launch) for launch in run.launches],
+        "data": current.start.get("data", {}),
+    }
+
+
+def _launch(run: Run, launch: Launch) -> Finding:
+    made = next((stretch for stretch in run.stretches if stretch.launch is launch), None)
+    return {
+        "launch": launch.number,
+        "mode": launch.mode,
+        "time": launch.start.get("time"),
+        "host": launch.start.get("host"),
+        "argv": launch.start.get("argv"),
+        "first_step": launch.first_step,
+        "last_step": launch.last_step if launch.end else max(launch.first_step, run.step),
+        "made_steps": [made.first_step + 1, made.last_step] if made else None,
+        "guarantee": launch.start.get("guarantee"),
+        "guarantee_reason": launch.start.get("guarantee_reason"),
+        "ended": run.outcome_of(launch),
+        "changes": launch.start.get("changes", []),
+        "set_aside": [
+            {key: line.get(key) for key in ("checkpoint", "reason", "moved_to")} for line in launch.set_aside
+        ],
+        "code": launch.start.get("code", {}),
+    }
+
+
+def differences(first: Run, second: Run) -> Finding:
+    """By section and name, the two values. A section is null if a run has no record of it."""
+    found: Finding = {"runs": [str(first.folder), str(second.folder)]}
+    for section in ("flags", "code", "packages", "data", "hardware", "environment"):
+        sides = [run.current.start.get(section) for run in (first, second)]
+        found[section] = None if None in sides else _differing([_flat(side or {}) for side in sides])
+    found["flags"].pop("model_dir", None)
+    found["earlier_changes"] = [
+        [
+            {"step": launch.first_step, **change}
+            for launch, _, _ in run.stretches
+            for change in launch.start.get("changes", ())
+            if change["kind"] != "free"
+        ]
+        for run in (first, second)
+    ]
+    return found
+
+
+def comparison(runs: Sequence[Run]) -> list[Finding]:
+    """Each run's summary, with its values of the flags that differ among the runs that have them."""
+    flags = [{k: v for k, v in run.current.flags.items() if k not in _BESIDE_THE_POINT} for run in runs]
+    names = sorted({name for each in flags for name in each})
+    differing = [name for name in names if _differ([each[name] for each in flags if name in each])]
+    return [
+        {**summary(run), "flags": {name: each[name] for name in differing if name in each}}
+        for run, each in zip(runs, flags, strict=True)
+    ]
+
+
+def _differing(sides: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    values = {name: [side.get(name) for side in sides] for name in sorted({name for side in sides for name in side})}
+    return {name: each for name, each in values.items() if _differ(each)}
+
+
+def _differ(values: Sequence[Any]) -> bool:
+    return any(value != values[0] for value in values)
+
+
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
+    return flat

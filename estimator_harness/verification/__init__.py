@@ -1,0 +1,1 @@
+"""`verify`: proves that one command line resumes bit for bit."""

@@ -1,0 +1,106 @@
+"""Trains a few steps straight through, and again with a kill, each in a process of its own."""
+
+import json
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from estimator_harness import console
+from estimator_harness.cli.registry import find_workload
+from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.options.declare import Flags, flag
+from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.flagfiles import expand_flagfiles
+from estimator_harness.options.spelling import by_flag
+from estimator_harness.run_folder import checkpoints, history
+from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.verification.orders import Notes, Order
+from estimator_harness.workload import Workload
+
+SUMMARY = "Train a few steps twice, once with a kill, and compare the checkpoints. The workload's flags apply."
+_SAVING = ("--save_checkpoints_steps=", "--save_checkpoints_secs=0", "--keep_checkpoint_max=0")
+
+
+class Verification(Flags):
+    """Flags"""
+
+    verify_steps: int = flag(8, "Steps of each run. The kill comes halfway.", minimum=2)
+
+
+def verify(words: list[str]) -> None:
+    if not words or words[0].startswith("-"):
+        raise UsageError("Name the workload, as in: verify resnet --flagfile=flags/digits.flags")
+    name, *rest = words
+    groups = by_flag(word.text for word in expand_flagfiles(rest))
+    own = FlagSet([Verification]).parse([w for flag, group in groups if flag == "verify_steps" for w in group])
+    flags = _for_scratch_runs(find_workload(name), [w for f, group in groups if f != "verify_steps" for w in group])
+
+    with StopSignal() as stop, tempfile.TemporaryDirectory(prefix="verify-") as scratch, stop.interrupting():
+        straight, broken = Path(scratch, "unbroken"), Path(scratch, "killed")
+
+        def launch(label: str, model_dir: Path, *, dies: bool = False) -> Notes:
+            console.tell(f"Training {label}.")
+            notes = Path(scratch, f"{label}.jsonl")
+            _run(Order(name, flags, own.verify_steps, str(model_dir), str(notes), dies))
+            return Notes.read(notes)
+
+        unbroken = launch("straight through", straight)
+        killed = launch("again, up to a SIGKILL", broken, dies=True)
+        resumed = launch("on from the checkpoint", broken)
+        _judge(straight, broken, unbroken, killed, resumed)
+
+
+def _for_scratch_runs(workload: Workload, words: list[str]) -> list[str]:
+    """The user's flags, without those that name outputs."""
+    flag_set = workload.flag_set()
+    given = flag_set.read(words)
+    if other := next(
+        (f for f in ("eval_only", "export_only", "benchmark", "dry_run", *workload.modes) if given[f]), None
+    ):
+        raise UsageError(f"verify trains, and --{other} does not. Leave it out.")
+    outputs = {n for n, spec in flag_set.by_every_name.items() if not spec.replayed and spec.name != "hparams_from"}
+    kept = [word for name, group in by_flag(words) if name not in outputs for word in group]
+    # First, so that a seed of the user's, or of a replayed run, overrides it.
+    seed = [f"--seed={secrets.randbelow(2**31)}"] if given.seed is None else []
+    return [*seed, *kept, *_SAVING, "--quiet"]
+
+
+def _run(order: Order) -> None:
+    # Through stdin, because a flagfile's secrets do not belong in the list of processes.
+    done = subprocess.run(
+        [sys.executable, "-m", "estimator_harness.verification.probe"],
+        input=json.dumps(order._asdict()),
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
+        text=True,
+        errors="replace",
+    )
+    if done.returncode == UsageError.exit_status:
+        raise UsageError(done.stderr.rpartition("Error: ")[2].strip() if "Error: " in done.stderr else done.stderr)
+    if done.returncode != (-signal.SIGKILL if order.dies else 0):
+        raise HarnessError(f"A launch of verify ended with status {done.returncode}:\n{done.stderr.strip()}")
+
+
+def _judge(straight: Path, broken: Path, unbroken: Notes, killed: Notes, resumed: Notes) -> None:
+    from estimator_harness.verification import diagnosis
+
+    saved = checkpoints.in_folder(straight)
+    last_launch = history.read(broken)[-1]
+    for checkpoint in saved:
+        if not (twin := Checkpoint(broken, checkpoint.step)).index.exists():
+            raise HarnessError(f"The resume is not bit-identical: only the unbroken run saved step {checkpoint.step}.")
+        if found := diagnosis.first_difference(checkpoint, twin):
+            cause = diagnosis.likely_cause(found.step, last_launch.first_step, unbroken, killed, resumed)
+            raise HarnessError(f"The resume is not bit-identical. {found.text}\nLikely cause: {cause}")
+    if resumed.random_ops:
+        cause = diagnosis.blame(resumed.random_ops)
+        raise HarnessError(f"These {saved[-1].step} steps agree, but a longer run need not. It has {cause}")
+    print(
+        f"The resume is bit-identical: after a SIGKILL in step {last_launch.first_step + 1} and a resume from step "
+        f"{last_launch.first_step}, all {diagnosis.tensor_count(saved[-1])} tensors of step {saved[-1].step} equal "
+        "the unbroken run's."
+    )

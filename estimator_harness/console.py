@@ -4,6 +4,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Iterator, Mapping
+from typing import TextIO
 
 _quiet = False
 _muted = False
@@ -31,24 +32,29 @@ def shows_progress_bar() -> bool:
 def tell(message: str) -> None:
     """Prints a line of progress, unless `--quiet` is set."""
     if not _quiet:
-        _say(message)
+        say(message)
 
 
 def warn(message: str) -> None:
     """Prints a line that `--quiet` does not hide."""
-    _say(f"Warning: {message}")
+    say(f"Warning: {message}")
 
 
-def _say(line: str) -> None:
-    # Ctrl-C also ends the `tee` that reads us, and the checkpoint must still be written.
-    with contextlib.suppress(OSError):
+def say(line: str) -> None:
+    try:
         if not _muted:
             print(line, file=sys.stderr, flush=True)
+    except OSError:  # Ctrl-C also ends the `tee` that reads us, and the checkpoint must still be written.
+        send_nowhere(sys.stderr)
+
+
+def send_nowhere(stream: TextIO) -> None:
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def drop_stdout() -> None:
     """For when its reader has gone, which is no reason to end a run."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    send_nowhere(sys.stdout)
     warn("stdout was closed, so its lines are dropped from here on.")
 
 

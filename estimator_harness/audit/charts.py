@@ -34,6 +34,7 @@ _STYLE: Any = {
     "axes.grid.axis": "y",
     "grid.color": "#ececec",
 }
+_CHANGE_LABEL: Any = {"xytext": (3, 0), "textcoords": "offset points", "rotation": 90, "va": "center", "size": 8}
 
 Points = list[tuple[int, float]]
 
@@ -95,7 +96,4 @@ def _mark_resumes(axes: Axes, run: Run, colour: str) -> None:
         if changed:
             label = printable(", ".join(changed))
             label = label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 1]}…"
-            in_height = axes.get_xaxis_transform()
-            axes.text(
-                step, 0.5, label, color=colour, size=7.5, rotation=90, ha="right", va="center", transform=in_height
-            )
+            axes.annotate(label, (step, 0.5), xycoords=axes.get_xaxis_transform(), color=colour, **_CHANGE_LABEL)

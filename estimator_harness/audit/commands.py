@@ -1,11 +1,12 @@
 """The four `audit` commands."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from estimator_harness.audit import findings, tables
 from estimator_harness.audit.runs import Run, open_run, run_folders_below
-from estimator_harness.console import drop_stdout, tell, warn
+from estimator_harness.console import send_nowhere, tell, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
@@ -105,4 +106,4 @@ def _print(settings: Settings, found: Any, as_tables: Callable[[Any], Sequence[t
     try:
         print(text, flush=True)
     except BrokenPipeError:  # As after `| head`.
-        drop_stdout()
+        send_nowhere(sys.stdout)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from estimator_harness.cli import registry
 from estimator_harness.cli.continuing import how_to_continue, program_before
 from estimator_harness.cli.help import PROGRAM, flag_help, overview
+from estimator_harness.console import say
 from estimator_harness.errors import HarnessError, Stopped, UsageError
 from estimator_harness.launch import launch
 from estimator_harness.options.flag_set import FlagSet
@@ -30,10 +31,10 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
         else:
             _dispatch(words)
     except HarnessError as error:
-        print(error if isinstance(error, Stopped) else f"Error: {error}", file=sys.stderr)
+        say(str(error) if isinstance(error, Stopped) else f"Error: {error}")
         return error.exit_status
     except (KeyboardInterrupt, Interrupted):
-        print("Interrupted.", file=sys.stderr)
+        say("Interrupted.")
         return 1
     return 0
 

@@ -34,7 +34,8 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan
     continues = not settings.clean and mode is not Mode.BENCHMARK
     start = _newest_not_damaged(as_path(settings.model_dir), damaged) if continues and settings.model_dir else None
     settings, record = _with_own_record(invocation, settings, mode, start)
-    trains_from_zero = mode is Mode.TRAIN and (start is None or start.step == 0)
+    is_at_zero = start is None or (start.step == 0 and not _is_warm(record, workload, settings))
+    trains_from_zero = mode is Mode.TRAIN and is_at_zero
     if trains_from_zero and (source := _warm_start_record(invocation, settings)):
         settings = recorded_flags.for_warm_start(invocation, settings, source)
     invocation.flag_set.checked(settings)
@@ -136,6 +137,12 @@ def _recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> i
     return next(
         (seed for seed in recorded if isinstance(seed, int) and 0 <= seed <= MAX_SEED), secrets.randbelow(2**31)
     )
+
+
+def _is_warm(record: Launch | None, workload: Workload, settings: Settings) -> bool:
+    """Whether step 0 holds the asked warm start already. Its source may since have moved on, or gone."""
+    asked = workload.warm_start(settings) if workload.warm_start else None
+    return bool(record and asked and record.start.get("warm_start") and record.flags.get(asked.flag) == asked.path)
 
 
 def _warm_start_record(invocation: Invocation, settings: Settings) -> Launch | None:

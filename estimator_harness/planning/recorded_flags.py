@@ -1,13 +1,13 @@
 """Fills in the flags that a launch takes from a record: a replayed run's, or a checkpoint's own."""
 
-import dataclasses
 import os
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from estimator_harness.console import tell, warn
 from estimator_harness.errors import UsageError, did_you_mean
-from estimator_harness.options.common import Hardware, Reporting
+from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import holds_redaction
 from estimator_harness.options.settings import CHECKPOINT, COMMAND_LINE, DATA, DEFAULT, MACHINE, Origin, Settings
@@ -16,8 +16,6 @@ from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.run_folder import history, hparams, records, strict_json
 from estimator_harness.run_folder.history import Launch
-
-_OF_THIS_LAUNCH = {field.name for group in (Hardware, Reporting) for field in dataclasses.fields(group)}
 
 
 def replay(invocation: Invocation) -> Settings:
@@ -54,7 +52,14 @@ def replay(invocation: Invocation) -> Settings:
 
 def for_reading(invocation: Invocation, settings: Settings, record: Launch) -> Settings:
     """Evaluation and export see the network, the preprocessing and the data that the checkpoint was trained with."""
-    return _inherit(invocation, settings, record, record.flags.keys() - _OF_THIS_LAUNCH)
+    names = [name for name, spec in invocation.flag_set.specs.items() if _bears_on_results(spec)]
+    return _inherit(invocation, settings, record, names)
+
+
+def _bears_on_results(spec: FlagSpec) -> bool:
+    # Of the free flags, paths and patterns do. Threads and logging belong to this launch.
+    is_path = spec.value_type in (str, Path) and not (spec.is_list or spec.choices or spec.no_effect)
+    return spec.network or (spec.supported and (spec.on_resume != "free" or is_path))
 
 
 def for_warm_start(invocation: Invocation, settings: Settings, record: Launch) -> Settings:

@@ -25,7 +25,8 @@ def write_flags(model_dir: AnyPath, flags: Mapping[str, Any]) -> None:
         for name, value in flags.items()
     }
     with _open(files.unfinished(model_dir / _FLAGS_FILE)) as writer:
-        writer.write(_event(summary=hparams_pb(values).SerializeToString()).SerializeToString())
+        # With no trial id, the tab names each row by its folder, and does not merge runs with equal flags.
+        writer.write(_event(summary=hparams_pb(values, trial_id="").SerializeToString()).SerializeToString())
     files.commit(model_dir / _FLAGS_FILE)
 
 

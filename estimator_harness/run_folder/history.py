@@ -59,7 +59,8 @@ class Launch:
         return origin
 
     def saved(self, step: int) -> bool:
-        is_initial = step == self.first_step == 0 and not self.start.get("resumed")
+        made_its_start = not self.start.get("resumed") or bool(self.start.get("warm_start"))
+        is_initial = step == self.first_step == 0 and made_its_start
         is_reached = self.last_step is None or step <= self.last_step
         return self.mode != EVALUATE and (self.first_step < step or is_initial) and is_reached
 

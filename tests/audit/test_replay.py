@@ -100,6 +100,17 @@ def test_a_warm_start_takes_the_network_from_its_source_and_keeps_it_on_resume(t
     assert "Guarantee: exact" in cli(*words, "--mts=2").stderr
 
 
+def test_a_resume_from_step_0_does_not_load_the_warm_start_again(toy_run, tmp_path):
+    tuned, workload = tmp_path / "tuned", f"{TOY}:with_warm_start"
+    toy(tuned, f"--start_from={toy_run}", "--epochs=1", workload=workload)
+    unbroken = shutil.copytree(tuned, tmp_path / "unbroken")
+    shutil.rmtree(toy_run)
+    for path in tuned.glob("model.ckpt-2.*"):
+        path.unlink()
+    assert "Resuming from step 0" in toy(tuned, f"--start_from={toy_run}", "--epochs=1", workload=workload).stderr
+    assert not differing_weights(tuned, unbroken)
+
+
 @pytest.fixture
 def left_by_the_original(finished, shards, run):
     run.mkdir()
@@ -139,6 +150,7 @@ def test_the_original_s_folder_is_audited_and_evaluated_as_it_is(left_by_the_ori
     shown = json.loads(cli("audit", "show", run, "--json").stdout)
     assert (shown["workload"], shown["step"], shown["flags"]["batch_size"]["value"]) == ("resnet", 24, 4)
     assert not {"bs", "momentum", "logtostderr"} & set(shown["flags"])
+    (run / "hparams.json").write_text(json.dumps({**hparams(run), "mixup_type": 1, "hooks": ["ProfilerHook"]}))
     record = (run / "hparams.json").read_bytes()
     assert json.loads(cli("resnet", "--eval_only", f"--model_dir={run}").stdout) == rows(finished[0], "eval")[2]
     assert (run / "hparams.json").read_bytes() == record

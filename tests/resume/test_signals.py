@@ -1,5 +1,6 @@
 """SIGTERM, SIGINT and SIGUSR1 in each phase, and two launches in one folder."""
 
+import os
 import shlex
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 from as_a_user import (
     PROGRAM,
+    ROOT,
     TOY,
     Launched,
     cli,
@@ -128,18 +130,24 @@ def test_of_two_launches_that_start_together_in_a_new_folder_only_one_trains(run
     assert contents(run) == before
 
 
-def test_the_slurm_script_in_the_docs_requeues_after_a_signal(run, tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "resuming.md").read_text()
-    script = page.split("```bash\n")[1].split("```")[0]
-    (tmp_path / "job.sh").write_text(script)
-    # Stands in for run.sh: Slurm's signal reaches the batch shell, and the harness takes a moment to save.
-    (tmp_path / "run.sh").write_text(
-        '#!/bin/bash\ntrap "sleep 0.3; exit 75" USR1\nkill -USR1 $PPID\nsleep 9 >&- 2>&- & wait\n'
-    )
-    (tmp_path / "scontrol").write_text('#!/bin/bash\necho "$@"\n')
-    for name in ("run.sh", "scontrol"):
-        (tmp_path / name).chmod(0o755)
+@pytest.mark.parametrize(("name", "status", "stdout"), [("USR1", 0, "requeue 7\n"), ("TERM", 75, "")])
+def test_the_slurm_script_in_the_docs_requeues_at_the_time_limit_and_not_when_cancelled(tmp_path, name, status, stdout):
+    page = (ROOT / "docs" / "resuming.md").read_text()
+    stand_ins = {
+        "job.sh": page.split("```bash\n")[1].split("```")[0],
+        # Slurm's signal reaches the batch shell, and the harness takes a moment to save.
+        "run.sh": f'trap "sleep 0.3; exit 75" {name}; sleep 0.3; kill -{name} $PPID; sleep 9 >&- 2>&- & wait',
+        "scontrol": 'echo "$@"',
+    }
+    for file, script in stand_ins.items():
+        (tmp_path / file).write_text(f"#!/bin/bash\n{script}\n")
+        (tmp_path / file).chmod(0o755)
     env = {"PATH": f"{tmp_path}:{environment()['PATH']}", "SLURM_JOB_ID": "7"}
-    assert command("bash", "job.sh", cwd=tmp_path, env=env).stdout == "requeue 7\n"
-    (tmp_path / "run.sh").write_text("#!/bin/bash\nexit 2\n")
-    assert command("bash", "job.sh", cwd=tmp_path, env=env, status=2).stdout == ""
+    assert command("./job.sh", cwd=tmp_path, env=env, status=status).stdout == stdout
+
+
+def test_a_signal_still_saves_when_the_reader_of_stderr_is_gone(run):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([PROGRAM, TOY, f"--model_dir={run}", "--signal_in=train"], stderr=writer, env=environment())
+    assert (done.returncode, saved_steps(run)[-1]) == (75, 3)

@@ -18,11 +18,11 @@ def set_quiet(quiet: bool) -> None:
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
     global _muted
-    _muted = True
+    before, _muted = _muted, True
     try:
         yield
     finally:
-        _muted = False
+        _muted = before
 
 
 def shows_progress_bar() -> bool:

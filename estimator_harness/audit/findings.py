@@ -34,6 +34,7 @@ def details(run: Run) -> Finding:
             name: {"value": current.flags[name], "default": defaults.get(name), "origin": current.origin_of(name)}
             for name in names
         },
+        "warm_start": run.warm_start,
         "launches": [_launch(run, launch) for launch in run.launches],
         "data": current.start.get("data", {}),
     }
@@ -68,6 +69,7 @@ def differences(first: Run, second: Run) -> Finding:
         sides = [run.current.start.get(section) for run in (first, second)]
         found[section] = None if None in sides else _differing([_flat(side or {}) for side in sides])
     found["flags"].pop("model_dir", None)
+    found["start"] = _differing([{"warm_start": run.warm_start} for run in (first, second)])
     found["earlier_changes"] = [
         [
             {"step": launch.first_step, **change}

@@ -58,6 +58,11 @@ class Run:
         return self.guessed_workload.goal if self.guessed_workload else None
 
     @property
+    def warm_start(self) -> str | None:
+        first = history.maker_of(self.launches, 0)
+        return first.start.get("warm_start") if first else None
+
+    @property
     def status(self) -> str:
         return self.outcome_of(next((x for x in reversed(self.launches) if x.mode != history.EVALUATE), self.current))
 
@@ -93,6 +98,7 @@ def open_run(folder: AnyPath) -> Run:
         folder = folder.parent
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the --model_dir of a run.")
+    folder = records.run_that_owns(folder)
     launches = history.read(folder)
     workload = None if launches else _likeliest_workload(hparams.read(folder))
     launches = launches or records.launches_in(folder, workload.flag_set() if workload else None)

@@ -24,6 +24,8 @@ def of_details(run: Finding) -> list[Table]:
     about = [("workload", shown(run["workload"])), ("status", run["status"]), ("step", _progress(run))]
     if best := run["best"]:
         about.append(("best", _best(best) + (f", in {best['checkpoint']}" if best["checkpoint"] else "")))
+    if run["warm_start"]:
+        about.append(("warm start", run["warm_start"]))
     about += [(f"data: {part}", digest) for part, digest in run["data"].items()]
     flags = [(f"--{n}", shown(f["value"]), shown(f["default"]), shown(f["origin"])) for n, f in run["flags"].items()]
     events = [(str(x["launch"]), str(x["first_step"]), text) for x in launches for text in events_of(x)]

@@ -84,9 +84,9 @@ def _run_workload(name: str, load: Callable[[], Workload], program: list[str], w
         try:
             launch(invocation, signal)
         except Interrupted:
-            # The old run is deleted only once the launch can save a new one.
-            note = "--clean has deleted nothing, so the old run is still there. " if given.clean else ""
-            raise signal.stopped(None, note + how_to_continue(invocation)) from None
+            # The old run is deleted only once the launch can save a new one, so there is none to continue.
+            again = "Nothing was started, and --clean has deleted nothing. Run the same command again."
+            raise signal.stopped(None, again if given.clean else how_to_continue(invocation)) from None
         except Stopped as stop:
             raise signal.stopped(stop.step, how_to_continue(invocation)) from None
         finally:

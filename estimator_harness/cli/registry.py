@@ -1,5 +1,6 @@
 """Finds workloads and commands: installed ones by entry point, a user's by module or path."""
 
+import functools
 import importlib
 import importlib.util
 import sys
@@ -14,6 +15,7 @@ COMMAND_FAMILIES = ("prepare", "audit")
 VERIFY = "verify"
 
 
+@functools.cache  # Each look-up reads every installed package's list.
 def installed(family: str) -> EntryPoints:
     return entry_points(group=f"estimator_harness.{family}")
 

@@ -11,6 +11,7 @@ from estimator_harness.inputs.sources import Data, IndexedSource
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath, as_path, children
 
+FILES = "files"
 _FILES_PER_CACHE_ENTRY = 256
 
 
@@ -20,23 +21,30 @@ def fingerprints_of(data: Data, settings: Settings) -> dict[str, str]:
         return dict(data.fingerprints)
     sources = {"train": data.train, "validation": data.validation}
     found = {split: f"{s.count} examples" for split, s in sources.items() if isinstance(s, IndexedSource)}
-    if settings.data_dir and _holds_only_data(folder := as_path(settings.data_dir), settings):
+    if settings.data_dir:
         try:
-            found["files"] = _digest_of_files(folder)
+            if files := _data_files(as_path(settings.data_dir), settings):
+                found[FILES] = _digest_of_files(files)
         except OSError as error:
-            raise UsageError(f"--data_dir={folder} cannot be read whole: {error}. Check its permissions.") from None
+            raise UsageError(f"--data_dir={settings.data_dir} cannot be read whole: {error}. Mend that.") from None
     return found
 
 
-def _holds_only_data(folder: AnyPath, settings: Settings) -> bool:
-    """Logs and checkpoints would make each launch find other data."""
-    outputs = (Path.cwd(), *(as_path(path) for path in (settings.model_dir, settings.export_dir) if path))
-    inside = f"{str(folder.resolve()).rstrip('/')}/"
-    return folder.exists() and not any(f"{path.resolve()}/".startswith(inside) for path in outputs)
+def _data_files(data_dir: AnyPath, settings: Settings) -> dict[str, AnyPath]:
+    """By relative name. Folders where logs and runs grow are left out, or each launch would find other data."""
+    outputs = [Path.cwd(), *(as_path(path).resolve() for path in (settings.model_dir, settings.export_dir) if path)]
+    if data_dir.resolve() in outputs:
+        return {}
+    parts = [data_dir] if data_dir.is_file() else _visible(data_dir)
+    quiet = (part for part in parts if not any(f"{path}/".startswith(f"{part.resolve()}/") for path in outputs))
+    return {name: path for part in quiet for name, path in _files_below(part, "" if part is data_dir else part.name)}
 
 
-def _digest_of_files(folder: AnyPath) -> str:
-    found = dict(_files_below(folder, name=""))
+def _visible(folder: AnyPath) -> list[AnyPath]:
+    return [child for child in children(folder) if not child.name.startswith((".", "__"))]
+
+
+def _digest_of_files(found: dict[str, AnyPath]) -> str:
     paths = list(map(str, found.values()))
     digest = hashlib.sha256(repr(list(found)).encode())
     for start in range(0, len(paths), _FILES_PER_CACHE_ENTRY):
@@ -49,9 +57,8 @@ def _files_below(path: AnyPath, name: str, above: tuple[AnyPath, ...] = ()) -> I
     if path.is_file():
         yield name, path
     elif path.is_dir() and path.resolve() not in above:
-        for child in children(path):
-            if not child.name.startswith((".", "__")):
-                yield from _files_below(child, f"{name}/{child.name}", (*above, path.resolve()))
+        for child in _visible(path):
+            yield from _files_below(child, f"{name}/{child.name}", (*above, path.resolve()))
 
 
 def _digests(paths: list[str]) -> bytes:

@@ -12,6 +12,7 @@ from estimator_harness.errors import UsageError
 from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
 from estimator_harness.inputs.sources import IndexedSource, Shard
 from estimator_harness.provenance.machine import count_cores
+from estimator_harness.runtime.signals import StopSignal
 
 # AutoGraph would rewrite the source of every function on the way, at each launch.
 _without_autograph = tf.autograph.experimental.do_not_convert
@@ -79,6 +80,19 @@ class IndexedPipeline:
                     except tf.errors.OpError as error:
                         name = self._source.describe(int(index))
                         raise UsageError(f"{name} cannot be loaded: {_reason(error)}. Replace or repair it.") from None
+
+
+def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf.data.Dataset:
+    """Skips `count` batches. That can take hours, all within the first step, so a signal ends the input."""
+
+    def goes_on(number: tf.Tensor, _batch: Any) -> tf.Tensor:
+        def is_wanted() -> tf.Tensor:
+            return tf.ensure_shape(tf.numpy_function(lambda: signal.received is None, [], tf.bool), [])
+
+        return tf.cond(number < count, is_wanted, lambda: tf.constant(True))
+
+    numbered = batches.enumerate().take_while(_without_autograph(goes_on))
+    return numbered.skip(count).map(_without_autograph(lambda _, batch: batch))
 
 
 def _reason(error: tf.errors.OpError) -> str:

@@ -10,15 +10,22 @@ from estimator_harness.options.spelling import by_flag
 REDACTED = "<redacted>"
 
 _PASSWORD = re.compile(r"(password|passwd|passphrase|secret|credential)s?(_|\d|$)|(^|_)pwd$")
-# A number with such a name is a size or an index, as in --pad_token_id.
-_TOKEN = re.compile(r"token(_|\d|$)|(api|access|private|auth|license)_?key(_|\d|$)")
-_PASSWORD_IN_URL = re.compile(r"(://[^/\s:@]*:)[^/\s]+(?=@)")
+# Only as text: a number with such a name is a size or an index, as in --max_tokens.
+_TEXT_SECRET = re.compile(
+    r"password|secret(?!ion)|(^|_)pass$|tokens?(_|\d|$)"
+    r"|(api|access|private|auth|license|ssh|aws|wandb|comet|openai)_?keys?(_|\d|$)"
+)
+_VOCABULARY = re.compile(r"(^|_)(bos|eos|pad|unk|mask|sep|cls|start|end|stop|special)_tokens?")
+_USER_IN_URL = re.compile(r"(://[^/\s:@]*:|https?://(?![^/\s:@]*:))[^/\s]+(?=@)")
+_URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=[^&#\s]+")
 
 
 def is_secret(name: str, value: Any, spec: FlagSpec | None = None) -> bool:
     """
-    >>> [is_secret(name, "x") for name in ("hf_token", "dbPassword", "WANDB_API_KEY", "tokenizer", "max_tokens")]
-    [True, True, True, False, False]
+    >>> [is_secret(name, "x") for name in ("hf_token", "dbPassword", "WANDB_KEY", "secretkey", "db_pass")]
+    [True, True, True, True, True]
+    >>> [is_secret(name, "x") for name in ("tokenizer", "eos_token", "label_key", "low_pass_filter")]
+    [False, False, False, False]
     """
     if value is None or value in ("", (), []):
         return False
@@ -28,12 +35,13 @@ def is_secret(name: str, value: Any, spec: FlagSpec | None = None) -> bool:
     first = value[0] if isinstance(value, list | tuple) else value
     if isinstance(first, bool):
         return False
-    return bool(_PASSWORD.search(words) or (_TOKEN.search(words) and not isinstance(first, int | float)))
+    is_text = not isinstance(first, int | float)
+    return bool(_PASSWORD.search(words) or (is_text and _TEXT_SECRET.search(_VOCABULARY.sub("", words))))
 
 
 def redact(values: Mapping[str, Any], specs: Mapping[str, FlagSpec] | None = None) -> dict[str, Any]:
     return {
-        name: REDACTED if is_secret(name, value, (specs or {}).get(name)) else _without_url_password(value)
+        name: REDACTED if is_secret(name, value, (specs or {}).get(name)) else _without_url_secrets(value)
         for name, value in values.items()
     }
 
@@ -45,7 +53,7 @@ def redact_words(words: Iterable[str], secret_by_name: Mapping[str, bool]) -> li
         if secret_by_name.get(name, is_secret(name, "text")):
             spelling, equals, value = first.partition("=")
             first, rest = spelling + equals + REDACTED * bool(value), [REDACTED] * len(rest)
-        shown += map(_without_url_password, (first, *rest))
+        shown += map(_without_url_secrets, (first, *rest))
     return shown
 
 
@@ -57,7 +65,12 @@ def holds_redaction(value: Any) -> bool:
     return REDACTED in str(value)
 
 
-def _without_url_password(value: Any) -> Any:
+def _without_url_secrets(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return list(map(_without_url_password, value))
-    return _PASSWORD_IN_URL.sub(rf"\1{REDACTED}", value) if isinstance(value, str) else value
+        return list(map(_without_url_secrets, value))
+    if not isinstance(value, str) or "://" not in value:
+        return value
+    without_user = _USER_IN_URL.sub(rf"\1{REDACTED}", value)
+    return _URL_PARAMETER.sub(
+        lambda pair: f"{pair[1]}={REDACTED}" if is_secret(pair[1], "x") else pair[0], without_user
+    )

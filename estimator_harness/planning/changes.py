@@ -58,12 +58,17 @@ def with_those_of_the_data(
     before = record.start.get("batch_size", batch_size)
     if before != batch_size and all(change.flag != batch_size_flag for change in changes):
         result.append(Change(batch_size_flag, "fixed", before, batch_size))
-    recorded = record.start.get("data", {})
-    if parts := [part for part in fingerprints if recorded.get(part, fingerprints[part]) != fingerprints[part]]:
+    if parts := differing_data(record, fingerprints):
         result.append(
-            Change(DATA, "fixed", *({part: side[part] for part in parts} for side in (recorded, fingerprints)))
+            Change(
+                DATA, "fixed", *({part: side[part] for part in parts} for side in (record.start["data"], fingerprints))
+            )
         )
     return result
+
+
+def differing_data(record: Launch, fingerprints: Mapping[str, str]) -> list[str]:
+    return [part for part, now in fingerprints.items() if record.start.get("data", {}).get(part, now) != now]
 
 
 def refuse_fixed(changes: Sequence[Change], allowed: set[str], checkpoint: object) -> None:

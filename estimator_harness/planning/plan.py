@@ -11,7 +11,7 @@ from estimator_harness.inputs.sources import Data
 from estimator_harness.options.secrets import redact
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath
-from estimator_harness.planning.changes import Change
+from estimator_harness.planning.changes import Change, of_flags, with_those_of_the_data
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.schedule import Schedule
 from estimator_harness.provenance.code import describe_code
@@ -49,6 +49,8 @@ class Plan:
     fingerprints: Mapping[str, str] = field(default_factory=dict)
     damaged: Mapping[Checkpoint, str] = field(default_factory=dict)
     """The checkpoints newer than `start`, each with what is wrong with it."""
+    replaces_step_0: bool = False
+    """The folder holds only initial weights, which were made under other flags."""
     imported: Mapping[str, Any] | None = None
     """The content of `start`, if it comes from the workload's importer and is not yet a file."""
     warm_start: WarmStart | None = None
@@ -103,6 +105,10 @@ class Plan:
             step for step in {*self.schedule.eval_steps, self.schedule.total_steps} if step - 1 in self.steps
         )
         return [self.first_step] * self.evaluation_owed + ahead if self.can_evaluate else []
+
+    def changes_since(self, record: Launch) -> list[Change]:
+        found = of_flags(record, self.recorded_flags, self.settings, self.invocation.flag_set)
+        return with_those_of_the_data(found, record, self.fingerprints, self.data.batch_size, self.data.batch_size_flag)
 
     def saves_at(self, step: int) -> bool:
         """Apart from the saves that the clock or a signal asks for."""

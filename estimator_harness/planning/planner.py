@@ -1,42 +1,43 @@
 """Decides what a launch will do, and refuses it if it cannot work. Nothing is written."""
 
 import dataclasses
-import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
-from estimator_harness.console import warn
+from estimator_harness.console import muted, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.fingerprints import fingerprints_of
 from estimator_harness.inputs.sources import IndexedSource
-from estimator_harness.options.common import MAX_SEED, Reporting
+from estimator_harness.options.common import Reporting
 from estimator_harness.options.settings import DATA, DRAWN, Settings
 from estimator_harness.paths import AnyPath, as_path
-from estimator_harness.planning import changes, folder_checks, recorded_flags
+from estimator_harness.planning import changes, folder_checks, recorded_flags, starting_point
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.planning.replay import replay
 from estimator_harness.planning.schedule import Schedule, check_batch_fits
-from estimator_harness.run_folder import checkpoints, clean, history, hparams, keeper, metrics, records
+from estimator_harness.run_folder import checkpoints, history, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.runtime.seeding import seed_python
-from estimator_harness.workload import WarmStart, Workload
+from estimator_harness.workload import Workload
 
 
-def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan:
+def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, replaces_step_0: bool = False) -> Plan:
     """The quick checks come before the data is read, which can take minutes.
 
     `damaged` holds the checkpoints to pass over, each with the reason.
     """
     workload = invocation.workload
     mode, mode_flag = _mode(workload, invocation.given)
-    settings = recorded_flags.replay(invocation)
+    settings, replayed = replay(invocation)
     continues = not settings.clean and mode is not Mode.BENCHMARK
-    start = _newest_not_damaged(as_path(settings.model_dir), damaged) if continues and settings.model_dir else None
-    settings, record = _with_own_record(invocation, settings, mode, start)
-    is_at_zero = start is None or (start.step == 0 and not _is_warm(record, workload, settings))
+    looks_back = continues and settings.model_dir and not replaces_step_0
+    start = starting_point.newest_not_damaged(as_path(settings.model_dir), damaged) if looks_back else None
+    settings, record = starting_point.with_own_record(invocation, settings, mode, start)
+    is_at_zero = start is None or (start.step == 0 and not starting_point.is_warm(record, workload, settings))
     trains_from_zero = mode is Mode.TRAIN and is_at_zero
-    if trains_from_zero and (source := _warm_start_record(invocation, settings)):
+    if trains_from_zero and (source := starting_point.warm_start_record(invocation, settings)):
         settings = recorded_flags.for_warm_start(invocation, settings, source)
     invocation.flag_set.checked(settings)
 
@@ -50,11 +51,12 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan
         _require_checkpoint(start, model_dir, f"--{mode_flag}")
         if start and (named := checkpoints.named_in_state(model_dir)) not in (None, start.name):
             warn(f"Using the newest checkpoint, {start.name}, although the state file in {model_dir} names {named}.")
-    warm_start = _warm_start(workload, settings, model_dir) if trains_from_zero and not imported else None
+    warm_start = None
+    if trains_from_zero and not imported:
+        warm_start = starting_point.find_warm_start(workload, settings, model_dir)
     if settings.seed is None:
-        settings = settings.with_values(
-            {"seed": _recorded_or_new_seed(record, model_dir if continues else None)}, DRAWN
-        )
+        seed = starting_point.recorded_or_new_seed(record, model_dir if continues else None)
+        settings = settings.with_values({"seed": seed}, DRAWN)
     if workload.check:
         workload.check(settings)
 
@@ -70,9 +72,12 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan
         start=start,
         record=record,
         damaged=damaged,
+        replaces_step_0=replaces_step_0,
+        fingerprints=fingerprints_of(data, settings) if mode in (Mode.TRAIN, Mode.EVALUATE) else {},
         imported=imported,
         warm_start=warm_start,
     )
+    _warn_of_other_data(plan, replayed or (record if mode is Mode.EVALUATE else None))
     if mode in (Mode.TRAIN, Mode.BENCHMARK):
         if isinstance(data.train, IndexedSource):
             check_batch_fits(data.batch_size, data.train.count, data.batch_size_flag)
@@ -103,68 +108,9 @@ def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
     return by_flag[asked[0]], asked[0]
 
 
-def _newest_not_damaged(model_dir: AnyPath, damaged: Mapping[Checkpoint, str]) -> Checkpoint | None:
-    start = next((found for found in reversed(checkpoints.in_folder(model_dir)) if found not in damaged), None)
-    if damaged and not start:
-        listed = "".join(f"\n  {checkpoint.name}: {reason}" for checkpoint, reason in damaged.items())
-        raise UsageError(f"Every checkpoint in {model_dir} is damaged:{listed}\n{folder_checks.ways_out(model_dir)}")
-    return start
-
-
-def _with_own_record(
-    invocation: Invocation, settings: Settings, mode: Mode, start: Checkpoint | None
-) -> tuple[Settings, Launch | None]:
-    if start is None:
-        return settings, None
-    if mode is Mode.TRAIN:
-        record = history.maker_of(records.launches_in(start.folder, invocation.flag_set), start.step)
-        return recorded_flags.for_resuming(invocation, settings, record) if record else settings, record
-    record = records.record_of(start.prefix, invocation.flag_set)
-    return recorded_flags.for_reading(invocation, settings, record) if record else settings, record
-
-
 def _require_checkpoint(start: Checkpoint | None, model_dir: AnyPath, who: str) -> None:
     if start is None:
         raise UsageError(f"{who} needs a checkpoint, and --model_dir={model_dir} has none. Name a trained run.")
-
-
-def _recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> int:
-    # A launch that was killed before its first checkpoint has left its seed only in hparams.json.
-    recorded = (
-        record.flags.get("seed") if record else None,
-        hparams.read(model_dir).get("seed") if model_dir else None,
-    )
-    return next(
-        (seed for seed in recorded if isinstance(seed, int) and 0 <= seed <= MAX_SEED), secrets.randbelow(2**31)
-    )
-
-
-def _is_warm(record: Launch | None, workload: Workload, settings: Settings) -> bool:
-    """Whether step 0 holds the asked warm start already. Its source may since have moved on, or gone."""
-    asked = workload.warm_start(settings) if workload.warm_start else None
-    return bool(record and asked and record.start.get("warm_start") and record.flags.get(asked.flag) == asked.path)
-
-
-def _warm_start_record(invocation: Invocation, settings: Settings) -> Launch | None:
-    asked = invocation.workload.warm_start(settings) if invocation.workload.warm_start else None
-    prefix = checkpoints.find_prefix(as_path(asked.path)) if asked else None
-    return records.record_of(prefix, invocation.flag_set) if prefix else None
-
-
-def _warm_start(workload: Workload, settings: Settings, model_dir: AnyPath) -> WarmStart | None:
-    asked = workload.warm_start(settings) if workload.warm_start else None
-    if asked is None:
-        return None
-    prefix = checkpoints.find_prefix(as_path(asked.path))
-    if prefix is None:
-        raise UsageError(
-            f"--{asked.flag}={asked.path}: there is no checkpoint. Name a run folder, or a prefix such as "
-            "RUN/model.ckpt-100."
-        )
-    folder_checks.check_has_no_wildcard(prefix, asked.flag)
-    if settings.clean and as_path(f"{prefix}.index").resolve() in [p.resolve() for p in clean.own_files(model_dir)]:
-        raise UsageError(f"--clean would delete --{asked.flag}={asked.path}. Use another --model_dir.")
-    return dataclasses.replace(asked, path=str(prefix))
 
 
 def _plan_training(plan: Plan) -> Plan:
@@ -175,8 +121,7 @@ def _plan_training(plan: Plan) -> Plan:
         return dataclasses.replace(plan, mode=Mode.EVALUATE)
 
     allowed = changes.allowed_names(plan.settings, plan.invocation.flag_set, plan.data.batch_size_flag)
-    plan = dataclasses.replace(plan, fingerprints=fingerprints_of(plan.data, plan.settings))
-    if plan.settings.clean:
+    if plan.settings.clean or plan.replaces_step_0:
         return plan
     # All are read now, so that a damaged file is reported before any step.
     keeper.ranking(plan.model_dir)
@@ -187,18 +132,26 @@ def _plan_training(plan: Plan) -> Plan:
         return plan
 
     if record := plan.record:
-        found = changes.of_flags(record, plan.recorded_flags, plan.settings, plan.invocation.flag_set)
-        data = plan.data
-        found = changes.with_those_of_the_data(found, record, plan.fingerprints, data.batch_size, data.batch_size_flag)
+        found = plan.changes_since(record)
+        is_unchanged = all(change.kind == "free" for change in found)
+        if not is_unchanged and starting_point.has_only_initial_weights(plan):
+            with muted():
+                return make_plan(plan.invocation, damaged={}, replaces_step_0=True)
         changes.refuse_fixed(found, allowed, plan.start.prefix)
-        is_halted = record.halted_at == plan.first_step and all(change.kind == "free" for change in found)
-        plan = dataclasses.replace(plan, changes=found, halted=is_halted)
+        plan = dataclasses.replace(plan, changes=found, halted=is_unchanged and record.halted_at == plan.first_step)
     if not (plan.can_evaluate and (plan.halted or plan.schedule.evaluates_at(plan.first_step))):
         return plan
     if results:
         reached = plan.workload.goal.reached(results, plan.schedule.stop_threshold)
         return dataclasses.replace(plan, threshold_reached=reached)
     return dataclasses.replace(plan, evaluation_owed=True)
+
+
+def _warn_of_other_data(plan: Plan, source: Launch | None) -> None:
+    """Where the user relies on a record to name it."""
+    is_named = plan.settings.origin_of("data_dir").source in ("command line", "flagfile")
+    if source and not is_named and (parts := changes.differing_data(source, plan.fingerprints)):
+        warn(f"The data ({', '.join(parts)}) has other content than in the recorded run.")
 
 
 def _plan_benchmark(plan: Plan) -> Plan:

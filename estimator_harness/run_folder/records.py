@@ -31,12 +31,14 @@ def launches_in(model_dir: AnyPath, flag_set: FlagSet | None) -> list[Launch]:
 
 def record_of(prefix: AnyPath, flag_set: FlagSet) -> Launch | None:
     """The launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
-    folder, step = prefix.parent, checkpoints.step_of(prefix)
-    if folder.resolve().name in (keeper.BEST, keeper.PERIODICAL) and not (folder / hparams.FILE_NAME).exists():
-        folder = folder.resolve().parent
-    launches = launches_in(folder, flag_set)
+    launches, step = launches_in(run_that_owns(prefix.parent), flag_set), checkpoints.step_of(prefix)
     maker = None if step is None else history.maker_of(launches, step)
     return maker or next(reversed(launches), None)
+
+
+def run_that_owns(folder: AnyPath) -> AnyPath:
+    is_copies = folder.resolve().name in (keeper.BEST, keeper.PERIODICAL) and not (folder / hparams.FILE_NAME).exists()
+    return folder.resolve().parent if is_copies else folder
 
 
 def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[str, Any]:

@@ -38,7 +38,7 @@ class StopSignal:
             os.set_blocking(writer, False)
             self._undo.callback(os.close, writer)
             self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer))
-            threading.Thread(target=_exit_at_second_sigint, args=[reader], daemon=True).start()
+            threading.Thread(target=self._watch, args=[reader], daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -75,6 +75,23 @@ class StopSignal:
         else:
             self.check()
 
+    def _watch(self, reader: int) -> None:
+        """On a thread, because Python's handlers wait until the step that is running has returned."""
+        first_sigint_at = None
+        with open(reader, "rb", buffering=0) as numbers:
+            while number := numbers.read(1):
+                if number[0] in SIGNALS:
+                    self.received = self.received or signal.Signals(number[0])
+                if number[0] != signal.SIGINT:
+                    continue
+                if first_sigint_at is None:
+                    first_sigint_at = time.monotonic()
+                    _say(b"\nStopping. A second Ctrl-C stops at once, without saving.\n")
+                elif time.monotonic() - first_sigint_at > _ECHO_SECONDS:
+                    show_cursor = b"\x1b[?25h" * os.isatty(2)
+                    _say(show_cursor + b"\nStopped at once. The next launch continues from the last checkpoint.\n")
+                    os._exit(1)
+
 
 def ignore_signals() -> None:
     """For the end of the process, where a signal could only replace the exit status."""
@@ -84,22 +101,6 @@ def ignore_signals() -> None:
 
 def _is_importing(frame: Any) -> bool:
     return any(each.f_code.co_filename.startswith("<frozen importlib") for each, _ in traceback.walk_stack(frame))
-
-
-def _exit_at_second_sigint(reader: int) -> None:
-    """On a thread, because Python's handlers wait until the step that is running has returned."""
-    first_at = None
-    with open(reader, "rb", buffering=0) as numbers:
-        while number := numbers.read(1):
-            if number[0] != signal.SIGINT:
-                continue
-            if first_at is None:
-                first_at = time.monotonic()
-                _say(b"\nStopping. A second Ctrl-C stops at once, without saving.\n")
-            elif time.monotonic() - first_at > _ECHO_SECONDS:
-                show_cursor = b"\x1b[?25h" * os.isatty(2)
-                _say(show_cursor + b"\nStopped at once. The same command continues from the last checkpoint.\n")
-                os._exit(1)
 
 
 def _say(text: bytes) -> None:

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import WriteFailed
+from estimator_harness.errors import HarnessError, WriteFailed
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.options.common import Hardware
 from estimator_harness.options.settings import MACHINE
@@ -52,6 +53,7 @@ def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> 
             # It enters the run folder only once it is known to fit.
             imported = write_variables(plan.imported, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             plan = dataclasses.replace(plan, start=imported, imported=None)
+        stack.enter_context(_naming_a_pruned_checkpoint(plan))
         # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
         folder = stack.enter_context(tempfile.TemporaryDirectory()) if plan.mode is Mode.BENCHMARK else plan.model_dir
         config = configs.run_config(
@@ -59,7 +61,7 @@ def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> 
             model_dir=str(folder),
             seed=stream_seed(plan.settings.seed, Stream.GRAPH) % 2**31,
         )
-        model = Model(plan, cluster, config)
+        model = Model(plan, cluster, config, signal)
         arithmetic = guarantee.arithmetic(plan, cluster.shard.count)
         if plan.settings.dry_run:
             print_plan(plan, model, arithmetic)
@@ -107,24 +109,45 @@ def _evaluate(plan: Plan, model: Model, recorder: Recorder, signal: StopSignal) 
     row = Evaluator(plan, model).evaluate(plan.checkpoint)
     console.tell(f"step {plan.first_step} of {plan.model_dir}  {describe_results(row)}")
     print(to_json(row), flush=True)
-    is_new = not metrics.evaluation_at(plan.model_dir, row["step"])
-    if plan.settings.eval_only:
-        # Bare checkpoints, as in best/, get no run folder built around them.
-        is_run = any((plan.model_dir / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
-        newest = checkpoints.newest(plan.model_dir)
-        if not (is_run and is_new and (newest is None or newest.step == row["step"])):
-            return
+    if not _belongs_in_the_run(plan, recorder.arithmetic):
+        return
     try:
         with signal.interrupting(False), recorder:
-            recorder.begin_launch()
-            if not plan.settings.eval_only:  # A run of no steps is still a training launch.
+            recorder.record_evaluation(row)
+            if not plan.settings.eval_only and not hparams.read(plan.model_dir):  # A run of no steps, as ever.
                 recorder.record_flags()
-            if is_new:
-                recorder.record_evaluation(row)
     except FolderInUse:
         console.warn(f"The result is not recorded, because another launch is writing to {plan.model_dir}.")
     except WriteFailed as error:
         console.warn(f"The result is not recorded. {error}")
+
+
+def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
+    """Whether an evaluation outside training is to become the row of its step."""
+    folder, newest = plan.model_dir, checkpoints.newest(plan.model_dir)
+    # Bare checkpoints, as in best/, get no run folder built around them.
+    is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
+    if (plan.settings.eval_only and not is_run) or (newest and newest.step != plan.first_step):
+        return False
+    if metrics.evaluation_at(folder, plan.first_step):
+        return False
+    if plan.record and "arithmetic" in plan.record.start:
+        is_changed = any(change.kind != "free" for change in plan.changes_since(plan.record))
+        if is_changed or plan.record.start["arithmetic"] != arithmetic:
+            console.tell("The result is not recorded, as the flags, the data or the machine are not the run's own.")
+            return False
+    return True
+
+
+@contextlib.contextmanager
+def _naming_a_pruned_checkpoint(plan: Plan) -> Iterator[None]:
+    """A reader holds no lock."""
+    try:
+        yield
+    except (tf.errors.OpError, ValueError):
+        if plan.mode is Mode.TRAIN or not plan.start or plan.start.index.exists():
+            raise
+        raise HarnessError(f"Another launch has just pruned {plan.start.prefix}. Run the same command again.") from None
 
 
 def _export(plan: Plan, model: Model, signal: StopSignal) -> None:

@@ -8,12 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estimator_harness.inputs.fingerprints import FILES
 from estimator_harness.inputs.sources import IndexedSource
 from estimator_harness.planning import changes
 from estimator_harness.planning.plan import Plan
 from estimator_harness.provenance import machine
 from estimator_harness.runtime.devices import gpu_names
-from estimator_harness.training.random_ops import stateful_random_ops
+from estimator_harness.training.random_ops import stateful_python_functions, stateful_random_ops
 
 EXACT = "exact"
 SAME_DATA = "same data"
@@ -56,10 +57,6 @@ def arithmetic(plan: Plan, ranks: int) -> dict[str, str]:
     }
 
 
-def unsaved_randomness(plan: Plan, train_op: Any) -> list[str]:
-    return stateful_random_ops(train_op, input_is_replayed=not isinstance(plan.data.train, IndexedSource))
-
-
 def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
     """For a launch that resumes. `now` is its `arithmetic`, and the training graph is the default graph."""
     if not plan.record or "arithmetic" not in plan.record.start:
@@ -73,13 +70,21 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
     ]
     if plan.settings.num_gpus and not plan.settings.deterministic:
         reasons.append("--nodeterministic lets GPU kernels vary")
-    if found := unsaved_randomness(plan, train_op):
+    is_replayed = not isinstance(plan.data.train, IndexedSource)
+    if found := stateful_random_ops(train_op, input_is_replayed=is_replayed):
         reasons.append(f"the stateful random op {found[0]} starts its sequence again")
-    if not isinstance(plan.data.train, IndexedSource):
+    if found := stateful_python_functions(train_op, input_is_replayed=is_replayed):
+        reasons.append(f"the Python function {found[0]} may keep a state (if not, give it stateful=False)")
+    if is_replayed:
         reasons.append("the input_fn is read forward, which only `verify` can show to repeat itself")
     if reasons:
         return Guarantee(SAME_DATA, "; ".join(reasons))
-    return Guarantee(EXACT, "seed, data, threads, stack, CPU kind, kernels and rank count are unchanged")
+    unchanged = "threads, stack, CPU kind, kernels and rank count are unchanged"
+    if plan.data.fingerprints or FILES in plan.fingerprints.keys() & plan.record.start["data"].keys():
+        return Guarantee(EXACT, f"seed, data, {unchanged}")
+    return Guarantee(
+        EXACT, f"seed, example count, {unchanged}; the examples have no fingerprint, and are taken on trust"
+    )
 
 
 def _reorders(change: changes.Change, plan: Plan) -> bool:

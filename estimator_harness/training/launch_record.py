@@ -3,7 +3,6 @@
 from typing import Any
 
 from estimator_harness.errors import Diverged, HarnessError, Stopped
-from estimator_harness.inputs.fingerprints import fingerprints_of
 from estimator_harness.options.secrets import REDACTED, holds_redaction
 from estimator_harness.options.values import as_text
 from estimator_harness.planning.plan import Mode, Plan
@@ -14,6 +13,7 @@ from estimator_harness.training.guarantee import Guarantee
 
 def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | None) -> dict[str, Any]:
     flags, goal, trains = plan.recorded_flags, plan.workload.goal, plan.mode is Mode.TRAIN
+    asked = plan.workload.warm_start(plan.settings) if plan.workload.warm_start else None
     return {
         "mode": history.TRAIN if trains else history.EVALUATE,
         "workload": plan.workload.name,
@@ -22,12 +22,13 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "total_steps": plan.schedule.total_steps if trains else None,
         "resumed": plan.start is not None,
         "warm_start": plan.warm_start.path if plan.warm_start else None,
+        "warm_start_flag": asked.flag if asked else None,
         "guarantee": guarantee.level if guarantee else None,
         "guarantee_reason": guarantee.reason if guarantee else None,
         "changes": [change._asdict() for change in plan.changes],
         "goal": {"metric": goal.metric, "maximize": goal.maximize},
         "batch_size": plan.data.batch_size,
-        "data": plan.fingerprints if trains else fingerprints_of(plan.data, plan.settings),
+        "data": plan.fingerprints,
         "arithmetic": arithmetic,
         "flags": flags,
         "origins": {name: str(plan.settings.origin_of(name)) for name in flags},

@@ -8,17 +8,19 @@ import tensorflow as tf
 
 from estimator_harness.errors import Diverged, UsageError
 from estimator_harness.inputs.order import Stream, stream_seed
-from estimator_harness.inputs.pipelines import IndexedPipeline
+from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
 from estimator_harness.inputs.sources import IndexedSource, Source
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.cluster import Cluster
+from estimator_harness.runtime.signals import StopSignal
 from estimator_harness.workload import Params
 
 ModeKeys = tf.estimator.ModeKeys
 
 
 class Model:
-    def __init__(self, plan: Plan, cluster: Cluster, config: tf.estimator.RunConfig) -> None:
+    def __init__(self, plan: Plan, cluster: Cluster, config: tf.estimator.RunConfig, signal: StopSignal) -> None:
+        self.signal = signal
         self.config = config
         self.workload = plan.workload
         self._plan = plan
@@ -56,7 +58,7 @@ class Model:
             return self._pipeline(source).training_batches(self._plan.steps)
         shard = self._cluster.shard
         batches = self._call_input_fn(source, ModeKeys.TRAIN).repeat()
-        return batches.shard(shard.count, shard.index).skip(self._plan.first_step)
+        return read_forward(batches.shard(shard.count, shard.index), self._plan.first_step, self.signal)
 
     def evaluation_input(self, source: Source) -> tf.data.Dataset:
         if isinstance(source, IndexedSource):

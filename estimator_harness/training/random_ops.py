@@ -1,6 +1,6 @@
-"""Finds random operations whose position in their sequence is in no checkpoint."""
+"""Finds operations whose state, such as the position in a random sequence, is in no checkpoint."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -15,6 +15,15 @@ def stateful_random_ops(train_op: Any, *, input_is_replayed: bool) -> list[str]:
     Args:
         input_is_replayed: A resume reads the input forward, which repeats the draws that are made in order.
     """
+    return _find(_draws, train_op, input_is_replayed)
+
+
+def stateful_python_functions(train_op: Any, *, input_is_replayed: bool) -> list[str]:
+    """Likewise. They may draw from NumPy, or count their calls, and the graph cannot tell."""
+    return _find(lambda node: node.op in ("PyFunc", "EagerPyFunc"), train_op, input_is_replayed)
+
+
+def _find(is_wanted: Callable[[Any], bool], train_op: Any, input_is_replayed: bool) -> list[str]:
     graph = tf.compat.v1.get_default_graph()
     definition = graph.as_graph_def()
     nodes = {node.name: node for node in definition.node}
@@ -22,7 +31,7 @@ def stateful_random_ops(train_op: Any, *, input_is_replayed: bool) -> list[str]:
 
     def within(node: Any, counts: bool) -> Iterator[str]:
         counts = counts or any(kind in node.op for kind in _PARALLEL_INPUT)
-        if counts and _draws(node):
+        if counts and is_wanted(node):
             yield f"{node.name} ({node.op})"
         called = [node.op, *(f.name for attr in node.attr.values() for f in (attr.func, *attr.list.func))]
         for inner in (inner for name in called for inner in functions.get(name, ())):

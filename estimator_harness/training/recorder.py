@@ -70,6 +70,9 @@ class Recorder:
             self._lock.acquire()
             if plan.settings.clean:
                 clean.delete_run(self._folder)
+            if plan.replaces_step_0:
+                metrics.drop_rows_after(self._folder, 0)
+                Checkpoint(self._folder, 0).delete()
             self._remove_leftovers()  # First, as they may be what fills the disk.
             line = launch_record.start_line(plan, self.arithmetic, guarantee)
             self._launch = records.begin_launch(self._folder, plan.invocation.flag_set, line)

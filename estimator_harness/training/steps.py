@@ -88,7 +88,7 @@ def run_steps(model: Model, cluster: Cluster, hook: StepHook) -> None:
             raise model.divergence("A value in a histogram summary", hook.step + 1) from None
         model.blame_training_step(hook.step)
         raise
-    if not hook.was_stopped:
+    if not hook.was_stopped and not model.signal.received:
         raise UsageError(f"The training input ran out at step {hook.step}. Check --data_dir.")
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from estimator_harness import console
 from estimator_harness.cli.registry import find_workload
 from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.options.common import Run
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.flagfiles import expand_flagfiles
@@ -37,7 +38,9 @@ def verify(words: list[str]) -> None:
     name, *rest = words
     groups = by_flag(word.text for word in expand_flagfiles(rest))
     own = FlagSet([Verification]).parse([w for flag, group in groups if flag == "verify_steps" for w in group])
-    flags = _for_scratch_runs(find_workload(name), [w for f, group in groups if f != "verify_steps" for w in group])
+    flags, outputs = _for_scratch_runs(
+        find_workload(name), [w for f, group in groups if f != "verify_steps" for w in group]
+    )
 
     with StopSignal() as stop, tempfile.TemporaryDirectory(prefix="verify-") as scratch, stop.interrupting():
         straight, broken = Path(scratch, "unbroken"), Path(scratch, "killed")
@@ -45,7 +48,8 @@ def verify(words: list[str]) -> None:
         def launch(label: str, model_dir: Path, *, dies: bool = False) -> Notes:
             console.tell(f"Training {label}.")
             notes = Path(scratch, f"{label}.jsonl")
-            _run(Order(name, flags, own.verify_steps, str(model_dir), str(notes), dies))
+            redirected = [f"--{output}={model_dir}.{output}" for output in outputs]
+            _run(Order(name, [*flags, *redirected], own.verify_steps, str(model_dir), str(notes), dies))
             return Notes.read(notes)
 
         unbroken = launch("straight through", straight)
@@ -54,8 +58,8 @@ def verify(words: list[str]) -> None:
         _judge(straight, broken, unbroken, killed, resumed)
 
 
-def _for_scratch_runs(workload: Workload, words: list[str]) -> list[str]:
-    """The user's flags, without those that name outputs."""
+def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], list[str]]:
+    """The user's flags without outputs and actions, and the names of the workload's own outputs that are in use."""
     flag_set = workload.flag_set()
     given = flag_set.read(words)
     if other := next(
@@ -66,7 +70,9 @@ def _for_scratch_runs(workload: Workload, words: list[str]) -> list[str]:
     kept = [word for name, group in by_flag(words) if name not in outputs for word in group]
     # First, so that a seed of the user's, or of a replayed run, overrides it.
     seed = [f"--seed={secrets.randbelow(2**31)}"] if given.seed is None else []
-    return [*seed, *kept, *_SAVING, "--quiet"]
+    own = (spec for spec in flag_set.specs.values() if not spec.replayed and spec.name not in Run.__dataclass_fields__)
+    in_use = [spec.name for spec in own if spec.value_type in (str, Path) and given[spec.name]]
+    return [*seed, *kept, *_SAVING, "--quiet"], in_use
 
 
 def _run(order: Order) -> None:

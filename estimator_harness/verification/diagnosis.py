@@ -44,7 +44,7 @@ def likely_cause(step: int, resumed_from: int, unbroken: Notes, killed: Notes, r
     if at := _first_other_batch(unbroken, killed, up_to=step):
         return (
             f"an unseeded shuffle or augmentation: two fresh launches got different batches at step {at}. "
-            "Seed it from params.seed, or use an IndexedSource."
+            "Seed it from params.seed, or in an IndexedSource from the key that `load` is given."
         )
     if step <= resumed_from:
         return (

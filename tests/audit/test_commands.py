@@ -17,6 +17,7 @@ def runs(unbroken, tmp_path_factory):
     root = tmp_path_factory.mktemp("runs")
     shutil.copytree(unbroken, root / "plain")
     (root / "sweep" / "data").mkdir(parents=True)
+    (root / "sweep" / "data" / "labels").touch()
     other = root / "sweep" / "<b>"
     flags = ["--seed=5", f"--title={HOSTILE}", f"--data_dir={root / 'sweep' / 'data'}"]
     toy(other, *flags, "--signal_in=train", status=75)

@@ -74,7 +74,12 @@ def test_any_value_is_recorded_as_strict_json_and_replays(run, tmp_path):
 
 def test_no_secret_reaches_the_folder_or_the_log(run, tmp_path):
     flags = [f"--hub-token={SECRET}", "-t", SECRET, "--pin=918273645", "--pad_token_id=7", "--undefok=db_password"]
-    flags += [f"--db_password={SECRET}", f"--title=sql://me:{SECRET}@localhost/db", "--signal_in=train"]
+    flags += [
+        f"--db_password={SECRET}",
+        f"--title=sql://me:{SECRET}@localhost/db?a=1&token={SECRET}",
+        f"--tags=https://{SECRET}@localhost",
+        "--signal_in=train",
+    ]
     done = toy(run, *flags, env={"HOROVOD_SECRET_KEY": SECRET, "TF_VAR_x": SECRET, "OTHER": SECRET}, status=75)
     everything = b"".join(contents(run).values()) + done.stderr.encode()
     assert SECRET.encode() not in everything

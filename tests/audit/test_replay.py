@@ -100,6 +100,35 @@ def test_a_warm_start_takes_the_network_from_its_source_and_keeps_it_on_resume(t
     assert "Guarantee: exact" in cli(*words, "--mts=2").stderr
 
 
+def test_a_replay_starts_from_the_very_checkpoint_of_the_warm_start(toy_run, tmp_path):
+    tuned, again, workload = tmp_path / "tuned", tmp_path / "again", f"{TOY}:with_warm_start"
+    toy(tuned, f"--start_from={toy_run}", "--epochs=1", workload=workload)
+    toy(tuned, "--epochs=2", "--start_from=ignored", workload=workload)
+    toy(toy_run, "--epochs=5")
+    toy(again, f"--hparams_from={tuned}", workload=workload)
+    assert not differing_weights(again, tuned)
+    assert f"{toy_run}/model.ckpt-10" in cli("audit", "show", tuned / "best").stdout
+    start = json.loads(cli("audit", "diff", toy_run, tuned, "--json").stdout)["start"]
+    assert start == {"warm_start": [None, f"{toy_run}/model.ckpt-10"]}
+
+
+def test_a_replay_leaves_out_a_launch_that_saved_nothing(unbroken, toy_run, tmp_path):
+    toy(toy_run, "--epochs=8", "--rate=1e38", status=1)
+    assert "Warning" not in toy(tmp_path / "again", f"--hparams_from={toy_run}").stderr
+    assert not differing_weights(tmp_path / "again", unbroken)
+
+
+def test_a_recorded_data_dir_is_the_run_s_own_and_a_change_in_it_is_told(run, tmp_path):
+    for name in "AB":
+        (tmp_path / name / "data").mkdir(parents=True)
+        (tmp_path / name / "data" / "labels").write_text(name)
+    toy(run, "--data_dir=data", "--epochs=1", cwd=tmp_path / "A")
+    assert "Warning" not in toy(run, "--eval_only", cwd=tmp_path / "B").stderr
+    shutil.rmtree(tmp_path / "A")
+    for folder, flag in ((run, "--eval_only"), (tmp_path / "again", f"--hparams_from={run}")):
+        assert "has other content than in the recorded run" in toy(folder, flag, "--dry_run", cwd=tmp_path / "B").stderr
+
+
 def test_a_resume_from_step_0_does_not_load_the_warm_start_again(toy_run, tmp_path):
     tuned, workload = tmp_path / "tuned", f"{TOY}:with_warm_start"
     toy(tuned, f"--start_from={toy_run}", "--epochs=1", workload=workload)

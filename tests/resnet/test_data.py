@@ -1,5 +1,6 @@
 """Image folders and shards, good and bad."""
 
+import json
 import os
 import shutil
 
@@ -205,10 +206,8 @@ def test_prepared_shards_are_stock_tfrecords_and_evaluate_like_their_folders(fol
     assert sorted(pairs) == sorted((jpeg(index), index % 4) for index in range(32))
 
     cli(*tiny_resnet(folders, run), "--train_epochs=1")
-    recorded = rows(run, "eval")
-    (run / "metrics.jsonl").unlink()
-    cli(*tiny_resnet(out, run), "--eval_only")
-    assert rows(run, "eval") == [pytest.approx(recorded[0], abs=1e-4)]
+    from_shards = json.loads(cli(*tiny_resnet(out, run), "--eval_only").stdout)
+    assert rows(run, "eval") == [pytest.approx(from_shards, abs=1e-4)]
     assert "already holds" in refusal("prepare", "images", "-i", folders, "-o", out)
 
 

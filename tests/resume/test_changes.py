@@ -8,10 +8,12 @@ from as_a_user import (
     TOY,
     cli,
     contents,
+    differing_weights,
     history,
     hparams,
     imported_by,
     refusal,
+    rows,
     saved_steps,
     tiny_resnet,
     toy,
@@ -127,7 +129,37 @@ def test_a_workload_without_fingerprints_gets_those_of_its_data_dir(run, tmp_pat
     assert saved_steps(run) == [0, 2, 5]
 
 
-def test_a_data_dir_that_holds_the_run_is_not_taken_for_changing_data(run, tmp_path):
+def test_a_data_dir_that_holds_the_runs_is_compared_without_them(tmp_path):
+    (tmp_path / "runs").mkdir()
+    (tmp_path / "labels").write_text("1")
     for epochs in (1, 2):
-        toy(run, f"--data_dir={tmp_path}", f"--epochs={epochs}")
-    assert history(run)[1]["data"] == {"train": "10 examples", "validation": "7 examples"}
+        done = toy(tmp_path / "runs" / "a", f"--data_dir={tmp_path}", f"--epochs={epochs}")
+    assert "exact, because seed, data," in done.stderr
+    (tmp_path / "labels").write_text("2")
+    assert "other content" in refusal(TOY, f"--model_dir={tmp_path / 'runs' / 'a'}", f"--data_dir={tmp_path}")
+
+
+def test_the_current_folder_is_not_taken_for_data_and_the_guarantee_says_so(run, tmp_path):
+    for epochs in (1, 2):
+        done = toy(run, "--data_dir=.", f"--epochs={epochs}", cwd=tmp_path)
+    assert "the examples have no fingerprint" in done.stderr
+
+
+def test_a_run_that_never_got_past_its_initial_weights_begins_anew_with_other_flags(run, tmp_path):
+    refusal(TOY, f"--model_dir={run}", "--seed=1", "--old_style", "--fault=no_global_step")
+    assert saved_steps(run) == [0]
+    for folder in (run, tmp_path / "fresh"):
+        assert "Starting at step 0" in toy(folder, "--seed=2", "--old_style", "--epochs=1").stderr
+    assert not differing_weights(run, tmp_path / "fresh")
+    assert [line["flags"]["seed"] for line in history(run)] == [1, 2]
+
+
+def test_an_evaluation_with_other_flags_does_not_settle_an_owed_one(unbroken, toy_run):
+    path = toy_run / "metrics.jsonl"
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    before = contents(toy_run)
+    for flags in (["--eval_only", "--plain_input"], ["--epochs=0", "--seed=5"]):
+        assert "not recorded" in toy(toy_run, *flags).stderr
+    assert contents(toy_run) == before
+    toy(toy_run)
+    assert rows(toy_run, "eval") == rows(unbroken, "eval")

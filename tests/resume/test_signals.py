@@ -11,6 +11,7 @@ import pytest
 from as_a_user import (
     PROGRAM,
     ROOT,
+    TESTS,
     TOY,
     Launched,
     cli,
@@ -67,7 +68,7 @@ def test_a_signal_while_the_data_is_read_stops_at_once_and_writes_nothing(toy_ru
         launched.signal(signal.SIGTERM)
         done = launched.wait(75, seconds=30)
     assert "--clean has deleted nothing" in done.stderr
-    assert "--clean" not in printed_command(done)
+    assert "To continue" not in done.stderr
     assert contents(toy_run) == before
 
 
@@ -77,6 +78,15 @@ def test_a_signal_while_the_graph_is_built_writes_nothing(run):
         let_go(run)
         assert "Traceback" not in launched.wait(75).stderr
     assert not run.exists()
+
+
+def test_a_signal_does_not_wait_until_a_plain_input_has_been_read_forward(run):
+    words = [TESTS / "workloads" / "unrepeatable.py", f"--model_dir={run}", "--plain_input"]
+    cli(*words, "--steps=900")
+    with Launched(*words, "--steps=1000", "--slow_input") as launched:
+        launched.until(Path(f"{run}.hangs").exists)
+        launched.signal(signal.SIGTERM)
+        assert "with step 900 saved" in launched.wait(75, seconds=45).stderr
 
 
 def test_a_signal_while_tensorflow_is_imported(run):
@@ -119,6 +129,14 @@ def test_a_live_folder_is_refused_to_writers_and_a_dead_one_is_not(unbroken, run
     toy(run)
     assert [(line["ended"], line["last_step"]) for line in history(run, "end")] == [("killed", 2), ("finished", 10)]
     assert not differing_weights(run, unbroken)
+
+
+def test_a_reader_whose_checkpoint_is_pruned_says_so(toy_run):
+    with hanging(toy_run, "evaluation graph", "--eval_only") as launched:
+        for path in toy_run.glob("model.ckpt-10.*"):
+            path.unlink()
+        let_go(toy_run)
+        assert launched.wait(1).stderr.startswith("Error: Another launch has just pruned")
 
 
 def test_of_two_launches_that_start_together_in_a_new_folder_only_one_trains(run):

@@ -30,8 +30,9 @@ def test_resnet_with_shuffling_and_augmentation_passes_and_its_folder_is_left_al
         ("counter", "At step 8, 3 of 6 tensors differ; first slope,", "state that no checkpoint holds"),
     ],
 )
-def test_a_fault_fails_with_the_tensor_and_the_cause(fault, finding, cause):
-    done = cli("verify", UNREPEATABLE, f"--fault={fault}", status=1)
+def test_a_fault_fails_with_the_tensor_and_the_cause(fault, finding, cause, tmp_path):
+    done = cli("verify", UNREPEATABLE, f"--fault={fault}", f"--out={tmp_path / 'out'}", status=1)
+    assert not list(tmp_path.iterdir())
     assert finding in done.stderr
     assert cause in done.stderr
     assert done.stdout == ""
@@ -41,7 +42,9 @@ def test_a_usage_error_of_a_launch_stays_one():
     assert "has no train data" in refusal("verify", "resnet", f"--data_dir={TESTS}")
 
 
-@pytest.mark.parametrize(("fault", "op"), [("dropout", "RandomUniform"), ("noise_in_load", "RandomStandardNormal")])
+@pytest.mark.parametrize(
+    ("fault", "op"), [("dropout", "RandomUniform"), ("noise_in_load", "RandomStandardNormal"), ("counter", "PyFunc")]
+)
 def test_a_resume_with_a_stateful_op_does_not_claim_to_be_exact(run, fault, op):
     for steps in (2, 4):
         cli(UNREPEATABLE, f"--model_dir={run}", f"--fault={fault}", f"--steps={steps}")

@@ -56,7 +56,9 @@ class Toy(Flags):
     )
     bad_value: float = flag(0.0, "What the faulty histogram meets at step 4.")
     signal_in: str = flag("", choices=("", "train", "eval"), on_resume="free")
-    hang_in: str = flag("", "Until model_dir.go exists.", choices=("", "data", "step", "graph"), on_resume="free")
+    hang_in: str = flag(
+        "", "Until model_dir.go exists.", choices=("", "data", "step", "graph", "evaluation graph"), on_resume="free"
+    )
     watermark: bool = flag(False, "A variable that is infinite on purpose.")
     stop_hook_at: int = flag(0)
     loss_scale: int | None = flag(None)
@@ -144,6 +146,7 @@ def model_fn(features, labels, mode, params, config):
     weights = tf.ones_like(labels)
     average = tf.train.ExponentialMovingAverage(0.5)
     if mode == "eval":
+        hang(params, "evaluation graph")
         scaffold = None
         if params.averaged:
             parts = list(w)

@@ -1,6 +1,8 @@
 """A workload with the faults that keep a resume from being exact."""
 
 import itertools
+import time
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -15,9 +17,14 @@ class Faults(Flags):
 
     fault: str = flag("", choices=("", "dropout", "late_dropout", "noise_in_load", "shuffle", "counter"))
     steps: int = flag(100)
+    out: str | None = flag(None, replayed=False)
+    slow_input: bool = flag(False, on_resume="free")
+    plain_input: bool = flag(False)
 
 
 def model_fn(features, labels, mode, params):
+    if params.out:
+        Path(params.out).touch()
     step = v1.train.get_global_step()
     if params.fault == "dropout":
         features = tf.nn.dropout(features, 0.5)
@@ -39,6 +46,15 @@ def data(settings):
         order = tf.data.Dataset.from_generator(lambda: np.random.default_rng().permutation(64), tf.int64, [])
         return order.map(lambda index: load(index, None)).batch(8)
 
+    def in_order():
+        for index in range(64):
+            if settings.slow_input:
+                Path(f"{settings.model_dir}.hangs").touch()
+                time.sleep(0.1)
+            yield np.float32([index / 64]), np.float32([3 * index / 64])
+
+    if settings.plain_input:
+        return Data(train=lambda: tf.data.Dataset.from_generator(in_order, (tf.float32,) * 2, ([1], [1])), batch_size=1)
     return Data(train=shuffled if settings.fault == "shuffle" else IndexedSource(64, load), batch_size=8)
 
 

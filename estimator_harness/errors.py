@@ -26,7 +26,7 @@ class Stopped(HarnessError):
     exit_status = 75  # EX_TEMPFAIL, which schedulers read as "try again".
 
     def __init__(self, signal: str, step: int | None, advice: str = "") -> None:
-        state = "no work unsaved" if step is None else f"step {step} saved"
+        state = "nothing left to save" if step is None else f"step {step} saved"
         super().__init__(f"Stopped by {signal} with {state}. {advice}".strip())
         self.signal = signal
         self.step = step

@@ -25,6 +25,7 @@ def launch(invocation: Invocation, signal: StopSignal) -> None:
         if given.model_dir and not (invocation.reads_only or given.benchmark or given.dry_run):
             lock.reserve()
         plan = make_plan(invocation, damaged={})
+        signal.check()
 
         # TensorFlow loads here, once nothing that can be checked without it is left.
         from estimator_harness.training.execute import execute

@@ -1,11 +1,13 @@
 """Decides, after each step, whether to log, save, evaluate or stop."""
 
+import sys
 import time
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_harness import console
+from estimator_harness.errors import WriteFailed
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder.metrics import Row
@@ -151,3 +153,6 @@ class Trainer(StepHook):
                 self.plan.workload.log(self.plan.settings, row)
         except BrokenPipeError:
             console.drop_stdout()
+        except OSError as error:  # The job's log is often on the run's disk, and meets its end first.
+            console.send_nowhere(sys.stdout)
+            raise WriteFailed("the workload's log", error) from None

@@ -37,6 +37,11 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(with_mounts
     assert rows(run, "eval") == rows(finished[0], "eval")
 
 
+def test_a_full_disk_under_stdout_is_named_too(shards, run):
+    done = command("sh", "-c", '"$@" >/dev/full', "-", PROGRAM, *tiny_resnet(shards, run), "--mts=1", status=1)
+    assert done.stderr.splitlines()[-1].startswith("Error: The disk that holds the workload's log is full")
+
+
 def test_a_read_only_folder_is_named_and_can_still_be_evaluated(with_mounts, toy_run):
     (toy_run / "metrics.jsonl").unlink()
     script = 'mount --bind -o ro "$1" "$1" && shift && "$@"'

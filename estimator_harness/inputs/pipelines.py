@@ -58,9 +58,10 @@ class IndexedPipeline:
 
     def _load(self, examples: tf.data.Dataset, stream: Stream) -> tf.data.Dataset:
         def load(index: tf.Tensor, position: tf.Tensor) -> Any:
-            return self._source.load(
-                index, tf.stack([tf.constant(stream_seed(self._seed, stream), tf.int64), position])
-            )
+            key = tf.stack([tf.constant(stream_seed(self._seed, stream), tf.int64), position])
+            # --use_xla would reach in here, and fail on shapes that differ from one example to the next.
+            with tf.xla.experimental.jit_scope(compile_ops=False):
+                return self._source.load(index, key)
 
         # The autotuner's thread can sleep through its cancellation, and then closing the input takes up to a minute.
         options = tf.data.Options()

@@ -92,3 +92,9 @@ def test_a_missing_checkpoint_does_not_restart_the_run(trained, shards):
     message = refusal(*tiny_resnet(shards, trained))
     assert "none of its model.ckpt" in message
     assert "/model.ckpt-32.* into it" in message
+
+
+def test_resnet_compiles_with_xla_and_resumes_exactly(shards, run, tmp_path):
+    for folder, steps in ((run, 1), (run, 2), (tmp_path / "unbroken", 2)):
+        cli(*tiny_resnet(shards, folder), "--use_xla", f"--max_train_steps={steps}")
+    assert not differing_weights(run, tmp_path / "unbroken")

@@ -22,7 +22,7 @@ def launch(invocation: Invocation, signal: StopSignal) -> None:
     cluster = join_cluster()
     check_urls(given)
     with contextlib.closing(RunLock(as_path(given.model_dir or ""))) as lock, signal.interrupting():
-        if given.model_dir and not (invocation.reads_only or given.benchmark or given.dry_run):
+        if given.model_dir and not invocation.workload.flag_instead_of_training(given):
             lock.reserve()
         plan = make_plan(invocation, damaged={})
         signal.check()

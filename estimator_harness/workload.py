@@ -105,6 +105,14 @@ class Workload:
         """The common flags and the workload's own, in the order of `--help`."""
         return FlagSet((Run, *self.flags, Checkpoints, Hardware, Reporting), self.defaults, self.aliases)
 
+    def asked_warm_start(self, settings: Settings) -> WarmStart | None:
+        return self.warm_start(settings) if self.warm_start else None
+
+    def flag_instead_of_training(self, settings: Settings) -> str | None:
+        """One that is set and keeps the launch from training into `model_dir`."""
+        names = ("eval_only", "export_only", "benchmark", "dry_run", *self.modes)
+        return next((name for name in names if settings[name]), None)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Command:

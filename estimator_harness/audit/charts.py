@@ -90,7 +90,7 @@ def _mark_resumes(axes: Axes, run: Run, colour: str) -> None:
     for launch, step, _ in run.stretches:
         if not launch.start.get("resumed"):
             continue
-        changed = [change["flag"] for change in launch.start.get("changes", ()) if change["kind"] != "free"]
+        changed = [change["flag"] for change in launch.weighty_changes]
         line = axes.axvline(step, color=colour, linewidth=1, linestyle="--" if changed else ":", alpha=0.8)
         line.set_gid(f"{'change' if changed else 'resume'}-{step}")
         if changed:

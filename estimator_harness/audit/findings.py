@@ -71,12 +71,7 @@ def differences(first: Run, second: Run) -> Finding:
     found["flags"].pop("model_dir", None)
     found["start"] = _differing([{"warm_start": run.warm_start} for run in (first, second)])
     found["earlier_changes"] = [
-        [
-            {"step": launch.first_step, **change}
-            for launch, _, _ in run.stretches
-            for change in launch.start.get("changes", ())
-            if change["kind"] != "free"
-        ]
+        [{"step": launch.first_step, **change} for launch, _, _ in run.stretches for change in launch.weighty_changes]
         for run in (first, second)
     ]
     return found

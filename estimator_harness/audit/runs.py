@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from typing import Any
 
+from estimator_harness.cli import registry
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath, children
 from estimator_harness.run_folder import checkpoints, history, hparams, keeper, lock, metrics, records
@@ -131,5 +131,4 @@ def _likeliest_workload(stored: Mapping[str, Any]) -> Workload | None:
 
 @functools.cache
 def _installed_workloads() -> list[Workload]:
-    found = (point.load() for point in entry_points(group="estimator_harness.workloads"))
-    return [each() if callable(each) else each for each in found]
+    return [registry.find_workload(point.name) for point in registry.installed("workloads")]

@@ -20,8 +20,13 @@ class Change(NamedTuple):
     before: Any
     after: Any
 
+    @property
+    def is_of_the_data(self) -> bool:
+        """A workload may also have a flag of that name."""
+        return self.flag == DATA and isinstance(self.before, Mapping)
+
     def __str__(self) -> str:
-        if self.flag == DATA and isinstance(self.before, Mapping):
+        if self.is_of_the_data:
             return f"the data ({', '.join(self.before)}) has other content"
         before, after = (as_text(value) or "unset" for value in (self.before, self.after))
         return f"--{self.flag}: {before} -> {after}"

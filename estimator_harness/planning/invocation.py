@@ -21,8 +21,3 @@ class Invocation:
     @property
     def shown_argv(self) -> list[str]:
         return redact_words(self.argv, {name: is_secret_flag(s) for name, s in self.flag_set.by_every_name.items()})
-
-    @property
-    def reads_only(self) -> bool:
-        """Whether it uses the newest checkpoint in place of training."""
-        return any(self.given[flag] for flag in ("eval_only", "export_only", *self.workload.modes))

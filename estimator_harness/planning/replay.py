@@ -58,7 +58,7 @@ def _read(invocation: Invocation, source: str) -> tuple[dict[str, Any], Launch |
     if newest and path != named:  # A later launch may have written the file and saved nothing.
         launch = history.maker_of(launches, newest.step) or launch
     for each, step, _ in history.stretches(launches, newest.step if newest else 0):
-        if changed := [change["flag"] for change in each.start.get("changes", ()) if change["kind"] != "free"]:
+        if changed := [change["flag"] for change in each.weighty_changes]:
             warn(f"{source} changed {', '.join(changed)} at step {step}. A replay has the last values only.")
     return {**launch.flags, **_warm_start(launches)}, launch
 

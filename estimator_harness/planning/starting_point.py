@@ -50,18 +50,18 @@ def recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> in
 
 def is_warm(record: Launch | None, workload: Workload, settings: Settings) -> bool:
     """Whether step 0 holds the asked warm start already. Its source may since have moved on, or gone."""
-    asked = workload.warm_start(settings) if workload.warm_start else None
+    asked = workload.asked_warm_start(settings)
     return bool(record and asked and record.start.get("warm_start") and record.flags.get(asked.flag) == asked.path)
 
 
 def warm_start_record(invocation: Invocation, settings: Settings) -> Launch | None:
-    asked = invocation.workload.warm_start(settings) if invocation.workload.warm_start else None
+    asked = invocation.workload.asked_warm_start(settings)
     prefix = checkpoints.find_prefix(as_path(asked.path)) if asked else None
     return records.record_of(prefix, invocation.flag_set) if prefix else None
 
 
 def find_warm_start(workload: Workload, settings: Settings, model_dir: AnyPath) -> WarmStart | None:
-    asked = workload.warm_start(settings) if workload.warm_start else None
+    asked = workload.asked_warm_start(settings)
     if asked is None:
         return None
     prefix = checkpoints.find_prefix(as_path(asked.path))

@@ -54,6 +54,11 @@ class Launch:
         step: int | None = self.end.get("last_step")
         return step
 
+    @property
+    def weighty_changes(self) -> list[Mapping[str, Any]]:
+        """The tracked and the fixed ones."""
+        return [change for change in self.start.get("changes", ()) if change["kind"] != "free"]
+
     def origin_of(self, flag: str) -> str | None:
         origin: str | None = self.start.get("origins", {}).get(flag)
         return origin

@@ -88,6 +88,6 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
 
 
 def _reorders(change: changes.Change, plan: Plan) -> bool:
-    if change.flag == changes.DATA and isinstance(change.before, Mapping):
+    if change.is_of_the_data:
         return set(change.before) != {"validation"}
     return change.flag in ("seed", plan.data.batch_size_flag)

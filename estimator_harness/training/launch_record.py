@@ -13,7 +13,7 @@ from estimator_harness.training.guarantee import Guarantee
 
 def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | None) -> dict[str, Any]:
     flags, goal, trains = plan.recorded_flags, plan.workload.goal, plan.mode is Mode.TRAIN
-    asked = plan.workload.warm_start(plan.settings) if plan.workload.warm_start else None
+    asked = plan.workload.asked_warm_start(plan.settings)
     return {
         "mode": history.TRAIN if trains else history.EVALUATE,
         "workload": plan.workload.name,

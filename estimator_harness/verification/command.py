@@ -62,9 +62,7 @@ def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], 
     """The user's flags without outputs and actions, and the names of the workload's own outputs that are in use."""
     flag_set = workload.flag_set()
     given = flag_set.read(words)
-    if other := next(
-        (f for f in ("eval_only", "export_only", "benchmark", "dry_run", *workload.modes) if given[f]), None
-    ):
+    if other := workload.flag_instead_of_training(given):
         raise UsageError(f"verify trains, and --{other} does not. Leave it out.")
     outputs = {n for n, spec in flag_set.by_every_name.items() if not spec.replayed and spec.name != "hparams_from"}
     kept = [word for name, group in by_flag(words) if name not in outputs for word in group]

@@ -14,7 +14,7 @@ from estimator_harness.planning import changes
 from estimator_harness.planning.plan import Plan
 from estimator_harness.provenance import machine
 from estimator_harness.runtime.devices import gpu_names
-from estimator_harness.training.random_ops import stateful_python_functions, stateful_random_ops
+from estimator_harness.training.random_ops import find_unsaved_state
 
 EXACT = "exact"
 SAME_DATA = "same data"
@@ -71,9 +71,10 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
     if plan.settings.num_gpus and not plan.settings.deterministic:
         reasons.append("--nodeterministic lets GPU kernels vary")
     is_replayed = not isinstance(plan.data.train, IndexedSource)
-    if found := stateful_random_ops(train_op, input_is_replayed=is_replayed):
+    unsaved = find_unsaved_state(train_op, input_is_replayed=is_replayed)
+    if found := unsaved.random_ops:
         reasons.append(f"the stateful random op {found[0]} starts its sequence again")
-    if found := stateful_python_functions(train_op, input_is_replayed=is_replayed):
+    if found := unsaved.python_functions:
         reasons.append(f"the Python function {found[0]} may keep a state (if not, give it stateful=False)")
     if is_replayed:
         reasons.append("the input_fn is read forward, which only `verify` can show to repeat itself")

@@ -1,7 +1,7 @@
 """Finds operations whose state, such as the position in a random sequence, is in no checkpoint."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -9,39 +9,45 @@ import tensorflow as tf
 _PARALLEL_INPUT = ("ParallelMap", "MapAndBatch", "ParallelInterleave", "ParallelFilter")
 
 
-def stateful_random_ops(train_op: Any, *, input_is_replayed: bool) -> list[str]:
-    """Those of the default graph that reach the weights, each as `name (type)`.
+class UnsavedState(NamedTuple):
+    """Operations that reach the weights, each as `name (type)`."""
+
+    random_ops: list[str]
+    python_functions: list[str]
+    """They may draw from NumPy, or count their calls, and the graph cannot tell."""
+
+
+def find_unsaved_state(train_op: Any, *, input_is_replayed: bool) -> UnsavedState:
+    """In the default graph.
 
     Args:
         input_is_replayed: A resume reads the input forward, which repeats the draws that are made in order.
     """
-    return _find(_draws, train_op, input_is_replayed)
-
-
-def stateful_python_functions(train_op: Any, *, input_is_replayed: bool) -> list[str]:
-    """Likewise. They may draw from NumPy, or count their calls, and the graph cannot tell."""
-    return _find(lambda node: node.op in ("PyFunc", "EagerPyFunc"), train_op, input_is_replayed)
-
-
-def _find(is_wanted: Callable[[Any], bool], train_op: Any, input_is_replayed: bool) -> list[str]:
     graph = tf.compat.v1.get_default_graph()
     definition = graph.as_graph_def()
     nodes = {node.name: node for node in definition.node}
     functions = {function.signature.name: function.node_def for function in definition.library.function}
 
-    def within(node: Any, counts: bool) -> Iterator[str]:
+    def within(node: Any, counts: bool) -> Iterator[Any]:
         counts = counts or any(kind in node.op for kind in _PARALLEL_INPUT)
-        if counts and is_wanted(node):
-            yield f"{node.name} ({node.op})"
+        if counts:
+            yield node
         called = [node.op, *(f.name for attr in node.attr.values() for f in (attr.func, *attr.list.func))]
         for inner in (inner for name in called for inner in functions.get(name, ())):
             yield from within(inner, counts)
 
     step = _ancestors([getattr(train_op, "op", train_op).name], nodes)
     inputs = _ancestors([node.name for node in definition.node if node.op == "MakeIterator"], nodes)
-    found = [name for node in step for name in within(node, counts=True)]
-    found += [name for node in inputs for name in within(node, counts=not input_is_replayed)]
-    return sorted(set(found))
+    found = [inner for node in step for inner in within(node, counts=True)]
+    found += [inner for node in inputs for inner in within(node, counts=not input_is_replayed)]
+    return UnsavedState(
+        random_ops=_names(filter(_draws, found)),
+        python_functions=_names(node for node in found if node.op in ("PyFunc", "EagerPyFunc")),
+    )
+
+
+def _names(nodes: Iterable[Any]) -> list[str]:
+    return sorted({f"{node.name} ({node.op})" for node in nodes})
 
 
 def _draws(node: Any) -> bool:

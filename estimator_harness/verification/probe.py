@@ -50,11 +50,11 @@ class _Probed:
 
     def _model_fn(self, features: Any, labels: Any, mode: str, params: Params, config: Any) -> Any:
         from estimator_harness.training.model import call_with_those_it_takes
-        from estimator_harness.training.random_ops import stateful_random_ops
+        from estimator_harness.training.random_ops import find_unsaved_state
 
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": config}
         spec = call_with_those_it_takes(self._workload.model_fn, arguments)
-        self._note(random_ops=stateful_random_ops(spec.train_op, input_is_replayed=self._input_is_replayed))
+        self._note(random_ops=find_unsaved_state(spec.train_op, input_is_replayed=self._input_is_replayed).random_ops)
         hook = self._hook([features, [] if labels is None else labels], params.random_key[1])
         return spec._replace(training_hooks=(*spec.training_hooks, hook))
 

@@ -6,16 +6,34 @@ Importing this package neither imports TensorFlow nor defines an absl flag.
 from estimator_harness.cli.main import main
 from estimator_harness.console import tell, warn
 from estimator_harness.errors import UsageError
-from estimator_harness.inputs.file_cache import cached_for_files
+from estimator_harness.inputs.file_cache import cache_folder, cached_for_files
+from estimator_harness.inputs.file_checks import BadFiles, check_all
 from estimator_harness.inputs.sources import Data, IndexedSource, Shard
+from estimator_harness.inputs.tfrecords import BadRecord, read_example
+from estimator_harness.lazy import lazy
+from estimator_harness.log import Log
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
-from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.planning.schedule import Epochs, Schedule
-from estimator_harness.workload import Command, Export, Goal, Params, Predict, WarmStart, Workload
+from estimator_harness.run_folder.files import write as write_file
+from estimator_harness.workload import (
+    CheckpointFolder,
+    Command,
+    Export,
+    Goal,
+    Job,
+    Params,
+    Predict,
+    WarmStart,
+    Workload,
+)
 
 __all__ = [
     "AnyPath",
+    "BadFiles",
+    "BadRecord",
+    "CheckpointFolder",
     "Command",
     "Data",
     "Epochs",
@@ -23,6 +41,8 @@ __all__ = [
     "Flags",
     "Goal",
     "IndexedSource",
+    "Job",
+    "Log",
     "Params",
     "Predict",
     "Schedule",
@@ -32,9 +52,15 @@ __all__ = [
     "WarmStart",
     "Workload",
     "as_path",
+    "cache_folder",
     "cached_for_files",
+    "check_all",
+    "children",
     "flag",
+    "lazy",
     "main",
+    "read_example",
     "tell",
     "warn",
+    "write_file",
 ]

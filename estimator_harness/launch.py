@@ -36,12 +36,13 @@ def launch(invocation: Invocation, signal: StopSignal) -> None:
 def _past_damaged_checkpoints(plan: Plan) -> Plan:
     from estimator_harness.training.integrity import find_damaged
 
-    if plan.settings.clean or plan.mode is Mode.BENCHMARK or not (damaged := find_damaged(plan.model_dir)):
+    reads_none = plan.starts_over or plan.mode in (Mode.BENCHMARK, Mode.STANDALONE)
+    if reads_none or not (damaged := find_damaged(plan.checkpoint_dir)):
         return plan
     with console.muted():  # It has said all once.
         plan = make_plan(plan.invocation, damaged)
     moves = plan.mode is Mode.TRAIN and not plan.settings.dry_run
-    fate = f"It goes to {plan.model_dir / DAMAGED_FOLDER}" if moves else "It is passed over"
+    fate = f"It goes to {plan.checkpoint_dir / DAMAGED_FOLDER}" if moves else "It is passed over"
     for checkpoint, reason in damaged.items():
         console.warn(f"{checkpoint.prefix} is damaged: {reason}. {fate}, and {plan.checkpoint.name} is used.")
     return plan

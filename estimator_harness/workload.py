@@ -1,16 +1,19 @@
 """What a workload tells the harness. The harness decides when things happen, the workload what is computed."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from estimator_harness.inputs.sources import Data
+from estimator_harness.log import Log
 from estimator_harness.options.common import Checkpoints, Hardware, Reporting, Run
 from estimator_harness.options.declare import Flags
 from estimator_harness.options.flag_set import FlagSet
-from estimator_harness.options.settings import AttributeAccess, Settings
+from estimator_harness.options.settings import AttributeAccess, Settings, implied_by
+from estimator_harness.options.values import as_assignment
+from estimator_harness.paths import AnyPath
 from estimator_harness.planning.schedule import Schedule
 
 
@@ -20,13 +23,18 @@ class Params(AttributeAccess, dict[str, Any]):
     random_key: This step's seed for stateless random ops, an int64 tensor of shape [2].
     shard: The `Shard` of the global batch that this process computes.
     wrap_optimizer: `(optimizer, loss_scale=None)` to the optimizer that `train_op` must use.
+    stored_variables: The names in the checkpoint that the launch starts from.
+    recorded_flags: The flags as `hparams.json` has them, without secrets.
 
-    Outside a `model_fn` there is no `random_key` and no `wrap_optimizer`.
+    Outside a `model_fn` there are only `shard` and `recorded_flags`. A job also gets `step`, that of its weights,
+    and `session_config`.
     """
 
 
 Predict = Callable[[Any], Any]
 """From a batch of features, as NumPy arrays, to the `model_fn`'s predictions."""
+
+Job = Callable[[Predict, Params], None]
 
 
 @dataclass(frozen=True)
@@ -63,8 +71,20 @@ class Export:
 
     serving_input_receiver_fn: Callable[[], Any]
     folder: str = ""
-    afterwards: Callable[[Path, Any], None] | None = None
-    """Gets the SavedModel's folder and the session config, to check or describe the result."""
+    afterwards: Callable[[Path, Params], None] | None = None
+    """Gets the SavedModel's folder and a job's `params`, to check or describe the result."""
+    timestamped: bool = True
+    """If false, the SavedModel is `<export_dir>/<folder>/` itself, and replaces an earlier one."""
+
+
+@dataclass(frozen=True)
+class CheckpointFolder:
+    """Where checkpoints and events go, if not to `model_dir` itself."""
+
+    names: Sequence[str]
+    """Subfolders of `model_dir`: the first that holds a checkpoint, and else the first."""
+    flag: str | None = None
+    """One that names any folder instead."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,6 +98,10 @@ class Workload:
     """Other defaults for the common flags."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Further names of flags: alias to long name."""
+    abbreviated: Collection[str] = ()
+    """Names that may be cut short while they stay unambiguous among each other, as under argparse."""
+    implied: Callable[[Settings], Mapping[str, Mapping[str, Any]]] | None = None
+    """By flag, the values of other flags that it stands for. One that the user gave stays as it is."""
 
     model_fn: Callable[..., Any]
     check: Callable[[Settings], object] | None = None
@@ -94,24 +118,47 @@ class Workload:
     exports: Callable[[Settings, Data], Sequence[Export]] | None = None
     evaluator: Callable[[Predict, Params], Mapping[str, float]] | None = None
     """Computes the metrics in place of the `model_fn`'s, where they need more than one batch at a time."""
-    modes: Mapping[str, Callable[[Predict, Params], None]] = field(default_factory=dict)
+    modes: Mapping[str, Job] = field(default_factory=dict)
     """By flag name: what to do with the newest checkpoint, instead of training, when that flag is set."""
-    importer: Callable[[Settings], Mapping[str, Any] | None] | None = None
-    """Asked when `model_dir` has no checkpoint: a foreign one's arrays by our names, `global_step` among them."""
-    log: Callable[[Settings, Mapping[str, Any]], None] | None = None
-    """Gets each new row of `metrics.jsonl`, to print it in the workload's own format."""
+    standalone: Callable[[Settings], Job | None] | None = None
+    """A job that these flags ask for and that needs no checkpoint. It replaces the mode, and gets fresh weights."""
+    takes_any_size: bool = False
+    """The `model_fn` predicts without knowing the sizes between batch and channels, so one graph serves them all."""
+    importer: Callable[[Settings, AnyPath], Mapping[str, Any] | None] | None = None
+    """Asked when the checkpoint folder has none of ours: a foreign one's arrays by our names, with `global_step`."""
+    flags_of_checkpoint: Callable[[Mapping[str, Sequence[int]]], Mapping[str, Any]] | None = None
+    """For a checkpoint without a record: the flags that its variables' names and shapes tell."""
+    log: Callable[[Params], Log] = Log
+
+    checkpoint_folder: CheckpointFolder | None = None
+    resume_flag: str | None = None
+    """If there is one, training without it starts afresh, and the old run moves to `previous/<time>/`."""
+    own_files: Callable[[Settings, AnyPath], Iterable[AnyPath]] = lambda settings, checkpoint_dir: ()
+    """Further files of a run, which go with it when it is moved or deleted."""
 
     def flag_set(self) -> FlagSet:
         """The common flags and the workload's own, in the order of `--help`."""
-        return FlagSet((Run, *self.flags, Checkpoints, Hardware, Reporting), self.defaults, self.aliases)
+        groups: list[type[Flags]] = [Run, *self.flags, Checkpoints, Hardware, Reporting]
+        return FlagSet(groups, self.defaults, self.aliases, self.abbreviated)
+
+    def with_implied(self, settings: Settings) -> Settings:
+        for cause, values in (self.implied(settings) if self.implied else {}).items():
+            unset = {name: value for name, value in values.items() if not settings.was_given(name)}
+            settings = settings.with_findings(unset, implied_by(as_assignment(cause, settings[cause])))
+        return settings
+
+    def starts_over(self, settings: Settings) -> bool:
+        """Whether a launch that trains would put the folder's run away, and begin another."""
+        return bool(settings.clean or (self.resume_flag and not settings[self.resume_flag]))
 
     def asked_warm_start(self, settings: Settings) -> WarmStart | None:
         return self.warm_start(settings) if self.warm_start else None
 
     def flag_instead_of_training(self, settings: Settings) -> str | None:
-        """One that is set and keeps the launch from training into `model_dir`."""
+        """One that is set, as typed, and keeps the launch from training into `model_dir`."""
         names = ("eval_only", "export_only", "benchmark", "dry_run", *self.modes)
-        return next((name for name in names if settings[name]), None)
+        settings = self.with_implied(settings)
+        return next((settings.cause_of(name) for name in names if settings[name]), None)
 
 
 @dataclass(frozen=True, kw_only=True)

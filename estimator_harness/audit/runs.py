@@ -8,7 +8,7 @@ from typing import Any
 from estimator_harness.cli import registry
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath, children
-from estimator_harness.run_folder import checkpoints, history, hparams, keeper, lock, metrics, records
+from estimator_harness.run_folder import checkpoints, history, hparams, keeper, layout, lock, metrics, records
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.workload import Goal, Workload
 
@@ -30,8 +30,12 @@ class Run:
         )
 
     @functools.cached_property
+    def checkpoint_dir(self) -> AnyPath:
+        return layout.checkpoint_folder_of(self.folder) or self.folder
+
+    @functools.cached_property
     def step(self) -> int:
-        newest = checkpoints.newest(self.folder)
+        newest = checkpoints.newest(self.checkpoint_dir)
         return newest.step if newest else 0
 
     @functools.cached_property
@@ -79,13 +83,14 @@ class Run:
         if not (goal := self.goal):
             return None
         # An original trainer left only its ranking.
-        ranked = {checkpoints.step_of(self.folder / name): v for name, v in keeper.ranking(self.folder).items()}
+        folder = self.checkpoint_dir
+        ranked = {checkpoints.step_of(folder / name): value for name, value in keeper.ranking(folder).items()}
         values = {step: value for step, value in ranked.items() if step is not None and step <= self.step}
         values |= {r["step"]: float(r[goal.metric]) for r in self.rows if r["split"] == "eval" and goal.metric in r}
         if not values:
             return None
         step = max(sorted(values), key=lambda step: goal.score(values[step]))
-        places = (checkpoints.Checkpoint(self.folder / name, step) for name in (keeper.BEST, "", keeper.PERIODICAL))
+        places = (checkpoints.Checkpoint(folder / name, step) for name in (keeper.BEST, "", keeper.PERIODICAL))
         kept = next((str(checkpoint.prefix) for checkpoint in places if checkpoint.index.exists()), None)
         return {"metric": goal.metric, "value": values[step], "step": step, "checkpoint": kept}
 
@@ -98,7 +103,7 @@ def open_run(folder: AnyPath) -> Run:
         folder = folder.parent
     if not folder.is_dir():
         raise UsageError(f"{folder} is not a folder. Name the --model_dir of a run.")
-    folder = records.run_that_owns(folder)
+    folder = layout.run_that_owns(folder)
     launches = history.read(folder)
     workload = None if launches else _likeliest_workload(hparams.read(folder))
     launches = launches or records.launches_in(folder, workload.flag_set() if workload else None)
@@ -108,7 +113,7 @@ def open_run(folder: AnyPath) -> Run:
 
 
 def run_folders_below(root: AnyPath, above: tuple[AnyPath, ...] = ()) -> Iterator[AnyPath]:
-    """A run's own subfolders are not searched."""
+    """A run's own subfolders are not searched, bar `previous/`."""
     if root.resolve() in above:
         return
     inside = children(root)

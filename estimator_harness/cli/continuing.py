@@ -22,6 +22,16 @@ def program_before(words: Sequence[str]) -> list[str]:
     return sys.orig_argv[: len(sys.orig_argv) - len(words)]
 
 
+def how_to_start_again(invocation: Invocation) -> str:
+    """For a launch that has saved nothing. An old run is put away only once a new one can be saved."""
+    given, workload = invocation.given, invocation.workload
+    if given.clean:
+        return "Nothing was started, and --clean has deleted nothing. Run the same command again."
+    if workload.starts_over(given):
+        return "Nothing was started. Run the same command again."
+    return how_to_continue(invocation)
+
+
 def how_to_continue(invocation: Invocation) -> str:
     specs = invocation.flag_set.by_every_name
     groups = by_flag(invocation.shown_argv)
@@ -29,5 +39,7 @@ def how_to_continue(invocation: Invocation) -> str:
     # A flagfile may say --clean too.
     if invocation.given.origin_of("clean") != COMMAND_LINE or any(name == "flagfile" for name, _ in groups):
         words += ["--noclean"] * invocation.given.was_given("clean")
+    if (resume := invocation.workload.resume_flag) and not invocation.given[resume]:
+        words += [f"--{resume}"] * (not invocation.workload.flag_instead_of_training(invocation.given))
     note = f", with each {REDACTED} filled in" if any(REDACTED in word for word in words) else ""
     return f"To continue{note}:\n  {shlex.join(words)}"

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Sequence
 
 from estimator_harness.cli import registry
-from estimator_harness.cli.continuing import how_to_continue, program_before
+from estimator_harness.cli.continuing import how_to_continue, how_to_start_again, program_before
 from estimator_harness.cli.help import PROGRAM, flag_help, overview
 from estimator_harness.console import say
 from estimator_harness.errors import HarnessError, Stopped, UsageError
@@ -84,9 +84,7 @@ def _run_workload(name: str, load: Callable[[], Workload], program: list[str], w
         try:
             launch(invocation, signal)
         except Interrupted:
-            # The old run is deleted only once the launch can save a new one, so there is none to continue.
-            again = "Nothing was started, and --clean has deleted nothing. Run the same command again."
-            raise signal.stopped(None, again if given.clean else how_to_continue(invocation)) from None
+            raise signal.stopped(None, how_to_start_again(invocation)) from None
         except Stopped as stop:
             raise signal.stopped(stop.step, how_to_continue(invocation)) from None
         finally:

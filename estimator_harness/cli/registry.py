@@ -11,7 +11,7 @@ from types import ModuleType
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.workload import Command, Workload
 
-COMMAND_FAMILIES = ("prepare", "audit")
+COMMAND_FAMILIES = ("prepare", "score", "audit")
 VERIFY = "verify"
 
 

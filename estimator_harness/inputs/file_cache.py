@@ -18,6 +18,11 @@ def set_cache_writable(may_write: bool) -> None:
     _may_write = may_write
 
 
+def cache_folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
+    return Path(home, "estimator-harness")
+
+
 def cached_for_files(paths: Sequence[str], purpose: str, compute: Callable[[], bytes]) -> bytes:
     """`compute()`, or its earlier result for these very files. A cache that is missing or broken only costs time.
 
@@ -30,8 +35,7 @@ def cached_for_files(paths: Sequence[str], purpose: str, compute: Callable[[], b
         if "://" in path and not status.st_mtime_ns:
             return compute()  # This file system keeps no times, so a change would go unseen.
         key.update(repr((path, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))  # noqa: PTH111 - never raises
-    entry = home / "estimator-harness" / "indexes" / key.hexdigest()
+    entry = cache_folder() / "indexes" / key.hexdigest()
     with contextlib.suppress(OSError):
         stored = entry.read_bytes()
         if hashlib.sha256(stored[_DIGEST_SIZE:]).digest() == stored[:_DIGEST_SIZE]:

@@ -43,3 +43,5 @@ class Data:
     fingerprints: Mapping[str, str] | None = None
     """Digests of the content, such as for "train" and "validation", that a resume compares. They must not depend on
     where the data lies. Unset: the sources' sizes, and the files in `--data_dir`."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """JSON values for the history, such as the cases of the validation fold."""

@@ -10,7 +10,7 @@ MAX_SEED = 2**63 - 1
 class Run(Flags, on_resume="free"):
     """Run"""
 
-    model_dir: str | None = flag(None, "The run folder. A checkpoint in it is resumed.", replayed=False)
+    model_dir: str | None = flag(None, "The run folder.", replayed=False)
     data_dir: str | None = flag(None, "The folder with the data.")
     seed: int | None = flag(
         None,
@@ -37,7 +37,7 @@ class Checkpoints(Flags, on_resume="free"):
 
     save_checkpoints_steps: int | None = flag(None, "Save at multiples of this step.", minimum=1)
     save_checkpoints_secs: float = flag(600.0, "Most seconds of work to leave unsaved; 0 is no limit.", minimum=0)
-    keep_checkpoint_max: int = flag(5, "Checkpoints kept in model_dir; 0 keeps all.", minimum=0)
+    keep_checkpoint_max: int = flag(5, "Newest checkpoints kept; 0 keeps all.", minimum=0)
     num_best_ckpt_to_keep: int = flag(3, "Checkpoints kept in best/.", minimum=0)
     keep_ckpt_every_eval: bool = flag(False, "Copy each evaluated checkpoint to periodical/.")
 
@@ -64,4 +64,4 @@ class Reporting(Flags, on_resume="free"):
     save_graph: bool = flag(False, "Write graph.pbtxt and TensorBoard's graph.")
     benchmark: bool = flag(False, "Time training steps and write nothing.", replayed=False)
     benchmark_steps: int = flag(50, "Steps to time.", minimum=1)
-    benchmark_warmup_steps: int | None = flag(None, "Untimed first steps. Unset: 10, or half a short run.", minimum=1)
+    benchmark_warmup_steps: int | None = flag(None, "Untimed first steps. Unset: 10, or half a short run.", minimum=0)

@@ -1,7 +1,7 @@
 """All the flags of one workload or command, and their parsing into `Settings`."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -35,6 +35,7 @@ class FlagSet:
         groups: Sequence[type[Flags]],
         defaults: Mapping[str, Any] | None = None,
         aliases: Mapping[str, str] | None = None,
+        abbreviated: Collection[str] = (),
     ) -> None:
         self._groups = groups
         self.specs: dict[str, FlagSpec] = {}
@@ -49,6 +50,8 @@ class FlagSet:
 
         further_names = {alias: self.specs[name] for alias, name in (aliases or {}).items()}
         self.by_every_name = {**_by_every_name(list(self.specs.values())), **further_names}
+        for prefix, spec in _unambiguous_prefixes({name: self.by_every_name[name] for name in abbreviated}).items():
+            self.by_every_name.setdefault(prefix, spec)
         self._accepted = {**_by_every_name(specs_of(_AbslLogging)), **self.by_every_name}
 
     def parse(self, words: Sequence[str], operands: list[str] | None = None) -> Settings:
@@ -92,6 +95,14 @@ class FlagSet:
 
 def _by_every_name(specs: Sequence[FlagSpec]) -> dict[str, FlagSpec]:
     return {**{spec.short: spec for spec in specs if spec.short}, **{spec.name: spec for spec in specs}}
+
+
+def _unambiguous_prefixes(specs: Mapping[str, FlagSpec]) -> dict[str, FlagSpec]:
+    meanings: dict[str, dict[str, FlagSpec]] = {}
+    for name, spec in specs.items():
+        for length in range(2, len(name)):
+            meanings.setdefault(name[:length], {})[spec.name] = spec
+    return {prefix: spec for prefix, found in meanings.items() if len(found) == 1 for spec in found.values()}
 
 
 def _refuse_unsupported(names: Sequence[str], settings: Settings) -> None:

@@ -41,7 +41,7 @@ def is_secret(name: str, value: Any, spec: FlagSpec | None = None) -> bool:
 
 def redact(values: Mapping[str, Any], specs: Mapping[str, FlagSpec] | None = None) -> dict[str, Any]:
     return {
-        name: REDACTED if is_secret(name, value, (specs or {}).get(name)) else _without_url_secrets(value)
+        name: REDACTED if is_secret(name, value, (specs or {}).get(name)) else without_url_secrets(value)
         for name, value in values.items()
     }
 
@@ -53,7 +53,7 @@ def redact_words(words: Iterable[str], secret_by_name: Mapping[str, bool]) -> li
         if secret_by_name.get(name, is_secret(name, "text")):
             spelling, equals, value = first.partition("=")
             first, rest = spelling + equals + REDACTED * bool(value), [REDACTED] * len(rest)
-        shown += map(_without_url_secrets, (first, *rest))
+        shown += map(without_url_secrets, (first, *rest))
     return shown
 
 
@@ -65,9 +65,9 @@ def holds_redaction(value: Any) -> bool:
     return REDACTED in str(value)
 
 
-def _without_url_secrets(value: Any) -> Any:
+def without_url_secrets(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return list(map(_without_url_secrets, value))
+        return list(map(without_url_secrets, value))
     if not isinstance(value, str) or "://" not in value:
         return value
     without_user = _USER_IN_URL.sub(rf"\1{REDACTED}", value)

@@ -20,6 +20,11 @@ CHECKPOINT = Origin("checkpoint")
 DRAWN = Origin("drawn")
 DATA = Origin("data")
 MACHINE = Origin("machine")
+IMPLIED = "implied by"
+
+
+def implied_by(assignment: str) -> Origin:
+    return Origin(IMPLIED, assignment)
 
 
 class AttributeAccess:
@@ -60,6 +65,11 @@ class Settings(AttributeAccess, Mapping[str, Any]):
     def was_given(self, name: str) -> bool:
         """Whether the command line, a flagfile or `--hparams_from` set this flag."""
         return self.origin_of(name).is_choice
+
+    def cause_of(self, name: str) -> str:
+        """For messages: the flag as the user knows it, which may be another that implies it."""
+        origin = self.origin_of(name)
+        return origin.file if origin.source == IMPLIED else f"--{name}"
 
     def given_after(self, name: str) -> list[str]:
         """The flags whose last value stands after that of `name`."""

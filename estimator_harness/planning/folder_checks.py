@@ -10,23 +10,30 @@ from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.run_folder import checkpoints, clean, hparams, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.workload import Workload
 
 
-def check_folders(settings: Settings, *, trains: bool) -> AnyPath:
+def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPath, *, trains: bool) -> AnyPath:
     """Returns `model_dir`."""
     if not settings.model_dir:
         raise UsageError("--model_dir is required. Name the folder for this run.")
     model_dir = as_path(settings.model_dir)
-    check_has_no_wildcard(model_dir, "model_dir")
-    _check_can_hold_files(model_dir, "model_dir", must_write=trains)
+    own_flag = workload.checkpoint_folder.flag if workload.checkpoint_folder else None
+    for folder, flag in (
+        (model_dir, "model_dir"),
+        (checkpoint_dir, own_flag if own_flag and settings[own_flag] else "model_dir"),
+    ):
+        check_has_no_wildcard(folder, flag)
+        _check_can_hold_files(folder, flag, must_write=trains)
     if settings.export_dir:
         _check_can_hold_files(as_path(settings.export_dir), "export_dir", must_write=True)
     if not settings.was_given("model_dir"):
         if settings.clean:
             raise UsageError(f"--clean would delete from the default folder, {model_dir}. Name one with --model_dir.")
-        warn(f"--model_dir is not set, so the run folder is {model_dir}.")
+        if trains or not (own_flag and settings[own_flag]):
+            warn(f"--model_dir is not set, so the run folder is {model_dir}.")
     if settings.clean:
-        clean.check_is_run_or_empty(model_dir)
+        clean.check_is_run_or_empty(model_dir, checkpoint_dir)
     return model_dir
 
 
@@ -48,20 +55,22 @@ def check_has_no_wildcard(path: AnyPath, flag: str) -> None:
         )
 
 
-def check_can_start_afresh(model_dir: AnyPath) -> None:
+def check_can_start_afresh(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
     """For a folder without a checkpoint."""
-    is_past_the_start = checkpoints.named_in_state(model_dir) not in (None, Checkpoint(model_dir, 0).name)
-    if is_past_the_start or metrics.read(model_dir) or keeper.ranking(model_dir):
+    is_past_the_start = checkpoints.named_in_state(checkpoint_dir) not in (None, Checkpoint(checkpoint_dir, 0).name)
+    if is_past_the_start or metrics.read(model_dir) or keeper.ranking(checkpoint_dir):
+        where = "" if checkpoint_dir == model_dir else f" in {checkpoint_dir}"
         raise UsageError(
-            f"--model_dir={model_dir} holds a run, but none of its model.ckpt-<step> files. {ways_out(model_dir)}"
+            f"--model_dir={model_dir} holds a run, but none of its model.ckpt-<step> files{where}. "
+            + ways_out(checkpoint_dir)
         )
     if (record := hparams.read(model_dir)) and not hparams.describes_a_run(record):
         raise UsageError(f"--model_dir={model_dir} has an {hparams.FILE_NAME} that is not a run's. Use another folder.")
 
 
-def ways_out(model_dir: AnyPath) -> str:
+def ways_out(checkpoint_dir: AnyPath) -> str:
     """For a run that has no checkpoint to go on from."""
-    copies = (checkpoints.newest(model_dir / name) for name in (keeper.BEST, keeper.PERIODICAL))
+    copies = (checkpoints.newest(checkpoint_dir / name) for name in (keeper.BEST, keeper.PERIODICAL))
     copy = max(filter(None, copies), key=lambda checkpoint: checkpoint.step, default=None)
     restore = f"Copy {copy.prefix}.* into it" if copy else "Put a checkpoint back"
     return f"{restore}, use another folder, or start again with --clean."

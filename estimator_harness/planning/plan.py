@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from estimator_harness.inputs.sources import Data
+from estimator_harness.lazy import resolved
 from estimator_harness.options.secrets import redact
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath
@@ -28,6 +29,7 @@ class Mode(enum.Enum):
     BENCHMARK = enum.auto()
     OWN = enum.auto()
     """One of the workload's `modes`."""
+    STANDALONE = enum.auto()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +42,8 @@ class Plan:
     mode_flag: str
     """The flag that chose the mode; empty for training."""
     model_dir: AnyPath
+    checkpoint_dir: AnyPath
+    """It also holds the events."""
     start: Checkpoint | None
     """The checkpoint to resume, evaluate or export."""
     record: Launch | None = None
@@ -66,6 +70,10 @@ class Plan:
     def workload(self) -> Workload:
         return self.invocation.workload
 
+    @property
+    def starts_over(self) -> bool:
+        return self.mode is Mode.TRAIN and self.workload.starts_over(self.settings)
+
     @functools.cached_property
     def recorded_flags(self) -> dict[str, Any]:
         """`settings` as JSON values, without secrets."""
@@ -73,7 +81,7 @@ class Plan:
 
     @functools.cached_property
     def code(self) -> dict[str, Any]:
-        return describe_code(getattr(inspect.getmodule(self.workload.model_fn), "__file__", None))
+        return describe_code(getattr(inspect.getmodule(resolved(self.workload.model_fn)), "__file__", None))
 
     @property
     def has_other_code(self) -> bool:
@@ -117,4 +125,4 @@ class Plan:
 
     @property
     def can_evaluate(self) -> bool:
-        return self.data.validation is not None or self.workload.evaluator is not None
+        return self.schedule.evaluates and (self.data.validation is not None or self.workload.evaluator is not None)

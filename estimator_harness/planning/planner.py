@@ -29,11 +29,13 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     `damaged` holds the checkpoints to pass over, each with the reason.
     """
     workload = invocation.workload
-    mode, mode_flag = _mode(workload, invocation.given)
     settings, replayed = replay(invocation)
-    continues = not settings.clean and mode is not Mode.BENCHMARK
-    looks_back = continues and settings.model_dir and not replaces_step_0
-    start = starting_point.newest_not_damaged(as_path(settings.model_dir), damaged) if looks_back else None
+    settings = workload.with_implied(settings)
+    mode, mode_flag = _mode(workload, settings)
+    continues = not (settings.benchmark or (mode is Mode.TRAIN and workload.starts_over(settings)))
+    checkpoint_dir = starting_point.find_checkpoint_dir(workload, settings, continues=continues)
+    looks_back = continues and (settings.model_dir or checkpoint_dir != Path()) and not replaces_step_0
+    start = starting_point.newest_not_damaged(checkpoint_dir, damaged) if looks_back else None
     settings, record = starting_point.with_own_record(invocation, settings, mode, start)
     is_at_zero = start is None or (start.step == 0 and not starting_point.is_warm(record, workload, settings))
     trains_from_zero = mode is Mode.TRAIN and is_at_zero
@@ -43,17 +45,24 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
 
     if settings.export_dir and not workload.exports:
         raise UsageError(f"--export_dir: the workload {workload.name} defines no exports. Leave the flag out.")
-    model_dir = Path() if mode is Mode.BENCHMARK else folder_checks.check_folders(settings, trains=mode is Mode.TRAIN)
-    imported = workload.importer(settings) if continues and workload.importer and not start else None
+    model_dir: AnyPath = Path()
+    imported = None
+    if mode is Mode.STANDALONE:
+        start = None
+    elif mode is not Mode.BENCHMARK:
+        model_dir = folder_checks.check_folders(workload, settings, checkpoint_dir, trains=mode is Mode.TRAIN)
+        imported = (
+            workload.importer(settings, checkpoint_dir) if continues and workload.importer and not start else None
+        )
     if imported:
-        start = Checkpoint(model_dir, int(imported["global_step"]))
-    if mode not in (Mode.TRAIN, Mode.BENCHMARK):
-        _require_checkpoint(start, model_dir, f"--{mode_flag}")
-        if start and (named := checkpoints.named_in_state(model_dir)) not in (None, start.name):
-            warn(f"Using the newest checkpoint, {start.name}, although the state file in {model_dir} names {named}.")
+        start = Checkpoint(checkpoint_dir, int(imported["global_step"]))
+    elif mode in (Mode.EVALUATE, Mode.EXPORT, Mode.OWN):
+        _require_checkpoint(start, checkpoint_dir, settings, settings.cause_of(mode_flag))
+        if start and (named := checkpoints.named_in_state(checkpoint_dir)) not in (None, start.name):
+            warn(f"Using the newest checkpoint, {start.name}, although the state file in {start.folder} names {named}.")
     warm_start = None
     if trains_from_zero and not imported:
-        warm_start = starting_point.find_warm_start(workload, settings, model_dir)
+        warm_start = starting_point.find_warm_start(workload, settings, checkpoint_dir)
     if settings.seed is None:
         seed = starting_point.recorded_or_new_seed(record, model_dir if continues else None)
         settings = settings.with_values({"seed": seed}, DRAWN)
@@ -69,6 +78,7 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
         mode=mode,
         mode_flag=mode_flag,
         model_dir=model_dir,
+        checkpoint_dir=checkpoint_dir,
         start=start,
         record=record,
         damaged=damaged,
@@ -99,36 +109,39 @@ def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
     asked = [flag for flag in by_flag if settings[flag] and not (flag == "export_only" and settings.eval_only)]
     if not asked:
         return Mode.TRAIN, ""
+    named = list(map(settings.cause_of, asked))
     if settings.clean:
-        raise UsageError(f"--clean would delete the run, and --{asked[0]} trains no new one. Leave --clean out.")
-    if len(asked) > 1:
-        raise UsageError(f"--{asked[0]} and --{asked[1]} ask for different things. Leave one out.")
-    if settings.benchmark and settings.export_dir:
-        raise UsageError("--benchmark saves nothing to export. Leave --export_dir out.")
-    return by_flag[asked[0]], asked[0]
+        raise UsageError(f"--clean would delete the run, and {named[0]} trains no new one. Leave --clean out.")
+    is_standalone = workload.standalone and workload.standalone(settings)
+    if len(asked) - bool(is_standalone and settings.benchmark) > 1:
+        raise UsageError(f"{named[0]} and {named[1]} ask for different things. Leave one out.")
+    if (settings.benchmark or is_standalone) and settings.export_dir:
+        raise UsageError(f"{named[-1]} saves nothing to export. Leave {settings.cause_of('export_dir')} out.")
+    return Mode.STANDALONE if is_standalone else by_flag[asked[0]], asked[0]
 
 
-def _require_checkpoint(start: Checkpoint | None, model_dir: AnyPath, who: str) -> None:
+def _require_checkpoint(start: Checkpoint | None, folder: AnyPath, settings: Settings, who: str) -> None:
     if start is None:
-        raise UsageError(f"{who} needs a checkpoint, and --model_dir={model_dir} has none. Name a trained run.")
+        place = f"--model_dir={folder}" if folder == as_path(settings.model_dir) else folder
+        raise UsageError(f"{who} needs a checkpoint, and {place} has none. Name a trained run.")
 
 
 def _plan_training(plan: Plan) -> Plan:
     if plan.schedule.total_steps == 0:
         if plan.settings.clean:
             raise UsageError("--clean would delete the checkpoint that a run of no steps evaluates. Leave it out.")
-        _require_checkpoint(plan.start, plan.model_dir, "A run of no steps only evaluates, so it")
+        _require_checkpoint(plan.start, plan.checkpoint_dir, plan.settings, "A run of no steps only evaluates, so it")
         return dataclasses.replace(plan, mode=Mode.EVALUATE)
 
     allowed = changes.allowed_names(plan.settings, plan.invocation.flag_set, plan.data.batch_size_flag)
-    if plan.settings.clean or plan.replaces_step_0:
+    if plan.starts_over or plan.replaces_step_0:
         return plan
     # All are read now, so that a damaged file is reported before any step.
-    keeper.ranking(plan.model_dir)
+    keeper.ranking(plan.checkpoint_dir)
     history.read(plan.model_dir)
     results = metrics.evaluation_at(plan.model_dir, plan.first_step)
     if plan.start is None:
-        folder_checks.check_can_start_afresh(plan.model_dir)
+        folder_checks.check_can_start_afresh(plan.model_dir, plan.checkpoint_dir)
         return plan
 
     if record := plan.record:
@@ -157,7 +170,9 @@ def _warn_of_other_data(plan: Plan, source: Launch | None) -> None:
 def _plan_benchmark(plan: Plan) -> Plan:
     reporting = Reporting.of(plan.settings)
     available = plan.schedule.total_steps
-    warmup = reporting.benchmark_warmup_steps or max(1, min(10, available // 2))
+    warmup = reporting.benchmark_warmup_steps
+    if warmup is None:
+        warmup = max(1, min(10, available // 2))
     if available <= warmup:
         raise UsageError(
             f"--benchmark has nothing to time: the run has {available} steps, and {warmup} are warm-up. "

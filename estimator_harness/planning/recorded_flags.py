@@ -5,22 +5,41 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from estimator_harness.console import tell
+from estimator_harness.console import tell, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import holds_redaction
 from estimator_harness.options.settings import CHECKPOINT, DEFAULT, Settings
-from estimator_harness.options.values import ValueParser, as_assignment
+from estimator_harness.options.values import ValueParser, as_assignment, as_text
 from estimator_harness.paths import as_path
 from estimator_harness.planning.invocation import Invocation
+from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.strict_json import plain
+from estimator_harness.workload import Workload
 
 
 def for_reading(invocation: Invocation, settings: Settings, record: Launch) -> Settings:
     """Evaluation and export see the network, the preprocessing and the data that the checkpoint was trained with."""
     names = [name for name, spec in invocation.flag_set.specs.items() if _bears_on_results(spec)]
+    for name, spec in invocation.flag_set.specs.items():
+        # Two networks can have the same variables, and then the checkpoint fits both.
+        if spec.network and settings.was_given(name) and record.flags.get(name) not in (None, plain(settings[name])):
+            trained = as_assignment(name, record.flags[name])
+            warn(f"The checkpoint was trained with {trained}, not {as_text(settings[name])}.")
     return _inherit(invocation, settings, record, names)
+
+
+def told_by_variables(workload: Workload, settings: Settings, checkpoint: Checkpoint) -> Settings:
+    """For an original trainer's checkpoint. Only TensorFlow can read it."""
+    if not workload.flags_of_checkpoint:
+        return settings
+    from estimator_harness.training.integrity import variable_shapes
+
+    shapes = variable_shapes(checkpoint.prefix)
+    told = workload.flags_of_checkpoint(shapes) if shapes else {}
+    return settings.with_values({n: value for n, value in told.items() if not settings.was_given(n)}, CHECKPOINT)
 
 
 def _bears_on_results(spec: FlagSpec) -> bool:

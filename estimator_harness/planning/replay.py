@@ -6,12 +6,12 @@ from typing import Any
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.options.secrets import holds_redaction
-from estimator_harness.options.settings import COMMAND_LINE, DATA, DEFAULT, MACHINE, Origin, Settings
+from estimator_harness.options.settings import COMMAND_LINE, DATA, DEFAULT, IMPLIED, MACHINE, Origin, Settings
 from estimator_harness.options.values import as_assignment
 from estimator_harness.paths import as_path
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.recorded_flags import as_seen_by, replayable, typed
-from estimator_harness.run_folder import checkpoints, history, hparams, records, strict_json
+from estimator_harness.run_folder import checkpoints, history, hparams, layout, records, strict_json
 from estimator_harness.run_folder.history import Launch
 
 
@@ -27,8 +27,9 @@ def replay(invocation: Invocation) -> tuple[Settings, Launch | None]:
     for name in sorted(stored.keys() - flag_set.specs.keys()):
         warn(f"{source}: {name} is no flag, and is left out.{did_you_mean(name, flag_set.specs)}")
 
-    # What was found in the data or on the machine is found again.
-    found = {name for name in stored if launch and launch.origin_of(name) in (str(DATA), str(MACHINE))}
+    # What was found in the data or on the machine, or follows from another flag, is found again.
+    sources = (str(DATA), str(MACHINE), IMPLIED)
+    found = {name for name in stored if launch and (launch.origin_of(name) or "").startswith(sources)}
     names = replayable(invocation, stored.keys() - found - set(given.given_after("hparams_from")))
     for name in [name for name in names if holds_redaction(stored[name])]:
         names.remove(name)
@@ -54,7 +55,7 @@ def _read(invocation: Invocation, source: str) -> tuple[dict[str, Any], Launch |
     if launch is None:  # The file stands alone, or was edited.
         return stored, None
 
-    newest = checkpoints.newest(path.parent)
+    newest = checkpoints.newest(layout.checkpoint_folder_of(path.parent) or path.parent)
     if newest and path != named:  # A later launch may have written the file and saved nothing.
         launch = history.maker_of(launches, newest.step) or launch
     for each, step, _ in history.stretches(launches, newest.step if newest else 0):

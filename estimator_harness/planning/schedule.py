@@ -74,7 +74,7 @@ def remaining_cycles(cycles: Iterable[int], epochs_done: int) -> list[int]:
 class Schedule:
     """How long to train in all, and when to evaluate and save on the way.
 
-    The last step is always evaluated, and every evaluated step is saved.
+    The last step is evaluated too, and every evaluated step is saved.
     """
 
     total_steps: int
@@ -84,6 +84,12 @@ class Schedule:
     """End at the first evaluation whose goal metric reaches this."""
     epochs: Epochs | None = None
     """Lets the progress display count in epochs."""
+    evaluates: bool = True
+    """If false, no step is evaluated."""
+    saves: bool = True
+    """If false, only a signal causes a save."""
+    best_elsewhere: float | None = None
+    """The goal metric of a checkpoint that the harness does not keep. Only a better one enters `best/`."""
 
     @classmethod
     def in_epochs(

@@ -11,17 +11,31 @@ from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.planning import folder_checks, recorded_flags
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, clean, history, hparams, keeper, records
+from estimator_harness.run_folder import checkpoints, clean, history, hparams, keeper, layout, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.workload import WarmStart, Workload
 
 
-def newest_not_damaged(model_dir: AnyPath, damaged: Mapping[Checkpoint, str]) -> Checkpoint | None:
-    start = next((found for found in reversed(checkpoints.in_folder(model_dir)) if found not in damaged), None)
+def find_checkpoint_dir(workload: Workload, settings: Settings, *, continues: bool) -> AnyPath:
+    model_dir, own = as_path(settings.model_dir or ""), workload.checkpoint_folder
+    if own and own.flag and settings[own.flag]:
+        return as_path(settings[own.flag])
+    if not own or not settings.model_dir:
+        return model_dir
+    if continues and (recorded := layout.checkpoint_folder_of(model_dir)):
+        return recorded
+    # The last is for a user who names the checkpoint folder itself, or its best/, to read from.
+    is_reading = workload.flag_instead_of_training(settings) not in (None, "--dry_run")
+    folders = [*(model_dir / name for name in own.names), *[model_dir] * is_reading]
+    return next((folder for folder in folders if any(folder.glob("*.index"))), folders[0])
+
+
+def newest_not_damaged(folder: AnyPath, damaged: Mapping[Checkpoint, str]) -> Checkpoint | None:
+    start = next((found for found in reversed(checkpoints.in_folder(folder)) if found not in damaged), None)
     if damaged and not start:
         listed = "".join(f"\n  {checkpoint.name}: {reason}" for checkpoint, reason in damaged.items())
-        raise UsageError(f"Every checkpoint in {model_dir} is damaged:{listed}\n{folder_checks.ways_out(model_dir)}")
+        raise UsageError(f"Every checkpoint in {folder} is damaged:{listed}\n{folder_checks.ways_out(folder)}")
     return start
 
 
@@ -31,10 +45,29 @@ def with_own_record(
     if start is None:
         return settings, None
     if mode is Mode.TRAIN:
-        record = history.maker_of(records.launches_in(start.folder, invocation.flag_set), start.step)
-        return recorded_flags.for_resuming(invocation, settings, record) if record else settings, record
-    record = records.record_of(start.prefix, invocation.flag_set)
-    return recorded_flags.for_reading(invocation, settings, record) if record else settings, record
+        launches = records.launches_in(_run_to_resume(settings, start), invocation.flag_set, start.folder)
+        record = history.maker_of(launches, start.step)
+        settings = recorded_flags.for_resuming(invocation, settings, record) if record else settings
+    else:
+        record = records.record_of(start.prefix, invocation.flag_set)
+        settings = recorded_flags.for_reading(invocation, settings, record) if record else settings
+    if not (record and record.flags):
+        settings = recorded_flags.told_by_variables(invocation.workload, settings, start)
+    return settings, record
+
+
+def _run_to_resume(settings: Settings, start: Checkpoint) -> AnyPath:
+    """The folder whose records describe `start`. It is another if only the checkpoint folder was named again."""
+    model_dir = as_path(settings.model_dir or "")
+    owner = layout.run_that_owns(start.folder) if start.folder != model_dir else model_dir
+    if owner.resolve() in (model_dir.resolve(), start.folder.resolve()):
+        return model_dir
+    if not (launches := history.read(model_dir)):
+        return owner
+    raise UsageError(
+        f"The checkpoints in {start.folder} belong to the run in {owner}, and --model_dir={model_dir} holds another, "
+        f"of {len(launches)} launch(es). Use --model_dir={owner}."
+    )
 
 
 def recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> int:
@@ -60,7 +93,7 @@ def warm_start_record(invocation: Invocation, settings: Settings) -> Launch | No
     return records.record_of(prefix, invocation.flag_set) if prefix else None
 
 
-def find_warm_start(workload: Workload, settings: Settings, model_dir: AnyPath) -> WarmStart | None:
+def find_warm_start(workload: Workload, settings: Settings, checkpoint_dir: AnyPath) -> WarmStart | None:
     asked = workload.asked_warm_start(settings)
     if asked is None:
         return None
@@ -71,8 +104,10 @@ def find_warm_start(workload: Workload, settings: Settings, model_dir: AnyPath) 
             "RUN/model.ckpt-100."
         )
     folder_checks.check_has_no_wildcard(prefix, asked.flag)
-    if settings.clean and as_path(f"{prefix}.index").resolve() in [p.resolve() for p in clean.own_files(model_dir)]:
-        raise UsageError(f"--clean would delete --{asked.flag}={asked.path}. Use another --model_dir.")
+    at_risk = clean.own_files(checkpoint_dir) if workload.starts_over(settings) else []
+    if as_path(f"{prefix}.index").resolve() in [path.resolve() for path in at_risk]:
+        fate = "--clean would delete" if settings.clean else "Starting afresh would move"
+        raise UsageError(f"{fate} --{asked.flag}={asked.path}. Use another --model_dir.")
     return dataclasses.replace(asked, path=str(prefix))
 
 
@@ -80,5 +115,5 @@ def has_only_initial_weights(plan: Plan) -> bool:
     """As after running out of memory in the first step. Other flags then begin the run anew, and lose nothing."""
     launches = history.read(plan.model_dir)
     saved_more = any(launch.last_step or launch.mode != history.TRAIN for launch in launches)
-    has_results = keeper.ranking(plan.model_dir) or plan.damaged or checkpoints.without_index(plan.model_dir)
+    has_results = keeper.ranking(plan.checkpoint_dir) or plan.damaged or checkpoints.without_index(plan.checkpoint_dir)
     return plan.first_step == 0 and bool(launches) and not (saved_more or has_results)

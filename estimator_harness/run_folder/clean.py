@@ -1,35 +1,35 @@
 """`--clean`: deletes a run's own files and nothing else."""
 
 import contextlib
+from collections.abc import Iterable
 
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import checkpoints, files, history, hparams, keeper, lock, metrics
+from estimator_harness.run_folder import checkpoints, files, history, hparams, keeper, layout, lock, metrics
 from estimator_harness.run_folder.events import EVAL_FOLDER, GRAPH_FILE, PREFIX
 
 _SUBFOLDERS = (keeper.BEST, keeper.PERIODICAL, EVAL_FOLDER, checkpoints.DAMAGED_FOLDER)
 _RECORDS = (history.FILE_NAME, hparams.FILE_NAME)
-_NAMES = (
-    *_RECORDS,
-    hparams.ORIGINAL_FILE_NAME,
-    metrics.FILE_NAME,
-    checkpoints.STATE_FILE,
-    keeper.RANKING_FILE,
-    GRAPH_FILE,
-)
+_RUN_FILES = (*_RECORDS, hparams.ORIGINAL_FILE_NAME, metrics.FILE_NAME)
+_NAMES = (checkpoints.STATE_FILE, keeper.RANKING_FILE, GRAPH_FILE, layout.MARK_FILE)
 
 
-def own_files(model_dir: AnyPath) -> list[AnyPath]:
-    folders = (*_own_subfolders(model_dir), model_dir)
+def own_files(checkpoint_dir: AnyPath) -> list[AnyPath]:
+    folders = (*_own_subfolders(checkpoint_dir), checkpoint_dir)
     return [path for folder in folders for path in folder.glob("*") if _is_own(path.name) and path.is_file()]
 
 
-def _own_subfolders(model_dir: AnyPath) -> list[AnyPath]:
-    folders = [*(model_dir / checkpoints.DAMAGED_FOLDER).glob("launch-*"), *(model_dir / name for name in _SUBFOLDERS)]
+def run_files(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> list[AnyPath]:
+    """The records come last, so that whatever a kill leaves is still explained."""
+    records = [model_dir / name for name in sorted(_RUN_FILES, key=lambda name: name in _RECORDS)]
+    candidates = [*own_files(checkpoint_dir), *further, *map(files.unfinished, records), *records]
+    return [path for path in dict.fromkeys(candidates) if path.is_file()]
+
+
+def _own_subfolders(root: AnyPath) -> list[AnyPath]:
+    folders = [*(root / checkpoints.DAMAGED_FOLDER).glob("launch-*"), *(root / name for name in _SUBFOLDERS)]
     # A linked subfolder may be another run's.
-    return [
-        path for path in folders if not (path.is_symlink() or (path.parent != model_dir and path.parent.is_symlink()))
-    ]
+    return [path for path in folders if not (path.is_symlink() or (path.parent != root and path.parent.is_symlink()))]
 
 
 def _is_own(name: str) -> bool:
@@ -40,8 +40,8 @@ def _is_own(name: str) -> bool:
     )
 
 
-def check_is_run_or_empty(model_dir: AnyPath) -> None:
-    if (model_dir / lock.FILE_NAME).exists() or checkpoints.in_folder(model_dir) or not any(model_dir.glob("*")):
+def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
+    if (model_dir / lock.FILE_NAME).exists() or checkpoints.in_folder(checkpoint_dir) or not any(model_dir.glob("*")):
         return
     if not hparams.describes_a_run(hparams.read(model_dir)):
         raise UsageError(
@@ -50,10 +50,15 @@ def check_is_run_or_empty(model_dir: AnyPath) -> None:
         )
 
 
-def delete_run(model_dir: AnyPath) -> None:
-    # The records go last, so that whatever a kill leaves is still explained.
-    for path in sorted(own_files(model_dir), key=lambda path: path.name in _RECORDS):
-        path.unlink()
-    for folder in _own_subfolders(model_dir):
+def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
+    for path in run_files(model_dir, checkpoint_dir, further):
+        # A file that the user has sent elsewhere is not the folder's to delete.
+        if any(layout.inside(path.parent, folder) is not None for folder in (model_dir, checkpoint_dir)):
+            path.unlink(missing_ok=True)
+    remove_empty_subfolders(checkpoint_dir)
+
+
+def remove_empty_subfolders(checkpoint_dir: AnyPath) -> None:
+    for folder in _own_subfolders(checkpoint_dir):
         with contextlib.suppress(OSError):  # It is absent, or holds a file of the user's.
             folder.rmdir()

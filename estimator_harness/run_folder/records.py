@@ -10,16 +10,16 @@ from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import redact
 from estimator_harness.options.values import ValueParser
 from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import checkpoints, history, hparams, keeper
+from estimator_harness.run_folder import checkpoints, history, hparams, layout
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.run_folder.strict_json import plain
 
 
-def launches_in(model_dir: AnyPath, flag_set: FlagSet | None) -> list[Launch]:
+def launches_in(model_dir: AnyPath, flag_set: FlagSet | None, checkpoint_dir: AnyPath | None = None) -> list[Launch]:
     """A run without a history gets launch 0, from its `hparams.json` and its checkpoints."""
     if launches := history.read(model_dir):
         return launches
-    stored, newest = hparams.read(model_dir), checkpoints.newest(model_dir)
+    stored, newest = hparams.read(model_dir), checkpoints.newest(checkpoint_dir or model_dir)
     if not newest and not hparams.describes_a_run(stored):
         return []
     specs = flag_set.specs if flag_set else {}
@@ -31,14 +31,9 @@ def launches_in(model_dir: AnyPath, flag_set: FlagSet | None) -> list[Launch]:
 
 def record_of(prefix: AnyPath, flag_set: FlagSet) -> Launch | None:
     """The launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
-    launches, step = launches_in(run_that_owns(prefix.parent), flag_set), checkpoints.step_of(prefix)
+    launches, step = launches_in(layout.run_that_owns(prefix.parent), flag_set), checkpoints.step_of(prefix)
     maker = None if step is None else history.maker_of(launches, step)
     return maker or next(reversed(launches), None)
-
-
-def run_that_owns(folder: AnyPath) -> AnyPath:
-    is_copies = folder.resolve().name in (keeper.BEST, keeper.PERIODICAL) and not (folder / hparams.FILE_NAME).exists()
-    return folder.resolve().parent if is_copies else folder
 
 
 def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[str, Any]:
@@ -62,9 +57,11 @@ def differing_defaults(flags: Mapping[str, Any], specs: Mapping[str, FlagSpec]) 
     return {name: shown[name] for name in flags if name in shown and flags[name] != shown[name]}
 
 
-def begin_launch(model_dir: AnyPath, flag_set: FlagSet | None, start: Mapping[str, Any]) -> int:
+def begin_launch(
+    model_dir: AnyPath, flag_set: FlagSet | None, start: Mapping[str, Any], checkpoint_dir: AnyPath | None = None
+) -> int:
     """Adopts a folder that has no history, closes a launch that was killed, and adds this one. Returns its number."""
-    earlier = launches_in(model_dir, flag_set)
+    earlier = launches_in(model_dir, flag_set, checkpoint_dir)
     if earlier and not history.read(model_dir):
         hparams.keep_original(model_dir)
         history.append(model_dir, 0, "start", earlier[0].start)

@@ -13,15 +13,15 @@ class Benchmark(StepHook):
     def __init__(self, plan: Plan, progress: Progress) -> None:
         super().__init__(plan)
         self._progress = progress
-        self._seconds: list[float] = []
+        self.seconds: list[float] = []
 
     def after_step(self, context: Any, loss: float, seconds: float, got: Any) -> None:
         self._progress.step_done(self.step, loss, seconds)
         if self.step > self.plan.warmup_steps:
-            self._seconds.append(seconds)
+            self.seconds.append(seconds)
 
     def results(self) -> dict[str, float]:
-        milliseconds = 1000 * np.array(self._seconds)
+        milliseconds = 1000 * np.array(self.seconds)
         return {
             "batch_size": self.plan.data.batch_size,
             "warmup_steps": self.plan.warmup_steps,

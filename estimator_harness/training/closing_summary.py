@@ -7,7 +7,7 @@ from estimator_harness.training.progress import describe_results
 
 
 def tell_closing_summary(plan: Plan, step: int, *, threshold_reached: bool, seconds: float) -> None:
-    folder, goal = plan.model_dir, plan.workload.goal
+    folder, checkpoint_dir, goal = plan.model_dir, plan.checkpoint_dir, plan.workload.goal
     if step == plan.first_step:
         headline = f"Nothing left to train: the run is at step {step}"
     else:
@@ -18,10 +18,12 @@ def tell_closing_summary(plan: Plan, step: int, *, threshold_reached: bool, seco
     rows = {}
     if last := metrics.evaluation_at(folder, step):
         rows["result"] = describe_results(last)
-    if ranking := keeper.ranking(folder):
+    if ranking := keeper.ranking(checkpoint_dir):
         name = max(ranking, key=lambda name: goal.score(ranking[name]))
-        rows["best"] = f"{folder / keeper.BEST / name} ({goal.metric} {ranking[name]:.4f})"
-    rows["checkpoint"] = str(checkpoints.Checkpoint(folder, step).prefix)
+        rows["best"] = f"{checkpoint_dir / keeper.BEST / name} ({goal.metric} {ranking[name]:.4f})"
+    if plan.schedule.saves:
+        rows["checkpoint"] = str(checkpoints.Checkpoint(checkpoint_dir, step).prefix)
     rows["flags"] = f"{folder / hparams.FILE_NAME}, and each launch's in {history.FILE_NAME}"
-    rows["metrics"] = f"{folder / metrics.FILE_NAME}, and TensorBoard's events beside it"
+    events = "beside it" if checkpoint_dir == folder else f"in {checkpoint_dir}"
+    rows["metrics"] = f"{folder / metrics.FILE_NAME}, and TensorBoard's events {events}"
     console.tell(console.labelled(f"{headline}.", rows))

@@ -9,7 +9,7 @@ import tensorflow as tf
 from estimator_harness import console
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, keeper, lock
+from estimator_harness.run_folder import checkpoints, clean, keeper, layout, lock
 from estimator_harness.training import guarantee
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.model import Model
@@ -27,7 +27,7 @@ def print_plan(plan: Plan, model: Model, arithmetic: dict[str, str]) -> None:
     else:
         if plan.mode is Mode.EVALUATE:
             Evaluator(plan, model).check_fits(plan.checkpoint)
-        rows["would do"] = f"--{plan.mode_flag or 'eval_only'}, and no training"
+        rows["would do"] = f"{plan.settings.cause_of(plan.mode_flag or 'eval_only')}, and no training"
     if plan.settings.export_dir:
         rows["export"] = plan.settings.export_dir
     if plan.mode is Mode.TRAIN and lock.is_held(plan.model_dir):
@@ -38,8 +38,13 @@ def print_plan(plan: Plan, model: Model, arithmetic: dict[str, str]) -> None:
 def _starting_point(plan: Plan) -> str:
     fresh = f"weights from {plan.warm_start.path}" if plan.warm_start else "fresh weights"
     if plan.start:
-        return str(plan.start.prefix) if plan.start.folder == plan.model_dir else f"imported, at step {plan.first_step}"
-    return f"none, so {fresh}" + (", after --clean has deleted the run" if plan.settings.clean else "")
+        is_own = plan.start.folder == plan.checkpoint_dir
+        return str(plan.start.prefix) if is_own else f"imported, at step {plan.first_step}"
+    if plan.settings.clean:
+        return f"none, so {fresh}, after --clean has deleted the run"
+    if plan.starts_over and clean.run_files(plan.model_dir, plan.checkpoint_dir, ()):
+        return f"none, so {fresh}, after the old run has moved to {plan.model_dir / layout.PREVIOUS}"
+    return f"none, so {fresh}"
 
 
 def _training(plan: Plan, model: Model, arithmetic: dict[str, str]) -> dict[str, str]:
@@ -61,7 +66,7 @@ def _training(plan: Plan, model: Model, arithmetic: dict[str, str]) -> dict[str,
     rows["changes"] = "\n".join(f"{change} ({change.kind})" for change in plan.changes) or "none"
     if promise:
         rows["guarantee"] = str(promise)
-    rows["disk"] = _disk(plan, state.size_in_bytes())
+    rows["disk"] = _disk(plan, state.size_in_bytes()) if plan.schedule.saves else "no checkpoints"
     return rows
 
 
@@ -74,8 +79,8 @@ def _disk(plan: Plan, checkpoint_size: int) -> str:
     """The most that checkpoints will add. Each new one is written before an old one goes."""
     options, evaluations = Checkpoints.of(plan.settings), len(plan.evaluations)
     kept, best = (
-        0 if plan.settings.clean else len(checkpoints.in_folder(folder))
-        for folder in (plan.model_dir, plan.model_dir / keeper.BEST)
+        0 if plan.starts_over else len(checkpoints.in_folder(folder))
+        for folder in (plan.checkpoint_dir, plan.checkpoint_dir / keeper.BEST)
     )
     room = max(1, options.keep_checkpoint_max + 1 - kept + len(plan.damaged))
     if options.keep_checkpoint_max and options.save_checkpoints_secs:
@@ -91,7 +96,7 @@ def _disk(plan: Plan, checkpoint_size: int) -> str:
     )
     if plan.steps and options.save_checkpoints_secs and not options.keep_checkpoint_max:
         text += f", and one every {options.save_checkpoints_secs:g} s"
-    if isinstance(folder := plan.model_dir, Path):
+    if isinstance(folder := plan.checkpoint_dir, Path):
         free = shutil.disk_usage(next(path for path in (folder, *folder.absolute().parents) if path.exists())).free
         text += f"; {console.size(free)} free"
         if free < count * checkpoint_size:

@@ -35,7 +35,7 @@ class Evaluator:
                 interrupt()
                 return predict(features)
 
-            results = workload.evaluator(interruptible, self._model.params())
+            results = workload.evaluator(interruptible, self._model.job_params(weights.step))
         else:
             results = self._metric_ops.run(weights, interrupt)
         if workload.goal.metric not in results:

@@ -10,14 +10,13 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import HarnessError, WriteFailed
+from estimator_harness.errors import HarnessError, UsageError, WriteFailed
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.options.common import Hardware
 from estimator_harness.options.settings import MACHINE
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, hparams, metrics
+from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
 from estimator_harness.run_folder.lock import FolderInUse, RunLock
-from estimator_harness.run_folder.strict_json import to_json
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.cluster import Cluster
@@ -31,6 +30,7 @@ from estimator_harness.training.dry_run import print_plan
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.export import export
 from estimator_harness.training.inference import Predictor
+from estimator_harness.training.log_calls import writing_the_log
 from estimator_harness.training.model import Model
 from estimator_harness.training.progress import Progress, describe_results
 from estimator_harness.training.recorder import Recorder
@@ -53,9 +53,11 @@ def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> 
             # It enters the run folder only once it is known to fit.
             imported = write_variables(plan.imported, Path(stack.enter_context(tempfile.TemporaryDirectory())))
             plan = dataclasses.replace(plan, start=imported, imported=None)
+            stack.enter_context(_naming_the_import(plan))
         stack.enter_context(_naming_a_pruned_checkpoint(plan))
         # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
-        folder = stack.enter_context(tempfile.TemporaryDirectory()) if plan.mode is Mode.BENCHMARK else plan.model_dir
+        is_benchmark = plan.mode is Mode.BENCHMARK
+        folder = stack.enter_context(tempfile.TemporaryDirectory()) if is_benchmark else plan.checkpoint_dir
         config = configs.run_config(
             configs.session_config(hardware, cluster.local_rank),
             model_dir=str(folder),
@@ -73,9 +75,8 @@ def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> 
                 _benchmark(plan, model, cluster)
             case Mode.EVALUATE:
                 _evaluate(plan, model, Recorder(plan, lock, arithmetic), signal)
-            case Mode.OWN:
-                predict = Predictor(model).with_weights(plan.checkpoint)
-                plan.workload.modes[plan.mode_flag](predict, model.params())
+            case Mode.OWN | Mode.STANDALONE:
+                _run_job(plan, model)
         if plan.settings.export_dir:
             _export(plan, model, signal)
 
@@ -90,25 +91,29 @@ def _train(plan: Plan, model: Model, cluster: Cluster, recorder: Recorder, signa
                 console.warn(f"Changed from step {plan.first_step} on: {change}")
         if plan.has_other_code:
             console.warn(f"The workload's code has changed since step {plan.first_step} was made.")
+    log = plan.workload.log(model.params())
     with signal.interrupting(False), Progress(plan) as progress, recorder:
-        trainer = Trainer(plan, Evaluator(plan, model), recorder, progress, signal)
+        trainer = Trainer(plan, Evaluator(plan, model), recorder, progress, log, signal)
         if plan.steps:
             with contextlib.suppress(NoStepWanted):
                 run_steps(model, cluster, trainer)
         else:
             if plan.evaluation_owed:
                 trainer.evaluate(plan.checkpoint)
-            recorder.begin_launch()
+            trainer.begin_log()
         if signal.received and not trainer.is_finished:
             raise signal.stopped(trainer.step)
+    with writing_the_log():
+        log.end()
     seconds = time.monotonic() - began
     tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
 
 
 def _evaluate(plan: Plan, model: Model, recorder: Recorder, signal: StopSignal) -> None:
     row = Evaluator(plan, model).evaluate(plan.checkpoint)
-    console.tell(f"step {plan.first_step} of {plan.model_dir}  {describe_results(row)}")
-    print(to_json(row), flush=True)
+    console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
+    with writing_the_log():
+        plan.workload.log(model.params()).evaluation(row)
     if not _belongs_in_the_run(plan, recorder.arithmetic):
         return
     try:
@@ -124,10 +129,15 @@ def _evaluate(plan: Plan, model: Model, recorder: Recorder, signal: StopSignal) 
 
 def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
     """Whether an evaluation outside training is to become the row of its step."""
-    folder, newest = plan.model_dir, checkpoints.newest(plan.model_dir)
-    # Bare checkpoints, as in best/, get no run folder built around them.
-    is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
-    if (plan.settings.eval_only and not is_run) or (newest and newest.step != plan.first_step):
+    folder, newest = plan.model_dir, checkpoints.newest(plan.checkpoint_dir)
+    if plan.checkpoint_dir == folder:
+        # Bare checkpoints, as in best/, get no run folder built around them.
+        is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
+        if (plan.settings.eval_only and not is_run) or plan.workload.checkpoint_folder:
+            return False
+    elif not (history.read(folder) and layout.checkpoint_folder_of(folder) == plan.checkpoint_dir):
+        return False
+    if newest and newest.step != plan.first_step:
         return False
     if metrics.evaluation_at(folder, plan.first_step):
         return False
@@ -137,6 +147,15 @@ def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
             console.tell("The result is not recorded, as the flags, the data or the machine are not the run's own.")
             return False
     return True
+
+
+@contextlib.contextmanager
+def _naming_the_import(plan: Plan) -> Iterator[None]:
+    """Its temporary copy means nothing to the user."""
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(str(error).replace(str(plan.checkpoint.prefix), "that was imported")) from None
 
 
 @contextlib.contextmanager
@@ -151,7 +170,7 @@ def _naming_a_pruned_checkpoint(plan: Plan) -> Iterator[None]:
 
 
 def _export(plan: Plan, model: Model, signal: StopSignal) -> None:
-    newest = (plan.mode is Mode.TRAIN and checkpoints.newest(plan.model_dir)) or plan.checkpoint
+    newest = (plan.mode is Mode.TRAIN and checkpoints.newest(plan.checkpoint_dir)) or plan.checkpoint
     try:
         with signal.interrupting():
             for exported in export(plan, model, newest):
@@ -168,7 +187,17 @@ def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
     with Progress(plan) as progress:
         benchmark = Benchmark(plan, progress)
         run_steps(model, cluster, benchmark)
-    print(to_json(benchmark.results()), flush=True)
+    with writing_the_log():
+        plan.workload.log(model.params()).benchmark(benchmark.results(), benchmark.seconds)
+
+
+def _run_job(plan: Plan, model: Model) -> None:
+    workload = plan.workload
+    job = (
+        workload.standalone(plan.settings) if workload.standalone and not plan.start else workload.modes[plan.mode_flag]
+    )
+    assert job is not None
+    job(Predictor(model).with_weights(plan.start), model.job_params(plan.first_step))
 
 
 def _circumstances(plan: Plan) -> str:

@@ -14,6 +14,8 @@ from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.training.model import Model
 from estimator_harness.training.weights import GraphState
 
+_SAVED_MODEL = "saved_model.pb"
+
 
 def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[AnyPath]:
     def check_checkpoint(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
@@ -26,21 +28,23 @@ def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[AnyPath]:
     folders = []
     for form in plan.workload.exports(plan.settings, plan.data):
         base = as_path(plan.settings.export_dir) / form.folder
+        in_place = isinstance(base, Path) and form.timestamped
         # The Estimator renames the finished folder, which not every file system can. So a URL gets a copy.
-        with contextlib.nullcontext(str(base)) if isinstance(base, Path) else tempfile.TemporaryDirectory() as local:
+        with contextlib.nullcontext(str(base)) if in_place else tempfile.TemporaryDirectory() as local:
             receiver_fn, prefix = form.serving_input_receiver_fn, str(checkpoint.prefix)
             written = Path(os.fsdecode(estimator.export_saved_model(local, receiver_fn, checkpoint_path=prefix)))
             if form.afterwards:
-                form.afterwards(written, model.config.session_config)
-            folders.append(base / written.name)
-            if not isinstance(base, Path):
-                _upload(written, folders[-1])
+                form.afterwards(written, model.job_params(checkpoint.step))
+            folders.append(base / written.name if form.timestamped else base)
+            if not in_place:
+                _copy(written, folders[-1])
     return folders
 
 
-def _upload(folder: Path, target: AnyPath) -> None:
+def _copy(folder: Path, target: AnyPath) -> None:
     # Servers take saved_model.pb to mean that the rest is there.
-    for source in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == "saved_model.pb"):
+    (target / _SAVED_MODEL).unlink(missing_ok=True)
+    for source in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == _SAVED_MODEL):
         path = target / str(source.relative_to(folder))
         files.stage_copy(source, path)
         files.commit(path)

@@ -25,18 +25,21 @@ class InferenceGraph:
             self._state = GraphState(self.spec.scaffold)
             scaffold = tf.compat.v1.train.Scaffold(saver=self._state.saver, copy_from_scaffold=self.spec.scaffold)
             self._reset_local_variables = scaffold.finalize().local_init_op
+            self._initialize = scaffold.init_op
             self.session = tf.compat.v1.Session(config=model.config.session_config)
 
-    def load(self, weights: Weights) -> None:
-        """Also resets the metrics."""
-        if isinstance(weights, Snapshot):
+    def load(self, weights: Weights | None) -> None:
+        """Also resets the metrics. `None` draws fresh weights."""
+        if weights is None:
+            self.session.run(self._initialize)
+        elif isinstance(weights, Snapshot):
             self._state.load(self.session, weights)
         else:
             self._state.check_fits(weights.prefix, self._training_only)
             with self.session.graph.as_default():  # Outside a graph, a Saver restores eagerly.
                 self._state.saver.restore(self.session, str(weights.prefix))
         # A workload's own saver may leave the step out.
-        self.session.run(self._set_step, {self._set_step.inputs[1]: weights.step})
+        self.session.run(self._set_step, {self._set_step.inputs[1]: weights.step if weights else 0})
         self.session.run(self._reset_local_variables)
 
 
@@ -47,12 +50,12 @@ class Predictor:
         self._model = model
         self._graphs: dict[object, tuple[InferenceGraph, list[tf.Tensor]]] = {}
 
-    def with_weights(self, weights: Weights) -> Callable[[Any], Any]:
+    def with_weights(self, weights: Weights | None) -> Callable[[Any], Any]:
         loaded = set()
 
         def predict(features: Any) -> Any:
             arrays = [np.asarray(part) for part in tf.nest.flatten(features)]
-            signature = tuple((array.dtype, array.shape[1:]) for array in arrays)
+            signature = tuple((array.dtype, self._shape_of(array)) for array in arrays)
             if signature not in self._graphs:
                 self._graphs[signature] = self._build(features, arrays)
             graph, inputs = self._graphs[signature]
@@ -63,11 +66,15 @@ class Predictor:
 
         return predict
 
+    def _shape_of(self, array: Any) -> tuple[int | None, ...]:
+        unknown = max(1, array.ndim - 1) if self._model.workload.takes_any_size else 1
+        return (*[None] * unknown, *array.shape[unknown:])
+
     def _build(self, features: Any, arrays: list[Any]) -> tuple[InferenceGraph, list[tf.Tensor]]:
         inputs: list[tf.Tensor] = []
 
         def build() -> tf.estimator.EstimatorSpec:
-            inputs.extend(tf.compat.v1.placeholder(array.dtype, [None, *array.shape[1:]]) for array in arrays)
+            inputs.extend(tf.compat.v1.placeholder(array.dtype, self._shape_of(array)) for array in arrays)
             return self._model.build(tf.nest.pack_sequence_as(features, inputs), None, ModeKeys.PREDICT)
 
         return InferenceGraph(self._model, build), inputs

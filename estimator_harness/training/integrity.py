@@ -17,11 +17,19 @@ def open_checkpoint(prefix: AnyPath) -> Any:
     return tf.compat.v1.train.NewCheckpointReader(str(prefix))
 
 
-def find_damaged(model_dir: AnyPath) -> dict[Checkpoint, str]:
+def variable_shapes(prefix: AnyPath) -> dict[str, list[int]]:
+    """Empty if the index is damaged."""
+    try:
+        return dict(open_checkpoint(prefix).get_variable_to_shape_map())
+    except _READ_FAILURES:
+        return {}
+
+
+def find_damaged(folder: AnyPath) -> dict[Checkpoint, str]:
     """Those newer than the newest good one, each with the reason."""
-    reasons = dict.fromkeys(checkpoints.without_index(model_dir), "its index is missing")
+    reasons = dict.fromkeys(checkpoints.without_index(folder), "its index is missing")
     damaged = {}
-    for checkpoint in sorted([*checkpoints.in_folder(model_dir), *reasons], key=lambda found: -found.step):
+    for checkpoint in sorted([*checkpoints.in_folder(folder), *reasons], key=lambda found: -found.step):
         if not (reason := reasons.get(checkpoint) or damage_of(checkpoint.prefix)):
             break
         damaged[checkpoint] = reason

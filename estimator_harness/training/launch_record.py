@@ -3,11 +3,11 @@
 from typing import Any
 
 from estimator_harness.errors import Diverged, HarnessError, Stopped
-from estimator_harness.options.secrets import REDACTED, holds_redaction
+from estimator_harness.options.secrets import REDACTED, holds_redaction, without_url_secrets
 from estimator_harness.options.values import as_text
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.provenance.surroundings import surroundings
-from estimator_harness.run_folder import history, records
+from estimator_harness.run_folder import history, layout, records
 from estimator_harness.training.guarantee import Guarantee
 
 
@@ -18,10 +18,11 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "mode": history.TRAIN if trains else history.EVALUATE,
         "workload": plan.workload.name,
         "argv": plan.invocation.shown_argv,
+        "checkpoint_dir": without_url_secrets(layout.as_recorded(plan.checkpoint_dir, plan.model_dir)),
         "first_step": plan.first_step,
         "total_steps": plan.schedule.total_steps if trains else None,
         "resumed": plan.start is not None,
-        "warm_start": plan.warm_start.path if plan.warm_start else None,
+        "warm_start": without_url_secrets(plan.warm_start.path) if plan.warm_start else None,
         "warm_start_flag": asked.flag if asked else None,
         "guarantee": guarantee.level if guarantee else None,
         "guarantee_reason": guarantee.reason if guarantee else None,
@@ -29,9 +30,10 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "goal": {"metric": goal.metric, "maximize": goal.maximize},
         "batch_size": plan.data.batch_size,
         "data": plan.fingerprints,
+        "data_details": plan.data.details,
         "arithmetic": arithmetic,
         "flags": flags,
-        "origins": {name: str(plan.settings.origin_of(name)) for name in flags},
+        "origins": {name: without_url_secrets(str(plan.settings.origin_of(name))) for name in flags},
         "defaults": records.differing_defaults(flags, plan.invocation.flag_set.specs),
         "code": plan.code,
         **surroundings(),

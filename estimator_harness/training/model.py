@@ -10,9 +10,11 @@ from estimator_harness.errors import Diverged, UsageError
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
 from estimator_harness.inputs.sources import IndexedSource, Source
+from estimator_harness.lazy import resolved
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.cluster import Cluster
 from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.training.integrity import variable_shapes
 from estimator_harness.workload import Params
 
 ModeKeys = tf.estimator.ModeKeys
@@ -25,6 +27,7 @@ class Model:
         self.workload = plan.workload
         self._plan = plan
         self._cluster = cluster
+        self._stored_variables = frozenset(variable_shapes(plan.start.prefix) if plan.start else ())
 
     def build(self, features: Any, labels: Any, mode: str) -> tf.estimator.EstimatorSpec:
         """Calls the workload's `model_fn` in the default graph."""
@@ -33,7 +36,11 @@ class Model:
         step = tf.compat.v1.train.get_global_step().read_value() + 0
         with tf.control_dependencies([step]):
             features = tf.nest.map_structure(tf.identity, features)
-        params = self.params(random_key=tf.stack([seed, step]), wrap_optimizer=self._wrap_optimizer)
+        params = self.params(
+            random_key=tf.stack([seed, step]),
+            wrap_optimizer=self._wrap_optimizer,
+            stored_variables=self._stored_variables,
+        )
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": self.config}
         return call_with_those_it_takes(self.workload.model_fn, arguments)
 
@@ -93,7 +100,12 @@ class Model:
         return dataset
 
     def params(self, **extras: Any) -> Params:
-        return Params({**self._plan.data.facts, **self._plan.settings}, shard=self._cluster.shard, **extras)
+        plan = self._plan
+        values = {**plan.data.facts, **plan.settings}
+        return Params(values, shard=self._cluster.shard, recorded_flags=plan.recorded_flags, **extras)
+
+    def job_params(self, step: int) -> Params:
+        return self.params(step=step, session_config=self.config.session_config)
 
     def _wrap_optimizer(self, optimizer: Any, loss_scale: float | None = None) -> Any:
         optimizer = self._cluster.average_gradients(optimizer)
@@ -107,5 +119,5 @@ def features_and_labels(batch: Any) -> tuple[Any, Any]:
 
 
 def call_with_those_it_takes(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    accepted = inspect.signature(function).parameters
+    accepted = inspect.signature(resolved(function)).parameters
     return function(**{name: value for name, value in arguments.items() if name in accepted})

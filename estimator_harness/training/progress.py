@@ -79,7 +79,8 @@ class Progress:
             kept = min(_SMOOTHING, 1 - 1 / warm_steps)
             self._step_seconds = kept * self._step_seconds + (1 - kept) * seconds
             left = (now - self._warm_since) / warm_steps * (self._schedule.total_steps - step)
-            text += f"  {self._batch_size / self._step_seconds:.0f} examples/s  {console.duration(left)} left"
+            rate = self._batch_size / self._step_seconds
+            text += f"  {rate:.{2 if rate < 10 else 0}f} examples/s  {console.duration(left)} left"
         else:
             self._warm_since = now
         self._bar.update(self._task, completed=step, description=text)

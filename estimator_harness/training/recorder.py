@@ -12,10 +12,23 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import tensorflow as tf
 
+from estimator_harness import console
 from estimator_harness.errors import WriteFailed
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, clean, events, files, history, hparams, keeper, metrics, records
+from estimator_harness.run_folder import (
+    checkpoints,
+    clean,
+    events,
+    files,
+    history,
+    hparams,
+    keeper,
+    layout,
+    metrics,
+    previous,
+    records,
+)
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.training import launch_record
@@ -35,9 +48,11 @@ class Recorder:
         self._plan = plan
         self._lock = lock
         self._folder = plan.model_dir
+        self._checkpoint_dir = plan.checkpoint_dir
+        self._checkpoint_lock = RunLock(plan.checkpoint_dir)
         self._retention = Checkpoints.of(plan.settings)
-        self._train_events = events.EventLog(self._folder)
-        self._eval_events = events.EventLog(self._folder / events.EVAL_FOLDER)
+        self._train_events = events.EventLog(self._checkpoint_dir)
+        self._eval_events = events.EventLog(self._checkpoint_dir / events.EVAL_FOLDER)
         self._checkpoint_writer: CheckpointWriter | None = None
         self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="recorder")
         self._last_save: Future[None] | None = None
@@ -54,6 +69,7 @@ class Recorder:
                 log.close()
         if self._launch:
             self._record_end(self._explained_failure() or error)
+        self._checkpoint_lock.close()
         # It outranks a signal, whose exit status would promise that all is saved.
         self.raise_failure()
 
@@ -68,17 +84,21 @@ class Recorder:
             plan = self._plan
             files.make_folder(self._folder)
             self._lock.acquire()
-            if plan.settings.clean:
-                clean.delete_run(self._folder)
+            if layout.inside(self._checkpoint_dir, self._folder) is None:
+                files.make_folder(self._checkpoint_dir)
+                self._checkpoint_lock.acquire()
+            if plan.starts_over:
+                self._put_old_run_away()
             if plan.replaces_step_0:
                 metrics.drop_rows_after(self._folder, 0)
-                Checkpoint(self._folder, 0).delete()
+                Checkpoint(self._checkpoint_dir, 0).delete()
             self._remove_leftovers()  # First, as they may be what fills the disk.
             line = launch_record.start_line(plan, self.arithmetic, guarantee)
-            self._launch = records.begin_launch(self._folder, plan.invocation.flag_set, line)
-            if plan.start and not checkpoints.newest(self._folder):
-                plan.start.copy_to(self._folder)  # An imported one.
-                checkpoints.update_state(self._folder)
+            self._launch = records.begin_launch(self._folder, plan.invocation.flag_set, line, self._checkpoint_dir)
+            layout.mark(self._checkpoint_dir, self._folder)
+            if plan.start and not checkpoints.newest(self._checkpoint_dir):
+                plan.start.copy_to(self._checkpoint_dir)  # An imported one.
+                checkpoints.update_state(self._checkpoint_dir)
             if plan.mode is Mode.TRAIN:
                 self._rewind()
 
@@ -93,11 +113,12 @@ class Recorder:
         plan = self._plan
         specs = plan.invocation.flag_set.specs
         effective = [name for name, s in specs.items() if s.replayed and s.supported and not s.no_effect]
+        shown = {name: plan.recorded_flags[name] for name in effective}
         self.record_flags()
-        self._submit(lambda: events.write_flags(self._folder, {name: plan.recorded_flags[name] for name in effective}))
+        self._submit(lambda: events.write_flags(self._checkpoint_dir, shown))
 
     def record_graph(self, graph: tf.compat.v1.GraphDef) -> None:
-        self._submit(lambda: files.write(self._folder / events.GRAPH_FILE, str(graph)))
+        self._submit(lambda: files.write(self._checkpoint_dir / events.GRAPH_FILE, str(graph)))
         self._submit(lambda: self._train_events.add_graph(graph.SerializeToString()))
 
     def record_training(self, row: metrics.Row, scalars: Mapping[str, float], summary: bytes) -> None:
@@ -111,9 +132,9 @@ class Recorder:
         def write() -> None:
             began = time.monotonic()
             self._checkpoint_writer = self._checkpoint_writer or CheckpointWriter(like=snapshot)
-            self._checkpoint_writer.write(snapshot, self._folder)
+            self._checkpoint_writer.write(snapshot, self._checkpoint_dir)
             self.seconds_per_save = time.monotonic() - began
-            checkpoints.update_state(self._folder, keep=self._retention.keep_checkpoint_max)
+            checkpoints.update_state(self._checkpoint_dir, keep=self._retention.keep_checkpoint_max)
 
         if self._last_save:
             self._last_save.result()  # A slow disk holds training up, rather than fill the memory with snapshots.
@@ -121,15 +142,32 @@ class Recorder:
 
     def record_evaluation(self, row: metrics.Row) -> None:
         def write() -> None:
-            checkpoint, goal = Checkpoint(self._folder, row["step"]), self._plan.workload.goal
-            if self._retention.keep_ckpt_every_eval:
-                keeper.keep_periodical(checkpoint)
-            keeper.keep_if_best(checkpoint, row[goal.metric], goal, self._retention.num_best_ckpt_to_keep)
+            if self._plan.schedule.saves:
+                self._keep_copies(row)
             self._eval_events.add_summary(row["step"], metrics.scalars(row))
             metrics.append(self._folder, row)
 
         self.begin_launch()
         self._submit(write)
+
+    def _keep_copies(self, row: metrics.Row) -> None:
+        checkpoint, goal = Checkpoint(self._checkpoint_dir, row["step"]), self._plan.workload.goal
+        if self._retention.keep_ckpt_every_eval:
+            keeper.keep_periodical(checkpoint)
+        to_beat = self._plan.schedule.best_elsewhere
+        if to_beat is None or goal.score(row[goal.metric]) > goal.score(to_beat):
+            keeper.keep_if_best(checkpoint, row[goal.metric], goal, self._retention.num_best_ckpt_to_keep)
+
+    def _put_old_run_away(self) -> None:
+        plan = self._plan
+        further = list(plan.workload.own_files(plan.settings, self._checkpoint_dir))
+        if plan.settings.clean:
+            clean.delete_run(self._folder, self._checkpoint_dir, further)
+        elif shelves := previous.set_aside(self._folder, self._checkpoint_dir, further):
+            console.warn(
+                f"Starting afresh, as --{plan.workload.resume_flag} is not set. "
+                f"The old run is now in {' and '.join(map(str, shelves))}."
+            )
 
     def _rewind(self) -> None:
         """Leaves the folder as it was when the checkpoint to resume had just been saved."""
@@ -138,19 +176,20 @@ class Recorder:
         for checkpoint, reason in plan.damaged.items():
             details = {"checkpoint": checkpoint.name, "reason": reason, "moved_to": shelf}
             history.append(self._folder, self._launch, "set_aside", details)
-            checkpoint.move_to(self._folder / shelf)
+            checkpoint.move_to(self._checkpoint_dir / shelf)
         # A kill may have come between a save and its pruning. A new limit waits for a new checkpoint.
         keep = self._retention.keep_checkpoint_max
         is_same_limit = plan.record is not None and plan.record.flags.get("keep_checkpoint_max") == keep
-        checkpoints.update_state(self._folder, keep if is_same_limit else 0)
+        checkpoints.update_state(self._checkpoint_dir, keep if is_same_limit else 0)
         if metrics.drop_rows_after(self._folder, step) or plan.steps or plan.evaluation_owed:
             self._train_events.restart_at(step + 1)
             if plan.can_evaluate:
                 self._eval_events.restart_at(step if plan.evaluation_owed else step + 1)
 
     def _remove_leftovers(self) -> None:
-        for folder in (self._folder, self._folder / keeper.BEST, self._folder / keeper.PERIODICAL):
-            if not folder.is_symlink() or folder == self._folder:  # A linked subfolder may be another run's.
+        roots = dict.fromkeys([self._folder, self._checkpoint_dir])
+        for folder in (*roots, self._checkpoint_dir / keeper.BEST, self._checkpoint_dir / keeper.PERIODICAL):
+            if not folder.is_symlink() or folder in roots:  # A linked subfolder may be another run's.
                 checkpoints.remove_leftovers(folder)
 
     def _record_end(self, error: BaseException | None) -> None:
@@ -158,7 +197,7 @@ class Recorder:
         with contextlib.suppress(*_WRITE_FAILURES):
             if self._failure:
                 self._remove_leftovers()
-            newest = checkpoints.newest(self._folder)
+            newest = checkpoints.newest(self._checkpoint_dir)
             last_step = newest.step if newest and self._last_save else self._plan.first_step
             history.append(self._folder, self._launch, "end", launch_record.end_line(self._plan, error, last_step))
 

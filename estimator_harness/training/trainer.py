@@ -1,20 +1,21 @@
 """Decides, after each step, whether to log, save, evaluate or stop."""
 
-import sys
 import time
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import WriteFailed
+from estimator_harness.log import Log
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
+from estimator_harness.run_folder import metrics
 from estimator_harness.run_folder.metrics import Row
 from estimator_harness.runtime.signals import Interrupted, StopSignal
 from estimator_harness.training import guarantee
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.inference import Weights
+from estimator_harness.training.log_calls import writing_the_log
 from estimator_harness.training.progress import Progress, describe_results, milestone
 from estimator_harness.training.recorder import Recorder
 from estimator_harness.training.steps import NotFinite, StepHook
@@ -28,7 +29,7 @@ class NoStepWanted(Exception):
 
 class Trainer(StepHook):
     def __init__(
-        self, plan: Plan, evaluator: Evaluator, recorder: Recorder, progress: Progress, signal: StopSignal
+        self, plan: Plan, evaluator: Evaluator, recorder: Recorder, progress: Progress, log: Log, signal: StopSignal
     ) -> None:
         super().__init__(plan)
         self.threshold_reached = plan.threshold_reached
@@ -38,6 +39,8 @@ class Trainer(StepHook):
         self._recorder = recorder
         self._progress = progress
         self._signal = signal
+        self._log = log
+        self._has_begun_log = False
         self._saving = Checkpoints.of(plan.settings)
         self._reporting = Reporting.of(plan.settings)
         self._seconds_since_row: list[float] = []
@@ -60,7 +63,7 @@ class Trainer(StepHook):
         self._reset_running_metrics = tf.compat.v1.variables_initializer(running_metrics)
 
         promise = guarantee.assess(plan, self._recorder.arithmetic, self.spec.train_op) if plan.start else None
-        if not plan.settings.clean:  # The command that continues has no --clean, so it must find the new run.
+        if not plan.starts_over:  # The command that continues would not start over, so it must find the new run.
             self._signal.check()
         self._recorder.begin_launch(promise)
         if promise:
@@ -68,6 +71,7 @@ class Trainer(StepHook):
 
     def prepare(self, session: tf.compat.v1.Session) -> None:
         self._recorder.begin_training()
+        self.begin_log()
         if self._reporting.save_graph:
             self._recorder.record_graph(session.graph.as_graph_def(add_shapes=True))
         if self._warm_starter and self.plan.warm_start:
@@ -93,6 +97,8 @@ class Trainer(StepHook):
         self._recorder.raise_failure()
         self._progress.step_done(self.step, loss, seconds)
         self._seconds_since_row.append(seconds)
+        with writing_the_log():
+            self._log.step(self.step, loss, seconds)
         if got:
             self._log_training(loss, summary=got)
 
@@ -108,6 +114,8 @@ class Trainer(StepHook):
                 self.evaluate(snapshot)
                 context.session.run(self._reset_running_metrics)
             if self._signal.received or self.threshold_reached:
+                if self._signal.received and not self.plan.schedule.saves:
+                    self._recorder.save(snapshot)
                 context.request_stop()
 
     def evaluate(self, weights: Weights) -> None:
@@ -121,10 +129,19 @@ class Trainer(StepHook):
         except Interrupted:
             return  # The next launch finds a checkpoint without its row, and evaluates it.
         self._owes_evaluation = False
+        self.begin_log()
         self._recorder.record_evaluation(row)
         console.tell(f"{milestone(self.plan.schedule, self.step)}  {describe_results(row)}")
         self._pass_to_workload(row)
         self.threshold_reached = self.plan.workload.goal.reached(row, self.plan.schedule.stop_threshold)
+
+    def begin_log(self) -> None:
+        """Once the folder holds this launch's run, and before that has a new row."""
+        self._recorder.begin_launch()
+        if not self._has_begun_log:
+            self._has_begun_log = True
+            with writing_the_log():
+                self._log.begin(lambda: metrics.read(self.plan.model_dir))
 
     def _is_save_due(self, step_seconds: float) -> bool:
         """Whether a save after one more step would reach the disk too late."""
@@ -135,7 +152,8 @@ class Trainer(StepHook):
         # The loss is computed before the update, so it shows broken weights one step late.
         if broken := [entry for entry in self._state.not_finite(snapshot) if entry not in self._may_be_infinite]:
             raise NotFinite(min(broken, key=lambda entry: entry not in self._learned).name)
-        self._recorder.save(snapshot)
+        if self.plan.schedule.saves:
+            self._recorder.save(snapshot)
         self._saved_at = time.monotonic()
 
     def _log_training(self, loss: float, summary: bytes) -> None:
@@ -148,11 +166,5 @@ class Trainer(StepHook):
         self._pass_to_workload(row)
 
     def _pass_to_workload(self, row: Row) -> None:
-        try:
-            if self.plan.workload.log:
-                self.plan.workload.log(self.plan.settings, row)
-        except BrokenPipeError:
-            console.drop_stdout()
-        except OSError as error:  # The job's log is often on the run's disk, and meets its end first.
-            console.send_nowhere(sys.stdout)
-            raise WriteFailed("the workload's log", error) from None
+        with writing_the_log():
+            self._log.row(row)

@@ -16,7 +16,7 @@ from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.flagfiles import expand_flagfiles
 from estimator_harness.options.spelling import by_flag
-from estimator_harness.run_folder import checkpoints, history
+from estimator_harness.run_folder import checkpoints, history, layout
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.runtime.signals import StopSignal
 from estimator_harness.verification.orders import Notes, Order
@@ -63,14 +63,15 @@ def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], 
     flag_set = workload.flag_set()
     given = flag_set.read(words)
     if other := workload.flag_instead_of_training(given):
-        raise UsageError(f"verify trains, and --{other} does not. Leave it out.")
+        raise UsageError(f"verify trains, and {other} does not. Leave it out.")
     outputs = {n for n, spec in flag_set.by_every_name.items() if not spec.replayed and spec.name != "hparams_from"}
     kept = [word for name, group in by_flag(words) if name not in outputs for word in group]
     # First, so that a seed of the user's, or of a replayed run, overrides it.
     seed = [f"--seed={secrets.randbelow(2**31)}"] if given.seed is None else []
     own = (spec for spec in flag_set.specs.values() if not spec.replayed and spec.name not in Run.__dataclass_fields__)
     in_use = [spec.name for spec in own if spec.value_type in (str, Path) and given[spec.name]]
-    return [*seed, *kept, *_SAVING, "--quiet"], in_use
+    resume = [f"--{workload.resume_flag}"] if workload.resume_flag else []
+    return [*seed, *kept, *resume, *_SAVING, "--quiet"], in_use
 
 
 def _run(order: Order) -> None:
@@ -92,10 +93,11 @@ def _run(order: Order) -> None:
 def _judge(straight: Path, broken: Path, unbroken: Notes, killed: Notes, resumed: Notes) -> None:
     from estimator_harness.verification import diagnosis
 
-    saved = checkpoints.in_folder(straight)
     last_launch = history.read(broken)[-1]
+    straight_folder, broken_folder = (layout.checkpoint_folder_of(run) or run for run in (straight, broken))
+    saved = checkpoints.in_folder(straight_folder)
     for checkpoint in saved:
-        if not (twin := Checkpoint(broken, checkpoint.step)).index.exists():
+        if not (twin := Checkpoint(broken_folder, checkpoint.step)).index.exists():
             raise HarnessError(f"The resume is not bit-identical: only the unbroken run saved step {checkpoint.step}.")
         if found := diagnosis.first_difference(checkpoint, twin):
             cause = diagnosis.likely_cause(found.step, last_launch.first_step, unbroken, killed, resumed)

@@ -17,6 +17,7 @@ from estimator_harness.inputs.sources import Data, IndexedSource
 from estimator_harness.options.settings import Settings
 from estimator_harness.planning.schedule import Schedule
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.layout import checkpoint_folder_of
 from estimator_harness.runtime.environment import prepare_environment
 from estimator_harness.verification.orders import Order
 from estimator_harness.workload import Params, Workload
@@ -80,7 +81,8 @@ class _Probed:
             digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
         self._note(step=step, batch=digest.hexdigest())
         if self._order.dies and step == self._saved_step + 1:
-            index = Checkpoint(Path(self._order.model_dir), self._saved_step).index
+            model_dir = Path(self._order.model_dir)
+            index = Checkpoint(checkpoint_folder_of(model_dir) or model_dir, self._saved_step).index
             deadline = time.monotonic() + _SAVE_PATIENCE_SECONDS
             while not index.exists() and time.monotonic() < deadline:
                 time.sleep(0.01)

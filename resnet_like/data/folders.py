@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from estimator_harness import AnyPath, UsageError, as_path, warn
+from estimator_harness import AnyPath, BadFiles, UsageError, as_path, check_all, warn
 from resnet_like.data import pictures
 from resnet_like.data.images import LabelledImages
-from resnet_like.data.index_cache import BadFiles, Index, cached, digest_of, index_all
+from resnet_like.data.index_cache import Index, cached, digest_of
 
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 
@@ -51,7 +51,7 @@ def read_split(
 
     groups = list(images_by_label.values())
     is_plain, digests = np.concatenate(
-        index_all(groups, lambda group: cached(group, lambda: _check(group)), f"classes in {folder}")
+        check_all(groups, lambda group: cached(group, lambda: _check(group)), f"classes in {folder}")
     ).T
     paths = [path for group in groups for path in group]
     convert = pictures.to_jpeg if as_jpeg else pictures.to_png

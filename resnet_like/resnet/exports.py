@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness import Export, Settings
+from estimator_harness import Export, Params, Settings
 from resnet_like.data.geometry import Geometry, parse_preprocessing_type
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.preprocessing import for_evaluation
@@ -36,10 +36,10 @@ def _float_input(geometry: Geometry) -> Any:
     return tf.estimator.export.TensorServingInputReceiver(images, images)
 
 
-def _write_accuracy(validation: LabelledImages, batch_size: int, folder: Path, session_config: Any) -> None:
+def _write_accuracy(validation: LabelledImages, batch_size: int, folder: Path, params: Params) -> None:
     """Runs the export as a server would load it."""
     hits = 0
-    with tf.compat.v1.Session(graph=tf.Graph(), config=session_config) as session:
+    with tf.compat.v1.Session(graph=tf.Graph(), config=params.session_config) as session:
         signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
         for start in range(0, len(validation), batch_size):
             indices = range(len(validation))[start : start + batch_size]

@@ -4,12 +4,13 @@ import datetime
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import Settings
+from estimator_harness import Log
 
 _LOGGED = ("cross_entropy", "learning_rate", "train_accuracy", "train_ece")
 
 
-def print_row(settings: Settings, row: Mapping[str, Any]) -> None:
-    if settings.hooks and row["split"] == "train":
-        now = datetime.datetime.now().isoformat(sep=" ", timespec="milliseconds")
-        print(f"{now} I: " + ", ".join(f"{name} = {row[name]:.8g}" for name in _LOGGED), flush=True)
+class HookLines(Log):
+    def row(self, row: Mapping[str, Any]) -> None:
+        if self.params.hooks and row["split"] == "train":
+            now = datetime.datetime.now().isoformat(sep=" ", timespec="milliseconds")
+            print(f"{now} I: " + ", ".join(f"{name} = {row[name]:.8g}" for name in _LOGGED), flush=True)

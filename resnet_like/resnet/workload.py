@@ -1,23 +1,22 @@
-"""`resnet` as a workload. NumPy, Pillow and TensorFlow load inside the functions, so that `--help` is quick."""
+"""`resnet` as a workload. NumPy, Pillow and TensorFlow load only when they are needed, so that `--help` is quick."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from estimator_harness import (
     Data,
     Epochs,
     Export,
     Goal,
-    Params,
     Schedule,
     Settings,
     WarmStart,
     Workload,
+    lazy,
     warn,
 )
 from resnet_like.resnet import flags
 from resnet_like.resnet.data_files import find_files
-from resnet_like.resnet.log_lines import print_row
+from resnet_like.resnet.log_lines import HookLines
 
 
 def build() -> Workload:
@@ -27,28 +26,16 @@ def build() -> Workload:
         flags=(flags.Input, flags.Network, flags.Length, flags.Optimization, flags.Logging),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.COMMON_SHORT_NAMES,
-        model_fn=_model_fn,
+        model_fn=lazy("resnet_like.resnet.model:model_fn"),
         check=find_files,
-        data=_data,
+        data=lazy("resnet_like.resnet.data:open_data"),
         schedule=_schedule,
         goal=Goal("accuracy"),
         training_only=_is_optimizer_slot,
         warm_start=_warm_start,
         exports=_exports,
-        log=print_row,
+        log=HookLines,
     )
-
-
-def _model_fn(features: Any, labels: Any, mode: str, params: Params) -> Any:
-    from resnet_like.resnet.model import model_fn
-
-    return model_fn(features, labels, mode, params)
-
-
-def _data(settings: Settings) -> Data:
-    from resnet_like.resnet.data import open_data
-
-    return open_data(settings)
 
 
 def _schedule(settings: Settings, data: Data) -> Schedule:

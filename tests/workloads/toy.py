@@ -238,7 +238,7 @@ def build(**changes):
         schedule=schedule,
         goal=Goal("error", maximize=False),
         modes={"predict_to": predict_to},
-        importer=lambda settings: dict(np.load(settings.foreign)) if settings.foreign else None,
+        importer=lambda settings, _: dict(np.load(settings.foreign)) if settings.foreign else None,
         **changes,
     )
 

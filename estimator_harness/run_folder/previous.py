@@ -1,0 +1,45 @@
+"""`previous/<time>/`: where an old run goes when a new one starts in its folder. It stays a run folder."""
+
+import datetime
+import itertools
+from collections.abc import Iterable
+
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder import clean, files, layout
+
+
+def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Iterable[AnyPath]) -> list[AnyPath]:
+    """Returns the folders that got the old files. Those outside `model_dir` stay on their own file system."""
+    name = _free_name(model_dir, checkpoint_dir)
+    shelf = model_dir / layout.PREVIOUS / name
+
+    def place_of(path: AnyPath) -> tuple[AnyPath, AnyPath] | None:
+        for root in (model_dir, checkpoint_dir):
+            if (folder := layout.inside(path.parent, root)) is not None:
+                return root / layout.PREVIOUS / name, root / layout.PREVIOUS / name / folder / path.name
+        return None
+
+    # The old run's checkpoints may lie elsewhere, and the ones that lie here may be another run's.
+    old_folder, old_owner = layout.checkpoint_folder_of(model_dir), layout.run_that_owns(checkpoint_dir)
+    is_marked = old_folder is not None and layout.run_that_owns(old_folder).resolve() == model_dir.resolve()
+    places = {
+        path: place for path in clean.run_files(model_dir, checkpoint_dir, further_files) if (place := place_of(path))
+    }
+    for path, (_, target) in places.items():
+        files.make_folder(target.parent)
+        files.move(path, target)
+    clean.remove_empty_subfolders(checkpoint_dir)
+
+    if moved := places.get(checkpoint_dir / layout.MARK_FILE):
+        is_ours = old_owner.resolve() == model_dir.resolve()
+        if old_owner.resolve() != checkpoint_dir.resolve():
+            layout.mark(moved[1].parent, shelf if is_ours else old_owner)
+    if old_folder and is_marked and old_folder.resolve() not in (checkpoint_dir.resolve(), model_dir.resolve()):
+        layout.mark(old_folder, shelf)
+    return list(dict.fromkeys(root for root, _ in places.values()))
+
+
+def _free_name(*folders: AnyPath) -> str:
+    now = datetime.datetime.now().strftime("%Y-%m-%d_%H-%M-%S")
+    names = itertools.chain([now], (f"{now}_{number}" for number in itertools.count(2)))
+    return next(name for name in names if not any((folder / layout.PREVIOUS / name).exists() for folder in folders))

@@ -1,0 +1,37 @@
+"""Dice scores of masks, and the table that lists them by case."""
+
+import csv
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from estimator_harness import Params, as_path, warn, write_file
+from unet3d.flags import DICE_TABLE
+from unet3d.volumes.geometry import Array
+
+
+def dice(mask: Array, truth: Array, if_both_empty: float = 1.0) -> float:
+    """Of two boolean arrays."""
+    total = np.count_nonzero(mask) + np.count_nonzero(truth)
+    return 2 * np.count_nonzero(mask & truth) / total if total else if_both_empty
+
+
+def dice_by_class(mask: Array, labels: Array, classes: int, if_both_empty: float = 1.0) -> list[float]:
+    """From class 0."""
+    return [dice(mask == number, labels == number, if_both_empty) for number in range(classes)]
+
+
+def means_over_cases(params: Params, scores: Sequence[tuple[str, Mapping[str, float]]]) -> dict[str, float]:
+    """Each case counts once. The cases' own scores go to the run's table."""
+    text = io.StringIO()
+    columns = list(scores[0][1])
+    rows = ([name, params.step, *(f"{of_case[column]:.6f}" for column in columns)] for name, of_case in scores)
+    csv.writer(text, lineterminator="\n").writerows([["case", "step", *columns], *rows])
+    if params.model_dir and not params.benchmark:
+        path = as_path(params.model_dir) / DICE_TABLE
+        try:
+            write_file(path, text.getvalue().encode(errors="backslashreplace"))
+        except OSError as error:  # A run in a read-only folder can still be scored.
+            warn(f"{path} cannot be written: {error.strerror}.")
+    return {column: float(np.mean([of_case[column] for _, of_case in scores])) for column in columns}

@@ -1,0 +1,1 @@
+"""The `nnunet` workload, its plans and its prepared data."""

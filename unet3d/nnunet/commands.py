@@ -1,0 +1,36 @@
+"""The `prepare decathlon` and `score masks` commands."""
+
+from estimator_harness import Command, Flags, flag, lazy
+from unet3d.flags import check_ct_statistics
+from unet3d.nnunet.flags import Planning
+
+
+class Conversion(Flags):
+    """Flags"""
+
+    data: str = flag("/data", "A raw task folder, or the folder that holds it.", short="i")
+    results: str = flag("/data", "Receives <task>_<dim>d_tf2/.", short="o")
+    exec_mode: str = flag("training", "val is the training images without labels.", choices=("training", "val", "test"))
+    ct_statistics: tuple[float, ...] = flag((), "For CT: min,max to clip to, then mean,std. Unset: from the plan.")
+    n_jobs: int = flag(-1, "Cases at a time; -1 is one a core.")
+    force: bool = flag(False, "Replace the arrays that are there.", short="f")
+
+    def __post_init__(self) -> None:
+        check_ct_statistics(self.ct_statistics)
+
+
+class Scoring(Flags):
+    """Flags"""
+
+    preds: str = flag(help="Holds <case>.npy from --save_preds, or NIfTI masks.")
+    lbls: str = flag(help="Holds the true <case>.nii.gz.")
+
+
+def prepare_decathlon() -> Command:
+    summary = "Turn a Decathlon task into nnunet's arrays."
+    return Command(summary=summary, flags=(Conversion, Planning), run=lazy("unet3d.nnunet.conversion:convert"))
+
+
+def score_masks() -> Command:
+    summary = "The mean Dice of saved predictions."
+    return Command(summary=summary, flags=(Scoring,), run=lazy("unet3d.nnunet.mask_scores:print_scores"))

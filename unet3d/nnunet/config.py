@@ -1,0 +1,87 @@
+"""The plan of a prepared folder: our `config.json`, or the original's `config.pkl`."""
+
+import json
+import math
+import numbers
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from estimator_harness import AnyPath, UsageError
+from unet3d.nnunet.locations import CONFIG_NAMES
+from unet3d.nnunet.plain_pickle import load_plain
+from unet3d.nnunet.plans import KNOWN_TASKS, task_number
+from unet3d.outputs import write_output
+from unet3d.volumes.decathlon import read_json_object
+
+FORMAT = 1
+
+_KEYS = ("patch_size", "spacings", "n_class", "in_channels", "ct_statistics", "class_names", "orientation")
+
+
+def write_config(folder: AnyPath, plan: Mapping[str, Any]) -> None:
+    content = {"format": FORMAT, **{key: plan[key] for key in _KEYS}}
+    write_output(folder / CONFIG_NAMES[0], (json.dumps(content, indent=2) + "\n").encode())
+
+
+def read_config(folder: AnyPath, dim: int, task: str | None) -> dict[str, Any]:
+    """By the names of their flags."""
+    path = next((folder / name for name in CONFIG_NAMES if (folder / name).is_file()), None)
+    if path is None:
+        raise UsageError(
+            f"{folder} has no {' or '.join(CONFIG_NAMES)}, so its preparation did not finish. "
+            "Run `prepare decathlon --force` again."
+        )
+    is_pickle = path.name.endswith(".pkl")
+    content = _unpickled(path) if is_pickle else read_json_object(path)
+    if content.get("format", FORMAT) != FORMAT:
+        raise UsageError(f"{path} has format {content['format']}, from a newer estimator-harness. Upgrade this one.")
+    plan = _validated(content, path)
+    if len(plan["patch_size"]) != dim:
+        found = len(plan["patch_size"])
+        raise UsageError(f"{path} is a plan for {found} dimensions, and --dim is {dim}. Use --dim={found}.")
+    if is_pickle:  # It does not say how the images were normalized.
+        named = re.search(r"(\d+)_[23]d_tf2(/val|/test)?$", str(folder.resolve()))
+        known = KNOWN_TASKS.get(task_number(named[1] if named else task or ""))
+        plan["ct_statistics"] = known.facts(dim)["ct_statistics"] if known else ()
+    return plan
+
+
+def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
+    def wrong(key: str, expected: str) -> UsageError:
+        return UsageError(f'{path}: "{key}" must be {expected}. Repair it, or prepare the data again.')
+
+    def numbers_in(key: str, lengths: tuple[int, ...], expected: str, kind: type, least: float) -> tuple[Any, ...]:
+        items = content.get(key, [])
+        items = items if isinstance(items, list) else [items]
+        is_number = all(isinstance(item, numbers.Real) and least < float(item) < math.inf for item in items)
+        if len(items) not in lengths or not is_number or (kind is int and any(item % 1 for item in items)):
+            raise wrong(key, expected)
+        return tuple(map(kind, items))
+
+    patch_size = numbers_in("patch_size", (2, 3), "2 or 3 whole numbers above 0", int, 0)
+    spacings = numbers_in("spacings", (len(patch_size), 3), "a number above 0 for each axis", float, 0)
+    names, orientation = content.get("class_names", []), content.get("orientation")
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise wrong("class_names", "a list of names")
+    if orientation is not None and not re.fullmatch("(?=.*[RL])(?=.*[AP])(?=.*[SI])...", str(orientation)):
+        raise wrong("orientation", 'null, or such as "RAS"')
+    return {
+        "patch_size": patch_size,
+        "spacings": spacings[-len(patch_size) :],  # The original gave a derived 2D plan three.
+        "n_class": numbers_in("n_class", (1,), "a whole number, 2 or more", int, 1)[0],
+        "in_channels": numbers_in("in_channels", (1,), "a whole number above 0", int, 0)[0],
+        "ct_statistics": numbers_in("ct_statistics", (0, 4), "empty, or min, max, mean and std", float, -math.inf),
+        "class_names": tuple(names),
+        "orientation": orientation,
+    }
+
+
+def _unpickled(path: AnyPath) -> Mapping[str, Any]:
+    try:
+        if isinstance(content := load_plain(path.read_bytes()), dict):
+            return content
+        reason = "it holds no dict"
+    except Exception as error:  # A damaged pickle can raise nearly anything.
+        reason = str(error) or type(error).__name__
+    raise UsageError(f"{path} is not loaded: {reason}. Prepare the data again, which writes a config.json.")

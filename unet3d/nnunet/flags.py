@@ -1,0 +1,132 @@
+"""The flags of `nnunet`."""
+
+from typing import Any
+
+from estimator_harness import Flags, Settings, UsageError, flag
+from unet3d import flags as shared
+
+AUGMENTATIONS = ("zoom", "flip", "noise", "blur", "brightness")
+DEFAULT_TASK = "01"
+DEFAULT_LOG = "dllogger.json"
+COMMON_DEFAULTS = {"model_dir": "/results", "data_dir": "/data", "keep_checkpoint_max": 2, "num_best_ckpt_to_keep": 1}
+ALIASES = {**shared.ALIASES, "results": "model_dir", "data": "data_dir"}
+ORIGINAL_NAMES = (
+    *("exec_mode", "data", "task", "dim", "gpus", "seed", "results", "logname", "use_dllogger", "quiet", "amp", "xla"),
+    *("batch_size", "nvol", "oversampling", "num_workers", "nfolds", "fold", "epochs", "steps_per_epoch", "skip_eval"),
+    *("optimizer", "lookahead", "learning_rate", "momentum", "weight_decay", "scheduler", "end_learning_rate"),
+    *("cosine_annealing_first_cycle_steps", "cosine_annealing_peak_decay", "deep_supervision", "loss_batch_reduction"),
+    *("loss_include_background", "norm", "negative_slope", "ckpt_dir", "ckpt_strategy", "resume_training"),
+    *("saved_model_dir", "overlap", "blend_mode", "tta", "save_preds", "benchmark", "bench_steps", "warmup_steps"),
+    *("load_sm", "validate"),
+)
+
+_EARLIER_DEFAULTS = {
+    "scheduler": "none",
+    "end_learning_rate": 8e-5,
+    "cosine_annealing_first_cycle_steps": 512,
+    "cosine_annealing_peak_decay": 0.95,
+    "nvol": 4,
+    "overlap": 0.5,
+    "blend_mode": "gaussian",
+    "sw_batch_size": 2,
+    "bench_steps": 100,
+    "warmup_steps": 25,
+}
+_NO_DALI = "the input pipeline is tf.data, and not DALI"
+
+
+class Mode(Flags, on_resume="free"):
+    """Mode"""
+
+    exec_mode: str = flag("train", "What to do.", choices=("train", "evaluate", "predict", "export"))
+    resume_training: bool = flag(False, "Go on from the newest checkpoint, and do not start afresh.", replayed=False)
+    ckpt_dir: str | None = flag(None, "The checkpoint folder. Unset: ckpt/ in model_dir.", replayed=False)
+    ckpt_strategy: str = flag("last_and_best", "What to keep.", choices=("last_and_best", "last_only", "none"))
+    saved_model_dir: str | None = flag(None, "Evaluate or predict with this SavedModel.", replayed=False)
+    save_preds: bool = flag(False, "Write each prediction's probabilities as .npy.", replayed=False)
+    validate: bool = flag(False, "After --exec_mode=export, evaluate the SavedModel.", replayed=False)
+    revision: str = flag("latest", "Whose defaults and recipe.", choices=("latest", "earlier"), on_resume="tracked")
+    load_sm: bool = flag(False, no_effect="there is no TensorRT conversion, so the plain SavedModel is always used")
+    gpus: int = flag(1, minimum=0, no_effect="the real number of ranks counts")
+    num_workers: int = flag(8, minimum=0, no_effect=_NO_DALI)
+    read_roi: bool = flag(False, no_effect=_NO_DALI)
+    dali_use_cpu: bool = flag(False, no_effect=_NO_DALI)
+
+
+class Planning(Flags):
+    """Plan"""
+
+    task: str | None = flag(None, "Decathlon task. Unset: by the raw folder's name, else 01.", on_resume="free")
+    dim: int = flag(3, "Spatial axes of the network.", minimum=2, maximum=3, network=True)
+    patch_size: tuple[int, ...] = flag((), "Along Z,Y,X, or Y,X. Unset: from the plan.", minimum=1, network=True)
+    spacings: tuple[float, ...] = flag((), "Voxel size, likewise. Unset: from the plan.", minimum=1e-9, network=True)
+
+    def __post_init__(self) -> None:
+        for name, values in (("patch_size", self.patch_size), ("spacings", self.spacings)):
+            if values and len(values) != self.dim:
+                raise UsageError(f"--{name} has {len(values)} numbers, and --dim={self.dim} needs {self.dim}.")
+
+
+class Network(Flags):
+    """Network"""
+
+    norm: str = flag("instance", "Normalization.", choices=("instance", "batch", "group", "none"), network=True)
+    negative_slope: float = flag(0.01, "Of the leaky ReLU.", minimum=-1, maximum=1, network=True)
+    deep_supervision: bool = flag(False, "Train two more heads, on coarser levels.", on_resume="fixed")
+
+
+class Sampling(Flags):
+    """Sampling"""
+
+    nfolds: int = flag(5, "Folds of the cross-validation.", minimum=1, on_resume="fixed")
+    fold: int = flag(0, "The one that is held out.", minimum=0, on_resume="fixed")
+    batch_size: int = flag(2, "Patches in 3D, slices in 2D.", minimum=1, on_resume="fixed")
+    nvol: int = flag(2, "In 2D, the volumes that a batch comes from.", minimum=1)
+    oversampling: float = flag(0.33, "The chance that a patch is aimed at an object.", minimum=0, maximum=1)
+    augmentations: tuple[str, ...] = flag(AUGMENTATIONS, "Those in use; may be empty.", choices=AUGMENTATIONS)
+
+    def __post_init__(self) -> None:
+        shared.check_fold(self.fold, self.nfolds, "nfolds")
+
+
+class Training(Flags):
+    """Training"""
+
+    epochs: int = flag(1000, "In all, with those before a resume.", minimum=1)
+    steps_per_epoch: int | None = flag(None, "Unset: one pass over the training cases.", minimum=1)
+    skip_eval: int = flag(0, "Validate only after later epochs than this.", minimum=0)
+    optimizer: str = flag("adam", choices=("sgd", "adam", "radam"), on_resume="fixed")
+    lookahead: bool = flag(False, "Wrap the optimizer in Lookahead.", on_resume="fixed")
+    learning_rate: float = flag(0.0003, "The base rate.", minimum=0)
+    momentum: float = flag(0.99, "For sgd.", minimum=0, maximum=1)
+    weight_decay: float = flag(0.0001, "The factor of the L2 term.", minimum=0)
+    scheduler: str = flag("cosine_annealing", choices=("none", "poly", "cosine", "cosine_annealing"))
+    end_learning_rate: float = flag(0.00001, "For poly.", minimum=0)
+    cosine_annealing_first_cycle_steps: int = flag(4096, "Each further cycle is twice as long.", minimum=1)
+    cosine_annealing_peak_decay: float | None = flag(None, "Scales each new peak. Unset: 1.", minimum=0, maximum=1)
+    loss_batch_reduction: bool = flag(True, "Take the Dice loss over the whole batch.")
+    loss_include_background: bool = flag(False, "Class 0 joins the Dice loss.")
+
+
+class Logging(Flags, on_resume="free"):
+    """Log and benchmark"""
+
+    logname: str = flag(DEFAULT_LOG, "The log file's name in model_dir.", replayed=False)
+    use_dllogger: bool = flag(True, "Write the log, to that file and to stdout.")
+    bench_steps: int = flag(200, "--benchmark runs steps 0 to this.", minimum=0)
+    warmup_steps: int = flag(100, "The first of them that it times.", minimum=0)
+    sw_benchmark: bool = flag(False, "A benchmark of prediction times whole volumes.")
+
+
+def implied(settings: Settings) -> dict[str, dict[str, Any]]:
+    found = shared.implied_modes(settings)
+    if settings.exec_mode == "export":
+        found["exec_mode"]["export_dir"] = settings.model_dir
+    if settings.ckpt_strategy != "last_and_best":
+        found["ckpt_strategy"] = {"num_best_ckpt_to_keep": 0}
+    if settings.revision == "earlier":
+        found["revision"] = {name: value for name, value in _EARLIER_DEFAULTS.items() if not settings.was_given(name)}
+    if settings.benchmark:
+        last, warmup = ({**settings, **found.get("revision", {})}[name] for name in ("bench_steps", "warmup_steps"))
+        found["benchmark"] = {"benchmark_warmup_steps": warmup, "benchmark_steps": last + 1 - warmup}
+    return found

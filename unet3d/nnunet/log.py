@@ -1,0 +1,82 @@
+"""The original's log records, in `<results>/<logname>` and on stdout."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from estimator_harness import AnyPath, Log, as_path
+from unet3d.dllogger import DLLogger
+from unet3d.flags import class_metrics
+from unet3d.nnunet.flags import ALIASES, DEFAULT_LOG, DEFAULT_TASK, ORIGINAL_NAMES
+
+_LOGGED_AS = {"loss_batch_reduction": "reduce_batch", "loss_include_background": "include_background"}
+_UNITS = {
+    **dict.fromkeys(("dice_score", "eval_dice_nobg")),
+    **dict.fromkeys(("throughput_predict", "throughput_train"), "images/s"),
+    **dict.fromkeys(("latency_predict_mean", "latency_train_mean"), "ms"),
+}
+
+
+def log_file(flags: Mapping[str, Any]) -> AnyPath | None:
+    if not (flags["use_dllogger"] and flags["model_dir"]):
+        return None
+    return (
+        as_path(flags["logname"])
+        if flags["logname"].startswith("/")
+        else as_path(flags["model_dir"]) / flags["logname"]
+    )
+
+
+class NnunetLog(Log):
+    def open(self) -> DLLogger:
+        params = self.params
+        # The usual file holds the training's log, which an evaluation must not replace unasked.
+        append = params.resume_training or params.logname == DEFAULT_LOG
+        stdout = params.use_dllogger and not params.quiet
+        logger = DLLogger(log_file(params), append=append, stdout=stdout, step_format="Step: {} ")
+        flags = {**params.recorded_flags, "task": params.task or DEFAULT_TASK}
+        logger.log("PARAMETER", {_LOGGED_AS.get(name, name): flags[ALIASES.get(name, name)] for name in ORIGINAL_NAMES})
+        logger.declare(_UNITS)
+        return logger
+
+    def begin(self, earlier_rows: Callable[[], Sequence[Mapping[str, Any]]]) -> None:
+        self._logger, self._began = self.open(), time.monotonic()
+        self._best: float | None = self.params.best_elsewhere
+        self._latest: dict[str, float] = {}
+        for row in earlier_rows():
+            self._note(row)
+
+    def row(self, row: Mapping[str, Any]) -> None:
+        is_best = self._note(row)
+        if row["split"] == "eval":
+            data = {"dice_value": row["mean_dice"], "dice_max": self._best}
+            data |= {f"L{number}": row[name] for number, name in enumerate(class_metrics(self.params))}
+            data |= {"time_to_train": time.monotonic() - self._began} if is_best else {}
+            self._logger.log(row["step"], data)
+
+    def end(self) -> None:
+        data = {"train_loss": self._latest.get("train_loss")}
+        if "mean_dice" in self._latest:
+            data |= {"val_loss": 1 - self._latest["mean_dice"], "dice": self._best}
+        if known := {name: round(value, 5) for name, value in data.items() if value is not None}:
+            self._logger.log((), known)
+
+    def evaluation(self, row: Mapping[str, Any]) -> None:
+        by_class = [row[name] for name in class_metrics(self.params)]
+        self.open().log((), {"eval_dice": sum(by_class) / len(by_class), "eval_dice_nobg": row["mean_dice"]})
+
+    def benchmark(self, results: Mapping[str, float], seconds: Sequence[float]) -> None:
+        self.timing("train", seconds, self.params.batch_size)
+
+    def timing(self, mode: str, seconds: Sequence[float], batch_size: int) -> None:
+        from unet3d.timing import timing_figures
+
+        self.open().log((), timing_figures(mode, seconds, batch_size, mean_of_rates=self.params.revision == "earlier"))
+
+    def _note(self, row: Mapping[str, Any]) -> bool:
+        """Tells whether the row is a new best."""
+        self._latest |= {name: float(row[name]) for name in ("train_loss", "mean_dice") if name in row}
+        is_best = "mean_dice" in row and (self._best is None or row["mean_dice"] > self._best)
+        if is_best:
+            self._best = row["mean_dice"]
+        return is_best

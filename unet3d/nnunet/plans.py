@@ -1,0 +1,141 @@
+"""A plan is a patch size and a voxel spacing. The network's kernels and strides follow from it.
+
+Axes are in the order Z, Y, X, and a 2D plan has the last two.
+"""
+
+import math
+import re
+import statistics
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from estimator_harness import UsageError
+
+ANISOTROPY = 3
+"""From this ratio of the coarsest spacing to the finest, the coarse axis is treated apart."""
+
+_MOST_HALVINGS = 5
+_MOST_VOXELS = {2: 512**2, 3: 128**3}
+_LEAST_SIDE = 8
+
+
+class KnownTask(NamedTuple):
+    name: str
+    patch_3d: tuple[int, int, int]
+    patch_2d: tuple[int, int]
+    spacings: tuple[float, float, float]
+    ct_statistics: tuple[float, ...] = ()
+
+    def facts(self, dim: int) -> dict[str, Any]:
+        return {
+            "patch_size": self.patch_3d if dim == 3 else self.patch_2d,
+            "spacings": tuple(map(float, self.spacings[-dim:])),
+            "ct_statistics": tuple(map(float, self.ct_statistics)),
+        }
+
+
+KNOWN_TASKS = {
+    "01": KnownTask("BrainTumour", (128, 128, 128), (192, 160), (1, 1, 1)),
+    "02": KnownTask("Heart", (80, 192, 160), (320, 256), (1.37, 1.25, 1.25)),
+    "03": KnownTask("Liver", (128, 128, 128), (512, 512), (1, 0.7676, 0.7676), (-17, 201, 99.4, 39.36)),
+    "04": KnownTask("Hippocampus", (40, 56, 40), (56, 40), (1, 1, 1)),
+    "05": KnownTask("Prostate", (20, 320, 256), (320, 320), (3.6, 0.62, 0.62)),
+    "06": KnownTask("Lung", (80, 192, 160), (512, 512), (1.24, 0.79, 0.79), (-1024, 325, -158.58, 324.7)),
+    "07": KnownTask("Pancreas", (40, 224, 224), (512, 512), (2.5, 0.8, 0.8), (-96, 215, 77.9, 75.4)),
+    "08": KnownTask("HepaticVessel", (64, 192, 192), (512, 512), (1.5, 0.8, 0.8), (-3, 243, 104.37, 52.62)),
+    "09": KnownTask("Spleen", (64, 192, 160), (512, 512), (1.6, 0.79, 0.79), (-41, 176, 99.29, 39.47)),
+    "10": KnownTask("Colon", (56, 192, 160), (512, 512), (3, 0.78, 0.78), (-30, 165.82, 62.18, 32.65)),
+}
+
+
+class Level(NamedTuple):
+    kernel: tuple[int, ...]
+    stride: tuple[int, ...]
+    width: int
+
+
+def levels_of(patch_size: Sequence[int], spacings: Sequence[float]) -> list[Level]:
+    """An axis is halved while it is 8 voxels or more, and at most twice as coarse as the finest."""
+    sizes, spacings = [float(side) for side in patch_size], list(spacings)
+    kernels, strides = [], [(1,) * len(sizes)]
+    for _ in range(_MOST_HALVINGS):
+        is_fine = [spacing / min(spacings) <= 2 for spacing in spacings]
+        stride = tuple(2 if fine and size >= 8 else 1 for fine, size in zip(is_fine, sizes, strict=True))
+        if max(stride) == 1:
+            break
+        kernels.append(tuple(3 if fine else 1 for fine in is_fine))
+        strides.append(stride)
+        sizes = [size / step for size, step in zip(sizes, stride, strict=True)]
+        spacings = [spacing * step for spacing, step in zip(spacings, stride, strict=True)]
+    kernels.append((3,) * len(sizes))
+    widest = 320 if len(sizes) == 3 else 512
+    return [Level(kernels[depth], stride, min(32 * 2**depth, widest)) for depth, stride in enumerate(strides)]
+
+
+def multiples_of(patch_size: Sequence[int], spacings: Sequence[float]) -> list[int]:
+    """What the network's strides multiply to, along each axis."""
+    return list(map(math.prod, zip(*(level.stride for level in levels_of(patch_size, spacings)), strict=True)))
+
+
+def check_plan(patch_size: Sequence[int], spacings: Sequence[float], *, deep_supervision: bool = False) -> None:
+    shown, levels = ",".join(map(str, patch_size)), len(levels_of(patch_size, spacings))
+    if (fitting := _rounded_up(patch_size, spacings)) != tuple(patch_size):
+        raise UsageError(
+            f"The network's strides, {multiples_of(patch_size, spacings)} in all, do not divide the patch {shown}. "
+            f"Use --patch_size={','.join(map(str, fitting))}."
+        )
+    if levels < 2:
+        raise UsageError(f"The patch size {shown} is too small to be halved. Use a --patch_size of 8 or more.")
+    if deep_supervision and levels < 4:
+        raise UsageError(
+            f"--deep_supervision needs a network of 4 levels, and the patch size {shown} gives {levels}. "
+            "Leave the flag out, or use a --patch_size of 32 or more."
+        )
+
+
+def derived_spacings(of_cases: Sequence[Sequence[float]]) -> tuple[float, ...]:
+    """The median. A much coarser axis gets its 10th percentile, so that fewer cases lose slices.
+
+    >>> derived_spacings([(z, 0.7, 0.7) for z in (1.0, 5.0, 5.0)])
+    (1.8, 0.7, 0.7)
+    """
+    axes = list(zip(*of_cases, strict=True))
+    spacings = [statistics.median(axis) for axis in axes]
+    if max(spacings) >= ANISOTROPY * min(spacings) and len(of_cases) > 1:
+        coarsest = spacings.index(max(spacings))
+        spacings[coarsest] = statistics.quantiles(axes[coarsest], n=10, method="inclusive")[0]
+    return tuple(float(f"{spacing:.6g}") for spacing in spacings)  # Headers hold float32.
+
+
+def derived_patch(sizes_of_cases: Sequence[Sequence[float]], spacings: Sequence[float]) -> tuple[int, ...]:
+    """The median size, shortened along its physically longest axis until it has no more voxels than the known plans.
+
+    >>> derived_patch([(35, 50, 35)], (1, 1, 1)), derived_patch([(400, 512, 512)], (1, 1, 1))
+    ((40, 56, 40), (128, 128, 128))
+    """
+    sides = [max(_LEAST_SIDE, round(statistics.median(axis))) for axis in zip(*sizes_of_cases, strict=True)]
+    while math.prod(patch := _rounded_up(sides, spacings)) > _MOST_VOXELS[len(sides)]:
+        longest = max(range(len(sides)), key=lambda axis: sides[axis] * spacings[axis] * (sides[axis] > _LEAST_SIDE))
+        sides[longest] -= 1
+    return patch
+
+
+def task_number(task: str) -> str:
+    return task.zfill(2) if task.isdecimal() else task
+
+
+def task_of_raw_folder(name: str, asked: str | None) -> tuple[str | None, KnownTask | None]:
+    """A folder such as Task04_Kidney is the user's own task, whatever the table says of its number."""
+    if named := re.fullmatch(r"Task(\d+)_(.*)", name):
+        number = task_number(asked or named[1])
+        known = KNOWN_TASKS.get(number)
+        is_other = number == task_number(named[1]) and known and not named[2].lower().startswith(known.name.lower())
+        return number, None if is_other else known
+    return (task_number(asked), KNOWN_TASKS.get(task_number(asked))) if asked else (None, None)
+
+
+def _rounded_up(sides: Sequence[int], spacings: Sequence[float]) -> tuple[int, ...]:
+    """A larger side can add a level, which asks for a larger multiple again."""
+    multiples = multiples_of(sides, spacings)
+    rounded = tuple(math.ceil(side / multiple) * multiple for side, multiple in zip(sides, multiples, strict=True))
+    return rounded if rounded == tuple(sides) else _rounded_up(rounded, spacings)

@@ -1,0 +1,39 @@
+"""The figures of the two trainers' benchmarks."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
+
+import numpy as np
+
+_Input = TypeVar("_Input")
+_CONFIDENCE = {90: 1.645, 95: 1.960, 99: 2.576}
+
+
+def time_calls(call: Callable[[_Input], object], inputs: Iterable[_Input], warmup: int, timed: int) -> list[float]:
+    """The seconds of each call after the warm-up."""
+    seconds = []
+    for each in itertools.islice(inputs, warmup + timed):
+        began = time.perf_counter()
+        call(each)
+        seconds.append(time.perf_counter() - began)
+    return seconds[warmup:]
+
+
+def timing_figures(mode: str, seconds: Sequence[float], batch_size: int, *, mean_of_rates: bool) -> dict[str, float]:
+    milliseconds = 1000 * np.array(seconds)
+    throughput = np.mean(1000 * batch_size / milliseconds) if mean_of_rates else 1000 * batch_size / milliseconds.mean()
+    return {
+        f"throughput_{mode}": float(throughput),
+        f"latency_{mode}_mean": float(milliseconds.mean()),
+        **{f"latency_{mode}_{rank}": float(np.percentile(milliseconds, rank)) for rank in _CONFIDENCE},
+    }
+
+
+def timing_figures_of_2020(mode: str, seconds: Sequence[float], batch_size: int) -> dict[str, float]:
+    """With confidence bounds of the mean in place of percentiles."""
+    throughput, mean, *_ = timing_figures(mode, seconds, batch_size, mean_of_rates=True).values()
+    error = 1000 * float(np.std(seconds)) / len(seconds) ** 0.5
+    bounds = {f"Latency_{mode} {level}%:": mean + z * error for level, z in _CONFIDENCE.items()}
+    return {f"throughput_{mode}": throughput, f"latency_{mode}:": mean, **bounds}

@@ -1,0 +1,1 @@
+"""The `unet3d` workload, and its BraTS records."""

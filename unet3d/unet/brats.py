@@ -1,0 +1,82 @@
+"""BraTS patient folders, and the 8-bit form that the original gives their images."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from estimator_harness import AnyPath, BadFiles, children
+from unet3d.volumes import nifti
+from unet3d.volumes.geometry import Array
+from unet3d.volumes.survey import noting
+
+MODALITIES = ("t1", "t1ce", "t2", "flair")
+GRADES = ("HGG", "LGG")
+SHAPE = (240, 240, 155)
+VIEW_START, VIEW_SHAPE = (8, 8, 0), (224, 224, 160)
+"""The part of a volume of that shape which is evaluated."""
+ENHANCING = 4
+"""Class 3, in label files."""
+
+
+def folders_in(folder: AnyPath) -> list[AnyPath]:
+    return [path for path in children(folder) if path.is_dir() and not path.name.startswith((".", "__"))]
+
+
+def file_of(patient: AnyPath, part: str) -> AnyPath:
+    return nifti.nifti_named(patient, f"{patient.resolve().name}_{part}")
+
+
+def read_modalities(patient: AnyPath) -> nifti.Volume:
+    """As the channels of one volume."""
+    problems: list[str] = []
+    volumes: list[nifti.Volume] = []
+    for path in (file_of(patient, modality) for modality in MODALITIES):
+        with noting(problems):
+            volume = nifti.read_volume(path)
+            problems += nifti.misfits(volume, path, volumes[0], "the first modality") if volumes else []
+            if volume.voxels.shape[3] != 1:
+                raise BadFiles(f"{path} has {volume.voxels.shape[3]} channels, and a modality needs one")
+            volumes.append(volume)
+    if problems:
+        raise BadFiles(*problems)
+    voxels = np.concatenate([volume.voxels for volume in volumes], axis=-1)
+    return nifti.Volume(voxels, volumes[0].image, "", sum(volume.not_finite for volume in volumes))
+
+
+def read_patient(patient: AnyPath) -> tuple[nifti.Volume, Array]:
+    """The modalities, and the classes 0 to 3."""
+    problems: list[str] = []
+    image = labels = None
+    with noting(problems):
+        image = read_modalities(patient)
+    with noting(problems):
+        volume = nifti.read_volume(path := file_of(patient, "seg"))
+        problems += nifti.misfits(volume, path, image, "its image") if image else []
+        labels = nifti.as_labels(volume, path, range(ENHANCING + 1))
+    if problems or image is None or labels is None:
+        raise BadFiles(*problems)
+    return image, np.minimum(labels, 3)
+
+
+def quantized(voxels: Array) -> Array:
+    """Each channel as uint8, with 255 from 85% of its maximum on. An empty one stays 0.
+
+    >>> quantized(np.array([[100], [500], [850], [1000]], np.float32)).ravel().tolist()
+    [30, 150, 255, 255]
+    """
+    whole = np.maximum(np.trunc(voxels, dtype=np.float32), 0)
+    ceiling = np.maximum(np.float32(0.85) * whole.max(axis=tuple(range(whole.ndim - 1))), np.float32(0.85))
+    stored = 255 * np.minimum(whole, ceiling) / ceiling
+    return np.asarray(np.where(whole >= ceiling, 255, stored), np.uint8)
+
+
+def statistics_of(stored: Array) -> tuple[list[float], list[float]]:
+    """The mean and deviation of each channel's voxels above 0; 0 and 1 if it has none."""
+    filled = [channel[channel > 0] for channel in np.moveaxis(stored, -1, 0)]
+    means = [float(values.mean()) if values.size else 0.0 for values in filled]
+    return means, [float(values.std()) if values.size else 1.0 for values in filled]
+
+
+def z_scored(stored: Array, mean: Sequence[float], deviation: Sequence[float]) -> Array:
+    scaled = (stored - np.array(mean, np.float32)) / (np.array(deviation, np.float32) + np.float32(1e-8))
+    return np.where(stored > 0, scaled, np.float32(0))

@@ -1,0 +1,90 @@
+"""`prepare brats`: writes patient folders as the original's records."""
+
+import random
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, tell
+from unet3d.outputs import check_output_folder
+from unet3d.unet import brats
+from unet3d.unet.locations import record_files
+from unet3d.unet.records import SHAPE_KEY
+from unet3d.volumes.survey import oddities_of, warn_of_oddities
+
+
+def convert(settings: Settings) -> None:
+    patients = _find_patients(as_path(settings.input_dir), settings.single_data_dir)
+    target = as_path(settings.output_dir)
+    check_output_folder(target, "--output_dir")
+    if (old := record_files(target)) and not settings.force:
+        raise UsageError(f"{target} holds records already. Add --force to replace them, or use another --output_dir.")
+    warn_of_oddities(check_all(patients, _oddities, "patients", shown=None))
+
+    random.Random(settings.seed).shuffle(patients)
+    groups = [
+        patients[first : first + settings.vol_per_file] for first in range(0, len(patients), settings.vol_per_file)
+    ]
+    paths = [target / f"volume-{number}.tfrecord" for number in range(len(groups))]
+    # Hidden until all are written, so that a killed conversion is not taken for a small data set.
+    hidden = [target / f".{path.name}" for path in paths]
+    for number, group in enumerate(groups):
+        _write(hidden[number], group)
+        if settings.verbose:
+            print(
+                f"{number + 1}/{len(groups)} {paths[number].name}: {' '.join(each.name for each in group)}", flush=True
+            )
+    for path in old:
+        path.unlink()
+    for source, path in zip(hidden, paths, strict=True):
+        source.replace(str(path))
+    tell(f"Wrote {len(patients)} patients to {len(paths)} files in {target}.")
+
+
+def _find_patients(source: AnyPath, is_single: bool) -> list[AnyPath]:
+    if not source.is_dir():
+        raise UsageError(f"--input_dir={source} is not a folder. Check the path.")
+    parents = [source] if is_single else [source / grade for grade in brats.GRADES]
+    if missing := [parent.name for parent in parents if not parent.is_dir()]:
+        raise UsageError(
+            f"--input_dir={source} has no {' and no '.join(missing)} folder. "
+            "If the patients' folders lie directly in it, add --single_data_dir."
+        )
+    if not (patients := [patient for parent in parents for patient in brats.folders_in(parent)]):
+        raise UsageError(f"--input_dir={source} holds no patient folder. Check the path.")
+    return patients
+
+
+def _oddities(patient: AnyPath) -> tuple[str, list[str]]:
+    volume, _ = brats.read_patient(patient)
+    empty = [name for name, top in zip(brats.MODALITIES, volume.voxels.max(axis=(0, 1, 2)), strict=True) if top < 1]
+    return patient.name, oddities_of(volume) + [
+        f"{name} has no voxel of 1 or more, and is stored as 0" for name in empty
+    ]
+
+
+def _write(path: AnyPath, patients: Sequence[AnyPath]) -> None:
+    import tensorflow as tf
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tf.io.TFRecordWriter(str(path)) as writer:
+            for patient in patients:
+                example = tf.train.Example(features={"feature": _features(patient)})
+                writer.write(example.SerializeToString(deterministic=True))
+    except (OSError, tf.errors.OpError) as error:
+        raise UsageError(f"{path} cannot be written: {error}. Mend that, and run the command again.") from None
+
+
+def _features(patient: AnyPath) -> dict[str, Any]:
+    volume, labels = brats.read_patient(patient)
+    image, labels = brats.quantized(volume.voxels).swapaxes(0, 1), labels.swapaxes(0, 1)
+    mean, deviation = brats.statistics_of(image)
+    features: dict[str, Any] = {
+        "X": {"bytes_list": {"value": [image.tobytes()]}},
+        "Y": {"bytes_list": {"value": [labels.astype(np.uint8).tobytes()]}},
+        "mean": {"float_list": {"value": mean}},
+        "stdev": {"float_list": {"value": deviation}},
+    }
+    return features if labels.shape == brats.SHAPE else {**features, SHAPE_KEY: {"int64_list": {"value": labels.shape}}}

@@ -1,0 +1,129 @@
+"""The input of `unet3d`: records, a Decathlon task or a synthetic volume, and the crops drawn from them."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from estimator_harness import AnyPath, Data, Settings, UsageError, as_path, warn
+from unet3d.flags import agreed, trains
+from unet3d.unet import brats, records
+from unet3d.unet.flags import is_synthetic, reads_no_cases
+from unet3d.unet.locations import find_records
+from unet3d.unet.log import BRATS_CLASSES
+from unet3d.volumes.cache import prepared_cases
+from unet3d.volumes.cases import Case, Fold, patch_source, split
+from unet3d.volumes.decathlon import read_task
+from unet3d.volumes.geometry import Array, random_start
+from unet3d.volumes.intensities import normalized
+from unet3d.volumes.new_files import NewFile, find_new_files
+from unet3d.volumes.survey import survey
+
+_OF_BRATS = {
+    "in_channels": records.CHANNELS,
+    "n_class": records.CLASSES,
+    "class_names": BRATS_CLASSES,
+    "preprocessing": "brats",
+}
+_SYNTHETIC_CROP = (128, 128, 128)
+
+
+def open_data(settings: Settings) -> Data:
+    if reads_no_cases(settings):
+        facts = {name: settings[name] or value for name, value in _OF_BRATS.items()}
+        if settings.predict_dir:
+            patients = _patients_in(as_path(settings.predict_dir)) if facts["preprocessing"] == "brats" else []
+            facts["new_files"] = find_new_files({**settings, **facts}, patients)
+        if not (is_synthetic(settings) and trains(settings)):
+            return Data(batch_size=settings.batch_size, facts=facts)
+        if settings.was_given("input_shape"):
+            warn("--input_shape has no effect in debug_train. --synthetic_shape sets the volume.")
+        crop = settings.synthetic_shape or _SYNTHETIC_CROP
+        return _as_data(settings, facts, Fold([_synthetic_case(crop, facts, settings.seed)], []), crop)
+
+    facts, groups = _records(settings, files) if (files := find_records(settings)) else _decathlon(settings)
+    order, folds = np.arange(len(groups)), settings.num_folds
+    fold = split(groups, order, settings.fold, folds, flag="num_folds", trains=trains(settings))
+    return _as_data(settings, facts, fold, settings.input_shape)
+
+
+def for_network(voxels: Array, flags: Mapping[str, Any]) -> Array:
+    """From the voxels of a NIfTI file."""
+    if flags["preprocessing"] != "brats":
+        return normalized(voxels, flags["ct_statistics"])
+    stored = brats.quantized(swapped_for_brats(voxels, flags))
+    return brats.z_scored(stored, *brats.statistics_of(stored))
+
+
+def swapped_for_brats(array: Array, flags: Mapping[str, Any]) -> Array:
+    """Between a file's order of axes and the network's, either way."""
+    return array.swapaxes(0, 1) if flags["preprocessing"] == "brats" else array
+
+
+def draw_crop(
+    case: Case, rng: np.random.RandomState, size: Sequence[int], flags: Mapping[str, Any]
+) -> tuple[Array, Array]:
+    image, labels = case.patch(lambda whole: random_start(whole.shape, size, rng), size)
+    if flags["augment"] and rng.random_sample() < 0.5:
+        axis = 1 if flags["preprocessing"] == "brats" else 0  # Both are the file's first, usually left to right.
+        image, labels = np.flip(image, axis), np.flip(labels, axis)
+    if flags["augment"] and rng.random_sample() < 0.5:
+        factors = rng.uniform(0.9, 1.1, image.shape[-1]).astype(np.float32)
+        image = np.where(image > 0, image + factors, image) if flags["legacy_quirks"] else image * factors
+    return image, labels
+
+
+def _as_data(settings: Settings, facts: dict[str, Any], fold: Fold, crop: Sequence[int]) -> Data:
+    draw = functools.partial(draw_crop, size=crop, flags={**settings, **facts})
+    source = (
+        patch_source(fold.train, draw, (*crop, facts["in_channels"]), settings.batch_size) if trains(settings) else None
+    )
+    return fold.as_data(source, facts, settings.batch_size, "batch_size")
+
+
+def _records(settings: Settings, files: Sequence[AnyPath]) -> tuple[dict[str, Any], list[list[Case]]]:
+    facts = agreed(settings, _OF_BRATS)
+    if facts["preprocessing"] != "brats":
+        raise UsageError(
+            f"--data_dir holds records, which --preprocessing={facts['preprocessing']} cannot read. Name a raw task."
+        )
+    return facts, records.cases_by_file(files)
+
+
+def _decathlon(settings: Settings) -> tuple[dict[str, Any], list[list[Case]]]:
+    found = survey(read_task(as_path(settings.data_dir)))
+    statistics = settings.ct_statistics or found.ct_statistics()
+    facts = agreed(settings, {**found.facts(), "preprocessing": "z_score", "ct_statistics": statistics})
+    recipe = f"unet3d 1 {facts['preprocessing']} {statistics}"
+    cases = prepared_cases(
+        settings,
+        found,
+        recipe,
+        lambda volume, labels: (for_network(volume.voxels, facts), swapped_for_brats(labels, facts)),
+    )
+    return facts, [[case] for case in cases]
+
+
+def _synthetic_case(shape: Sequence[int], facts: Mapping[str, Any], seed: int) -> Case:
+    rng, channels = np.random.RandomState(divmod(seed, 2**32)), facts["in_channels"]
+    image, labels = rng.randint(255, size=(*shape, channels), dtype=np.uint8), rng.randint(facts["n_class"], size=shape)
+    mean, deviation = rng.uniform(0, 255, channels).tolist(), rng.uniform(0, 1, channels).tolist()
+    normalize = functools.partial(brats.z_scored, mean=mean, deviation=deviation)
+    return Case("the synthetic volume", f"synthetic {shape}", lambda: (image, labels), normalize)
+
+
+def _patients_in(source: AnyPath) -> list[NewFile]:
+    """Their masks get the labels of BraTS files."""
+    parents = [source, *(source / grade for grade in brats.GRADES)]
+    folders = [source, *(folder for parent in parents for folder in brats.folders_in(parent))]
+    return [
+        NewFile(
+            folder,
+            f"{folder.resolve().name}.nii.gz",
+            functools.partial(brats.read_modalities, folder),
+            relabel=lambda mask: np.where(mask == 3, brats.ENHANCING, mask),
+        )
+        for folder in folders
+        if any(brats.file_of(folder, modality).is_file() for modality in brats.MODALITIES)
+    ]

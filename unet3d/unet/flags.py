@@ -1,0 +1,93 @@
+"""The flags of `unet3d`."""
+
+from typing import Any
+
+from estimator_harness import Flags, Settings, UsageError, flag
+from unet3d import flags as shared
+
+MULTIPLE = 32
+"""The network halves a volume five times."""
+COMMON_DEFAULTS = {
+    "seed": 0,
+    "keep_checkpoint_max": 2,
+    "num_best_ckpt_to_keep": 0,
+    "overlap": 0.5,
+    "blend_mode": "gaussian",
+}
+EXEC_MODES = ("train", "evaluate", "train_and_evaluate", "predict", "debug_train", "debug_predict")
+ORIGINAL_NAMES = (
+    *("model_dir", "data_dir", "exec_mode", "max_steps", "batch_size", "learning_rate", "loss", "normalization"),
+    *("include_background", "augment", "resume_training", "fold", "num_folds", "input_shape", "seed", "benchmark"),
+    *("warmup_steps", "log_every", "log_dir", "use_amp", "amp", "use_xla", "xla"),
+)
+
+
+class Mode(Flags, on_resume="free"):
+    """Mode"""
+
+    exec_mode: str | None = flag(None, "What to do.", choices=EXEC_MODES)
+    resume_training: bool = flag(False, "Go on from the newest checkpoint, and do not start afresh.", replayed=False)
+
+
+class Input(Flags):
+    """Input"""
+
+    num_folds: int = flag(5, "Folds of the cross-validation.", minimum=1, on_resume="fixed")
+    fold: int = flag(0, "The one that is held out.", minimum=0, on_resume="fixed")
+    batch_size: int = flag(1, "Volumes a step.", minimum=1)
+    input_shape: tuple[int, ...] = flag((128, 128, 128), "The training crop: three multiples of 32.", minimum=1)
+    augment: bool = flag(False, "Add flips and brightness to the random crop.")
+    preprocessing: str | None = flag(None, "Unset: by the data.", choices=("brats", "z_score"), on_resume="fixed")
+    synthetic_shape: tuple[int, ...] = flag((), "The volume of the debug modes. Unset: the original's.", minimum=1)
+
+    def __post_init__(self) -> None:
+        shared.check_fold(self.fold, self.num_folds, "num_folds")
+        for name, shape in (("input_shape", self.input_shape), ("synthetic_shape", self.synthetic_shape or (32,) * 3)):
+            if len(shape) != 3 or any(side % MULTIPLE for side in shape):
+                fitting = [-(-side // MULTIPLE) * MULTIPLE for side in [*shape, *[shape[-1] if shape else 128] * 3][:3]]
+                raise UsageError(
+                    f"--{name}={','.join(map(str, shape))} must be three multiples of {MULTIPLE}. "
+                    f"Use --{name}={','.join(map(str, fitting))}."
+                )
+
+
+class Network(Flags):
+    """Network"""
+
+    normalization: str = flag("instancenorm", choices=("instancenorm", "batchnorm", "groupnorm"), network=True)
+    revision: str = flag("latest", "Whose biases, schedule and masks.", choices=("latest", "2020"), network=True)
+
+
+class Training(Flags):
+    """Training"""
+
+    max_steps: int = flag(16000, "Steps in all, with those before a resume.", minimum=1)
+    learning_rate: float = flag(0.0002, "The latest revision uses 1/4, then 1/5, then 1/20 of it.", minimum=0)
+    loss: str = flag("dice+ce", choices=("dice", "ce", "dice+ce"))
+    include_background: bool = flag(False, "Class 0 joins the loss.")
+    legacy_quirks: bool = flag(False, "Add the brightness factor, and score a class absent from both masks as 0.")
+
+
+class Logging(Flags, on_resume="free"):
+    """Log and benchmark"""
+
+    log_dir: str | None = flag(None, "The file, not folder, for the JSON log.", replayed=False)
+    log_every: int = flag(100, "Steps between loss lines.", minimum=1)
+    metric_names: str | None = flag(None, "In the log. Unset: by --revision.", choices=("snake_case", "CamelCase"))
+    warmup_steps: int = flag(40, "Steps that a timing leaves out.", minimum=0)
+
+
+def implied(settings: Settings) -> dict[str, dict[str, Any]]:
+    found = shared.implied_modes(settings)
+    if settings.benchmark:
+        timed = max(1, settings.max_steps - settings.warmup_steps)
+        found["benchmark"] = {"benchmark_warmup_steps": settings.warmup_steps, "benchmark_steps": timed}
+    return found
+
+
+def is_synthetic(settings: Settings) -> bool:
+    return settings.exec_mode in ("debug_train", "debug_predict") and not settings.predict_dir
+
+
+def reads_no_cases(settings: Settings) -> bool:
+    return bool(is_synthetic(settings) or settings.predict_dir or (settings.export_only and not settings.eval_only))

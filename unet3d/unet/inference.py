@@ -1,0 +1,105 @@
+"""Evaluation, prediction and their timing."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import softmax
+
+from estimator_harness import Params, Predict, as_path, tell, warn
+from unet3d import sliding_window
+from unet3d.dice import dice, dice_by_class, means_over_cases
+from unet3d.flags import class_metrics
+from unet3d.timing import time_calls
+from unet3d.unet import brats
+from unet3d.unet.data import for_network, swapped_for_brats
+from unet3d.unet.log import UnetLog, whole_metric
+from unet3d.volumes.cases import write_array
+from unet3d.volumes.geometry import Array, centred, cut
+from unet3d.volumes.new_files import segment_new_files
+
+
+def evaluate(predict: Predict, params: Params) -> dict[str, float]:
+    scores = []
+    for case in params.cases.validation:
+        image, labels = (_view(array, params) for array in case.whole())
+        scores.append(
+            (case.name, scores_of(hard_mask(_logits_of(predict, params, image), params.revision), labels, params))
+        )
+    return means_over_cases(params, scores)
+
+
+def scores_of(mask: Array, labels: Array, params: Params) -> dict[str, float]:
+    if_both_empty = 0.0 if params.legacy_quirks else 1.0
+    by_class = dice_by_class(mask, labels, params.n_class, if_both_empty)[1:]
+    return {
+        **dict(zip(class_metrics(params)[1:], by_class, strict=True)),
+        "mean_dice": float(np.mean(by_class)),
+        whole_metric(params): dice(mask > 0, labels > 0, if_both_empty),
+    }
+
+
+def hard_mask(logits: Array, revision: str) -> Array:
+    """The 2020 revision rounded each probability, so a voxel without a majority was in no class."""
+    mask = logits.argmax(axis=-1)
+    return np.asarray(np.where(softmax(logits, axis=-1).max(axis=-1) > 0.5, mask, 0) if revision == "2020" else mask)
+
+
+def write_predictions(predict: Predict, params: Params) -> None:
+    if params.predict_dir:
+        segment_new_files(params, lambda _name, voxels, _spacing: _mask_of_file(predict, params, voxels))
+        return
+    for number, case in enumerate(params.cases.validation):
+        path = as_path(params.model_dir) / f"vol_{number}.npy"
+        mask = _logits_of(predict, params, _view(case.whole()[0], params)).argmax(axis=-1)
+        write_array(path, mask.astype(np.int8 if params.n_class <= 128 else np.uint8))
+        tell(f"{case.name} -> {path}")
+
+
+def evaluate_fresh_weights(predict: Predict, params: Params) -> None:
+    warn("--benchmark restores no checkpoint, so these are the scores of random weights.")
+    UnetLog(params).evaluation(evaluate(predict, params))
+
+
+def time_prediction(predict: Predict, params: Params) -> None:
+    """At least as many batches are timed as the warm-up has."""
+    warmup, size = params.warmup_steps, params.batch_size
+    if params.exec_mode == "debug_predict":
+        shape = params.synthetic_shape or ((64, 64, 64) if params.revision == "2020" else brats.VIEW_SHAPE)
+        values = np.random.standard_normal((*shape, params.in_channels)).astype(np.float32)
+        while (is_outside := np.abs(values) > 2).any():
+            values[is_outside] = np.random.standard_normal(np.count_nonzero(is_outside))
+        volumes: Iterator[Array] = itertools.repeat(values)
+    else:
+        views = (_view(case.whole()[0], params) for case in itertools.cycle(params.cases.validation))
+        volumes = (view if _is_whole(view, params) else centred(view, params.input_shape) for view in views)
+    batches = (np.stack(list(itertools.islice(volumes, size))) for _ in itertools.count())
+    seconds = time_calls(predict, batches, warmup, max(1, warmup))
+    UnetLog(params).timing("inference" if params.exec_mode == "debug_predict" else "test", seconds)
+
+
+def _mask_of_file(predict: Predict, params: Params, voxels: Array) -> Array:
+    image = for_network(voxels, params)
+    mask = _logits_of(predict, params, view := _view(image, params)).argmax(axis=-1).astype(np.uint8)
+    if view is not image:
+        mask = cut(mask, np.negative(brats.VIEW_START), brats.SHAPE)
+    return swapped_for_brats(mask, params)
+
+
+def _view(array: Array, params: Params) -> Array:
+    is_brats = params.preprocessing == "brats" and array.shape[:3] == brats.SHAPE
+    return cut(array, brats.VIEW_START, brats.VIEW_SHAPE) if is_brats else array
+
+
+def _is_whole(view: Array, params: Params) -> bool:
+    """A BraTS volume passes in one piece, as in the original. Any other passes in windows like the training crops."""
+    return bool(params.preprocessing == "brats" and view.shape[:3] == brats.VIEW_SHAPE)
+
+
+def _logits_of(predict: Predict, params: Params, view: Array) -> Array:
+    def once(volume: Array) -> Array:
+        if _is_whole(volume, params):
+            return np.asarray(predict(volume[None])[0])
+        return sliding_window.with_flags(predict, volume, params.input_shape, params)
+
+    return sliding_window.flip_averaged(once, view, range(3)) if params.tta else once(view)

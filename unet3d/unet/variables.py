@@ -1,0 +1,25 @@
+"""What the names in a checkpoint of `unet3d` mean."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+NORM_SCOPES = {"instancenorm": "InstanceNorm", "groupnorm": "GroupNorm", "batchnorm": "batch_normalization"}
+LOSS_SCALE = {"current_loss_scale": "float32", "good_steps": "int64"}
+AMP_SCOPE = "cond_1/"
+"""The original's AMP graph has Adam's two powers in it."""
+
+
+def is_training_only(name: str) -> bool:
+    return name in LOSS_SCALE or name.rpartition("/")[2] in ("Adam", "Adam_1", "beta1_power", "beta2_power")
+
+
+def flags_of_checkpoint(shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
+    if not (shapes.get("conv3d/kernel") and shapes.get("conv3d_22/bias")):
+        return {}
+    norms = [name for name, scope in NORM_SCOPES.items() if f"{scope}/gamma" in shapes]
+    return {
+        "revision": "2020" if "conv3d/bias" in shapes else "latest",
+        "in_channels": shapes["conv3d/kernel"][-2],
+        "n_class": shapes["conv3d_22/bias"][0],
+        **({"normalization": norms[0]} if norms else {}),
+    }

@@ -1,0 +1,93 @@
+"""`unet3d` as a workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
+
+import functools
+
+from estimator_harness import (
+    AnyPath,
+    CheckpointFolder,
+    Data,
+    Export,
+    Goal,
+    Job,
+    Schedule,
+    Settings,
+    UsageError,
+    Workload,
+    as_path,
+    lazy,
+    tell,
+)
+from unet3d.dllogger import check_log_file
+from unet3d.flags import ALIASES, DICE_TABLE, Inference, Volumes, trains
+from unet3d.outputs import check_output_folder
+from unet3d.unet import flags, variables
+from unet3d.unet.locations import find_records
+from unet3d.unet.log import UnetLog
+
+
+def build() -> Workload:
+    return Workload(
+        name="unet3d",
+        summary="Train UNet3D on BraTS records or a Decathlon task.",
+        flags=(flags.Mode, flags.Input, flags.Network, flags.Training, Inference, Volumes, flags.Logging),
+        defaults=flags.COMMON_DEFAULTS,
+        aliases=ALIASES,
+        abbreviated=flags.ORIGINAL_NAMES,
+        implied=flags.implied,
+        model_fn=lazy("unet3d.unet.model:model_fn"),
+        check=_check,
+        data=lazy("unet3d.unet.data:open_data"),
+        schedule=_schedule,
+        goal=Goal("mean_dice"),
+        training_only=variables.is_training_only,
+        exports=_exports,
+        evaluator=lazy("unet3d.unet.inference:evaluate"),
+        modes={"predict_only": lazy("unet3d.unet.inference:write_predictions")},
+        standalone=_standalone,
+        takes_any_size=True,
+        flags_of_checkpoint=variables.flags_of_checkpoint,
+        log=UnetLog,
+        checkpoint_folder=CheckpointFolder(["model_checkpoint", "model_chckpt"]),
+        resume_flag="resume_training",
+        own_files=_own_files,
+    )
+
+
+def _check(settings: Settings) -> None:
+    if trains(settings) and not settings.exec_mode:
+        raise UsageError(f"--exec_mode is required. Use one of {', '.join(flags.EXEC_MODES)}.")
+    is_timed = trains(settings) and (settings.benchmark or settings.exec_mode == "debug_train")
+    if is_timed and settings.max_steps <= settings.warmup_steps:
+        raise UsageError(
+            f"--max_steps={settings.max_steps} leaves nothing to time after --warmup_steps={settings.warmup_steps}. "
+            "Raise the one, or lower the other."
+        )
+    if settings.log_dir:
+        check_log_file(as_path(settings.log_dir), "--log_dir", as_path(settings.model_dir or ""))
+    if not flags.reads_no_cases(settings):
+        find_records(settings)
+        if settings.predict_only and not settings.benchmark:
+            check_output_folder(as_path(settings.model_dir), "--model_dir")
+
+
+def _schedule(settings: Settings, _data: Data) -> Schedule:
+    evaluates = settings.exec_mode == "train_and_evaluate"
+    if evaluates and settings.benchmark:
+        tell("--benchmark keeps no weights, so nothing is evaluated.")
+    return Schedule(settings.max_steps, evaluates=evaluates)
+
+
+def _standalone(settings: Settings) -> Job | None:
+    if settings.predict_only and (settings.benchmark or flags.is_synthetic(settings)):
+        return lazy("unet3d.unet.inference:time_prediction")
+    return lazy("unet3d.unet.inference:evaluate_fresh_weights") if settings.benchmark and settings.eval_only else None
+
+
+def _exports(settings: Settings, _data: Data) -> list[Export]:
+    from unet3d.serving import float_input
+
+    return [Export(functools.partial(float_input, 3, settings.in_channels))]
+
+
+def _own_files(settings: Settings, _checkpoint_dir: AnyPath) -> list[AnyPath]:
+    return [as_path(settings.model_dir) / DICE_TABLE, *([as_path(settings.log_dir)] if settings.log_dir else [])]

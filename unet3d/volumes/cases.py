@@ -1,0 +1,109 @@
+"""Cases that lie on disk ready for training, their folds, and the source that draws patches from them."""
+
+import hashlib
+import io
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell
+from unet3d.outputs import write_output
+from unet3d.volumes.geometry import Array, cut
+
+Sampler = Callable[["Case", np.random.RandomState], tuple[Array, Array]]
+"""Draws one patch of a case, and its labels."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    digest: str
+    open: Callable[[], tuple[Array, Array]]
+    """The image, channels last, and its labels. Both are mapped from files, so a patch reads only its own part."""
+    normalize: Callable[[Array], Array] = np.asarray
+    """What remains to be done to a patch of the image."""
+
+    def patch(self, start_in: Callable[[Array], Sequence[int]], size: Sequence[int]) -> tuple[Array, Array]:
+        """`start_in` gets the labels."""
+        image, labels = self.open()
+        start = start_in(labels)
+        return self.normalize(cut(image, start, size)), cut(labels, start, size)
+
+    def whole(self) -> tuple[Array, Array]:
+        image, labels = self.open()
+        return self.normalize(image), np.asarray(labels)
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Sequence[Case]
+    validation: Sequence[Case]
+
+    def as_data(self, source: IndexedSource | None, facts: dict[str, Any], batch_size: int, batch_flag: str) -> Data:
+        if self.validation:
+            tell(f"Found {len(self.train)} training and {len(self.validation)} validation cases.")
+        splits = {"train": self.train, "validation": self.validation}
+        return Data(
+            train=source,
+            batch_size=batch_size,
+            batch_size_flag=batch_flag,
+            facts={**facts, "cases": self},
+            fingerprints={split: _fingerprint(cases) for split, cases in splits.items() if cases},
+            details={"validation_cases": [case.name for case in self.validation]},
+        )
+
+
+def split(groups: Sequence[Sequence[Case]], order: Array, fold: int, folds: int, *, flag: str, trains: bool) -> Fold:
+    """Cuts `order` into runs, the first ones longer. The groups of run `fold` are held out."""
+    if len(groups) < folds:
+        raise UsageError(
+            f"--{flag}={folds} needs as many files or cases, and the data has {len(groups)}. Use fewer folds."
+        )
+    if folds == 1 and trains:
+        raise UsageError(f"--{flag}=1 holds all cases out, and leaves none to train on. Use 2 or more.")
+    held_out = set(np.array_split(order, folds)[fold].tolist())
+    return Fold(
+        train=[case for number, group in enumerate(groups) if number not in held_out for case in group],
+        validation=[case for number, group in enumerate(groups) if number in held_out for case in group],
+    )
+
+
+def patch_source(cases: Sequence[Case], sample: Sampler, shape: Sequence[int], batch_size: int) -> IndexedSource:
+    """`shape` is that of a patch, with its channels. Cases are repeated if there are too few to fill a batch."""
+
+    def draw(index: int, key: Array) -> tuple[Array, Array]:
+        rng = np.random.RandomState([half for part in key.tolist() for half in divmod(part, 2**32)])
+        image, labels = sample(cases[index % len(cases)], rng)
+        return np.ascontiguousarray(image, np.float32), np.ascontiguousarray(labels, np.uint8)
+
+    def load(index: Any, key: Any) -> tuple[Any, Any]:
+        import tensorflow as tf
+
+        image, labels = tf.numpy_function(draw, [index, key], (tf.float32, tf.uint8), stateful=False)
+        return tf.ensure_shape(image, shape), tf.ensure_shape(labels, shape[:-1])
+
+    count = len(cases) * math.ceil(batch_size / len(cases))
+    return IndexedSource(count, load, lambda index: cases[index % len(cases)].name)
+
+
+def open_array(path: AnyPath) -> Array:
+    """A `.npy` file, mapped if it is local."""
+    is_local = isinstance(path, Path)
+    source: Any = path if is_local else io.BytesIO(path.read_bytes())
+    array: Array = np.load(source, mmap_mode="r" if is_local else None, allow_pickle=False)
+    return array
+
+
+def write_array(path: AnyPath, array: Array) -> None:
+    content = io.BytesIO()
+    np.save(content, np.ascontiguousarray(array))
+    write_output(path, content.getvalue())
+
+
+def _fingerprint(cases: Sequence[Case]) -> str:
+    digest = hashlib.sha256(" ".join(case.digest for case in cases).encode())
+    return f"{len(cases)} cases, sha256 {digest.hexdigest()}"

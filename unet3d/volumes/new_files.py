@@ -1,0 +1,86 @@
+"""`--predict_dir`: segments NIfTI files that no training has seen, and writes masks for a viewer."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from estimator_harness import AnyPath, BadFiles, Params, UsageError, as_path, check_all, children, tell
+from unet3d.outputs import check_output_folder, write_output
+from unet3d.volumes import nifti
+from unet3d.volumes.geometry import Array
+from unet3d.volumes.overlay import overlay_png
+from unet3d.volumes.survey import oddities_of, warn_of_oddities
+
+Segmenter = Callable[[str, Array, tuple[float, ...]], Array]
+"""From a case's name, its voxels (X, Y, Z, channels) and their spacing to its mask."""
+
+
+@dataclass(frozen=True)
+class NewFile:
+    path: AnyPath
+    mask_name: str
+    read: Callable[[], nifti.Volume]
+    relabel: Callable[[Array], Array] = lambda mask: mask
+
+    @property
+    def name(self) -> str:
+        return nifti.case_name(as_path(self.mask_name))
+
+
+def find_new_files(settings: Mapping[str, Any], others: Sequence[NewFile] = ()) -> list[NewFile]:
+    """The NIfTI files in `--predict_dir`, and `others`. All are read and checked, so nothing fails halfway."""
+    source, target = as_path(settings["predict_dir"]), as_path(settings["output_dir"])
+    if settings["benchmark"]:
+        raise UsageError("--benchmark writes no masks. Leave it or --predict_dir out.")
+    if not source.exists():
+        raise UsageError(f"--predict_dir={source} does not exist. Check the path.")
+    paths = [source] if source.is_file() else children(source)
+    found = [
+        NewFile(path, path.name, functools.partial(nifti.read_volume, path))
+        for path in paths
+        if nifti.is_nifti(path.name) and not path.is_dir() and all(other.path != source for other in others)
+    ]
+    if not (found := [*found, *others]):
+        hint = next((f" Try {source / name}." for name in ("imagesTs", "imagesTr") if (source / name).is_dir()), "")
+        raise UsageError(f"--predict_dir={source} holds no .nii or .nii.gz file.{hint or ' Check the path.'}")
+    if twice := [name for name, count in collections.Counter(each.name for each in found).items() if count > 1]:
+        raise UsageError(f"--predict_dir={source} holds {twice[0]} twice, and the results would collide. Remove one.")
+    _check_target(source, target, found)
+
+    def check(new: NewFile) -> tuple[str, list[str]]:
+        volume = new.read()
+        if (channels := volume.voxels.shape[3]) != settings["in_channels"]:
+            shape = nifti.shape_text(volume.image.shape)
+            raise BadFiles(
+                f"{new.path} has {channels} channel(s) ({shape}), and the network takes {settings['in_channels']}"
+            )
+        return new.name, oddities_of(volume)
+
+    warn_of_oddities(check_all(found, check, "files", shown=None))
+    return found
+
+
+def segment_new_files(params: Params, segment: Segmenter) -> None:
+    target, files = as_path(params.output_dir), params.new_files
+    for number, new in enumerate(files, start=1):
+        volume = new.read()
+        voxels = nifti.turned(volume.voxels, volume.orientation, params.orientation)
+        mask = segment(new.name, voxels, nifti.turned_spacing(volume, params.orientation))
+        mask = nifti.turned(mask, params.orientation, volume.orientation)
+        write_output(target / new.mask_name, nifti.mask_file(new.relabel(mask), volume, new.mask_name))
+        write_output(target / f"{new.name}.png", overlay_png(volume, mask, params.class_names))
+        tell(f"{number}/{len(files)}  {target / new.mask_name}")
+
+
+def _check_target(source: AnyPath, target: AnyPath, found: Sequence[NewFile]) -> None:
+    check_output_folder(target, "--output_dir")
+    if target.resolve() == (source.parent if source.is_file() else source).resolve():
+        raise UsageError(f"--output_dir={target} holds the input, which the masks would replace. Name another folder.")
+    for new in found:
+        mask, picture = target / new.mask_name, target / f"{new.name}.png"
+        if (taken := mask if mask.exists() else picture).exists() and not nifti.is_own_mask(mask):
+            raise UsageError(
+                f"{taken} is not from an earlier prediction, and would be replaced. Use another --output_dir."
+            )

@@ -2,9 +2,10 @@ import os
 import shutil
 
 import pytest
-from as_a_user import FOUR_EPOCHS, program, tiny_resnet, toy
+from as_a_user import FOUR_EPOCHS, cli, program, tiny_resnet, toy
 from hypothesis import settings
 from tiny_data import write_folders, write_shards
+from tiny_volumes import LEARNING, tiny_nnunet, write_task
 
 from estimator_harness.runtime.environment import prepare_environment
 
@@ -60,3 +61,22 @@ def unbroken(tmp_path_factory):
 def toy_run(unbroken, run):
     """A copy of that, in a folder that the test may change."""
     return shutil.copytree(unbroken, run)
+
+
+@pytest.fixture(scope="session")
+def task(tmp_path_factory):
+    """A raw Decathlon folder of six cases, and two test images."""
+    return write_task(tmp_path_factory.mktemp("raw") / "Task11_Cubes", tests=2)
+
+
+@pytest.fixture(scope="session")
+def segmenter(task, tmp_path_factory):
+    """A run of nnunet that has learned that task, and its output."""
+    run = tmp_path_factory.mktemp("nnunet") / "run"
+    return run, cli(*tiny_nnunet(task, run), *LEARNING)
+
+
+@pytest.fixture
+def segmenter_run(segmenter, run):
+    """A copy of that, in a folder that the test may change."""
+    return shutil.copytree(segmenter[0], run)

@@ -14,6 +14,8 @@ import estimator_harness
         (["resnet", "--help"], 0),
         (["prepare", "images", "-h"], 0),
         (["verify", "--help"], 0),
+        (["unet3d", "--exec_mode=train", "--model_dir=absent", "--data_dir=."], 2),
+        (["nnunet", "--results=absent", "--data=."], 2),
         (["resnet", "--batch_sise=4"], 2),
         (["resnet", "--preprocessing_type=cub"], 2),
         (["resnet", "--eval_only", "--model_dir=absent"], 2),
@@ -106,9 +108,10 @@ def imports_in(package):
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_imports_point_one_way():
-    assert not [name for name in imports_in("estimator_harness") if name.startswith("resnet_like")]
-    used = {name for name in imports_in("resnet_like") if name.startswith("estimator_harness")}
+@pytest.mark.parametrize(("package", "other"), [("resnet_like", "unet3d"), ("unet3d", "resnet_like")])
+def test_imports_point_one_way(package, other):
+    assert not [name for each in ("estimator_harness", other) for name in imports_in(each) if name.startswith(package)]
+    used = {name for name in imports_in(package) if name.startswith("estimator_harness")}
     assert used
     assert used <= {f"estimator_harness.{name}" for name in estimator_harness.__all__}
 

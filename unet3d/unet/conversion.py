@@ -71,7 +71,8 @@ def _write(path: AnyPath, patients: Sequence[AnyPath]) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tf.io.TFRecordWriter(str(path)) as writer:
             for patient in patients:
-                example = tf.train.Example(features={"feature": _features(patient)})
+                features = {key: tf.train.Feature(**value) for key, value in _features(patient).items()}
+                example = tf.train.Example(features=tf.train.Features(feature=features))
                 writer.write(example.SerializeToString(deterministic=True))
     except (OSError, tf.errors.OpError) as error:
         raise UsageError(f"{path} cannot be written: {error}. Mend that, and run the command again.") from None

@@ -7,6 +7,7 @@ from unet3d import flags as shared
 
 MULTIPLE = 32
 """The network halves a volume five times."""
+GROUPS = 16
 COMMON_DEFAULTS = {
     "seed": 0,
     "keep_checkpoint_max": 2,
@@ -56,6 +57,11 @@ class Network(Flags):
 
     normalization: str = flag("instancenorm", choices=("instancenorm", "batchnorm", "groupnorm"), network=True)
     revision: str = flag("latest", "Whose biases, schedule and masks.", choices=("latest", "2020"), network=True)
+    base_channels: int = flag(32, "The first level's width. The others follow in proportion.", minimum=1, network=True)
+
+    def __post_init__(self) -> None:
+        if self.normalization == "groupnorm" and self.base_channels % GROUPS:
+            raise UsageError(f"--base_channels={self.base_channels} does not split into {GROUPS} groups. Use a multiple.")
 
 
 class Training(Flags):

@@ -9,14 +9,13 @@ from estimator_harness import Params
 from unet3d import layers
 from unet3d.losses import unet3d_loss
 from unet3d.serving import prediction_spec
-from unet3d.unet.flags import Network
+from unet3d.unet.flags import GROUPS, Network
 from unet3d.unet.variables import AMP_SCOPE, LOSS_SCALE, NORM_SCOPES
 
 v1 = tf.compat.v1
 
-_WIDTHS = (32, 64, 128, 256, 320, 320)
+_WIDTH_FACTORS = (1, 2, 4, 8, 10, 10)
 _KERNEL = (3, 3, 3)
-_GROUPS = 16
 
 
 def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
@@ -45,7 +44,7 @@ def unet(x: tf.Tensor, options: Network, classes: int, *, training: bool) -> tf.
             return tf.nn.leaky_relu(_normalize(x, options.normalization, training), 0.01)
 
     skips = []
-    for depth, width in enumerate(_WIDTHS):
+    for depth, width in enumerate(options.base_channels * factor for factor in _WIDTH_FACTORS):
         x = unit(unit(x, width, stride=2 if depth else 1), width)
         skips.append(x)
     for skip in reversed(skips[:-1]):
@@ -68,7 +67,7 @@ def learning_rate(step: Any, params: Params) -> tf.Tensor:
 def _normalize(x: tf.Tensor, normalization: str, training: bool) -> tf.Tensor:
     if normalization == "batchnorm":
         return layers.batch_norm(x, 1e-3, training=training)
-    return layers.group_norm(x, _GROUPS, 1e-6) if normalization == "groupnorm" else layers.instance_norm(x, 1e-6)
+    return layers.group_norm(x, GROUPS, 1e-6) if normalization == "groupnorm" else layers.instance_norm(x, 1e-6)
 
 
 def _saver_like(stored: Collection[str]) -> tf.compat.v1.train.Saver:

@@ -20,6 +20,7 @@ def flags_of_checkpoint(shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
     return {
         "revision": "2020" if "conv3d/bias" in shapes else "latest",
         "in_channels": shapes["conv3d/kernel"][-2],
+        "base_channels": shapes["conv3d/kernel"][-1],
         "n_class": shapes["conv3d_22/bias"][0],
         **({"normalization": norms[0]} if norms else {}),
     }

@@ -16,6 +16,16 @@ ROOT = TESTS.parent
 PROGRAM = str(Path(sys.executable).with_name("estimator-harness"))
 TOY = str(TESTS / "workloads" / "toy.py")
 FOUR_EPOCHS = ["--train_epochs=4", "--lrdt=cosine", "--blr=0.05", "--num_best_ckpt_to_keep=2"]
+_PRELOADED = [
+    *("estimator_harness.training.execute", "estimator_harness.audit.commands", "tensorflow_estimator", "keras"),
+    *(
+        f"unet3d.{name}.{part}"
+        for name in ("unet", "nnunet")
+        for part in ("workload", "inference", "model", "conversion")
+    ),
+    *(f"resnet_like.resnet.{part}" for part in ("workload", "data", "model")),
+    "tensorboard.plugins.hparams.summary_v2",
+]
 
 
 def environment(**extra):
@@ -54,7 +64,7 @@ class Launched:
         self._folder = tempfile.TemporaryDirectory()
         self._outputs = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
         server = multiprocessing.get_context("forkserver")
-        server.set_forkserver_preload(["estimator_harness.training.execute", "tensorflow_estimator", "keras"])
+        server.set_forkserver_preload(_PRELOADED)
         arguments = (self._words, {**os.environ, **(env or {})}, cwd or Path.cwd(), self._outputs)
         self._process = server.Process(target=_main, args=arguments)
         self._process.start()

@@ -27,7 +27,7 @@ def how_to_start_again(invocation: Invocation) -> str:
     given, workload = invocation.given, invocation.workload
     if given.clean:
         return "Nothing was started, and --clean has deleted nothing. Run the same command again."
-    if workload.starts_over(given):
+    if workload.starts_over(given) and not workload.flag_instead_of_training(given):
         return "Nothing was started. Run the same command again."
     return how_to_continue(invocation)
 

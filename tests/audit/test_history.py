@@ -90,6 +90,13 @@ def test_no_secret_reaches_the_folder_or_the_log(run, tmp_path):
     assert "--hub_token is a secret, and was not recorded" in replayed.stderr
 
 
+def test_a_password_in_the_url_of_a_replayed_run_is_not_recorded(unbroken, run, tmp_path):
+    shutil.copytree(unbroken, tmp_path / f"me:{SECRET}@localhost")
+    toy(run, f"--hparams_from=file://me:{SECRET}@localhost", "--steps=1", cwd=tmp_path)
+    assert history(run)[0]["origins"]["seed"] == "hparams_from file://me:<redacted>@localhost"
+    assert SECRET.encode() not in b"".join(contents(run).values())
+
+
 def test_tensorboard_shows_the_flags_in_force(toy_run):
     assert tensorboard_flags(toy_run)["rate"] == 0.05
     toy(toy_run, "--epochs=5", "--rate=0.01")

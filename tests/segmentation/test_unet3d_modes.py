@@ -1,8 +1,7 @@
-"""The `unet3d` command line. Its network has 31 million weights, so each test makes the most of few launches."""
+"""The `unet3d` command line. Even a narrow network takes seconds to build, so each test makes the most of a launch."""
 
 import json
 import re
-import shutil
 import sys
 
 import numpy as np
@@ -16,7 +15,7 @@ from unet3d import timing
 
 DLL = r"DLL \d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6} - "
 NUMBER = r"[\d.e-]+"
-SMALL = ["--input_shape", "32", "32", "32"]
+SMALL = ["--input_shape", "32", "32", "32", "--base_channels=2"]
 
 
 @pytest.fixture(scope="module")
@@ -33,12 +32,6 @@ def records(patients, tmp_path_factory):
     for stray in ("README.txt", "._volume-0.tfrecord"):
         (folder / stray).write_text("no record")
     return folder
-
-
-@pytest.fixture(autouse=True)
-def free_the_disk(run):
-    yield
-    shutil.rmtree(run, ignore_errors=True)
 
 
 def unet3d(records, run, mode, *flags):
@@ -108,14 +101,14 @@ def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, pat
     assert (len(logged(shelf / "log.json")), len(logged(run / "log.json"))) == (3, 1)
     assert (hparams(shelf)["fold"], hparams(run)["fold"], saved_steps(run / "model_checkpoint")) == (0, 1, [0, 1])
     assert contents(neighbour) == {"thesis.tex": b"precious"}
-    shutil.rmtree(run)
 
 
 @pytest.mark.parametrize(
-    ("name", "folder", "amp"), [("groupnorm_2020", "model_chckpt", False), ("batchnorm", "model_checkpoint", True)]
+    ("name", "folder", "amp"), [("instancenorm_2020", "model_chckpt", False), ("batchnorm", "model_checkpoint", True)]
 )
 def test_a_checkpoint_of_the_original_resumes(records, run, name, folder, amp):
-    shapes = reference.figures(f"unet3d/{name}")["variables"]
+    full = reference.figures(f"unet3d/{name}")["variables"]
+    shapes = {name: [side // 16 if side >= 32 else side for side in shape] for name, shape in full.items()}
     values = {name: reference.variable(name, tuple(shape)) for name, shape in shapes.items()}
     trained = [name for name in values if "moving" not in name]
     values |= {
@@ -131,7 +124,7 @@ def test_a_checkpoint_of_the_original_resumes(records, run, name, folder, amp):
     )
     (run / folder / "checkpoint").write_text('model_checkpoint_path: "/results/elsewhere/model.ckpt-700"\n')
 
-    done = cli(*unet3d(records, run, "train_and_evaluate", "--resume_training", "--max_steps=701"))
+    done = cli(*unet3d(records, run, "train_and_evaluate")[:-1], "--resume", "--max_steps=701")
     assert "Guarantee: weights only" in done.stderr
     assert ("MeanDice" if "2020" in name else "mean_dice") in done.stdout.splitlines()[-1]
     assert (hparams(run)["normalization"], hparams(run)["revision"]) == (*name.split("_"), "latest")[:2]
@@ -194,7 +187,14 @@ def test_the_timing_figures():
 
 
 def test_the_debug_modes_need_no_data(run):
-    flags = ["unet3d", f"--model_dir={run}", "--synthetic_shape=32,32,32", "--warmup_steps=1", "--max_steps=2"]
+    flags = [
+        "unet3d",
+        f"--model_dir={run}",
+        "--synthetic_shape=32,32,32",
+        SMALL[-1],
+        "--warmup_steps=1",
+        "--max_steps=2",
+    ]
     done = cli(*flags, "--exec_mode=debug_predict")
     assert re.fullmatch(rf"{DLL}\(\){items('throughput_inference')}{latencies('inference')}\n", done.stdout)
     lines = cli(*flags, "--exec_mode=debug_train", "--log_every=1").stdout.splitlines()

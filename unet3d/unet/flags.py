@@ -61,7 +61,9 @@ class Network(Flags):
 
     def __post_init__(self) -> None:
         if self.normalization == "groupnorm" and self.base_channels % GROUPS:
-            raise UsageError(f"--base_channels={self.base_channels} does not split into {GROUPS} groups. Use a multiple.")
+            raise UsageError(
+                f"--base_channels={self.base_channels} does not split into {GROUPS} groups. Use a multiple."
+            )
 
 
 class Training(Flags):

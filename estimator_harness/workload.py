@@ -27,7 +27,7 @@ class Params(AttributeAccess, dict[str, Any]):
     recorded_flags: The flags as `hparams.json` has them, without secrets.
 
     Outside a `model_fn` there are only `shard` and `recorded_flags`. A job also gets `step`, that of its weights,
-    and `session_config`.
+    `trained_on`, the `Data.details` in the record of the checkpoint that the launch starts from, and `session_config`.
     """
 
 
@@ -134,7 +134,7 @@ class Workload:
     resume_flag: str | None = None
     """If there is one, training without it starts afresh, and the old run moves to `previous/<time>/`."""
     own_files: Callable[[Settings, AnyPath], Iterable[AnyPath]] = lambda settings, checkpoint_dir: ()
-    """Further files of a run, which go with it when it is moved or deleted."""
+    """Further files of a run, which go with it when it is moved or deleted. A folder goes only once it is empty."""
 
     def flag_set(self) -> FlagSet:
         """The common flags and the workload's own, in the order of `--help`."""

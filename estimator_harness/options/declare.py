@@ -36,6 +36,7 @@ class FlagSpec:
     on_resume: Kind = "tracked"
     network: bool = False
     replayed: bool = True
+    inherited: bool = True
     secret: bool | None = None
 
 
@@ -52,6 +53,7 @@ def flag(
     on_resume: Kind | None = None,
     network: bool | None = None,
     replayed: bool | None = None,
+    inherited: bool | None = None,
     secret: bool | None = None,
 ) -> Any:
     """Declares a field of a `Flags` class. Without a default, the flag is required.
@@ -64,6 +66,7 @@ def flag(
         on_resume: A new value is recorded ("free"), also shown ("tracked", the default), or refused ("fixed").
         network: It shapes the network, so it is fixed, and a warm start takes it from the checkpoint's record.
         replayed: False for an output path or an action, which must never be taken from another launch.
+        inherited: False if evaluation and prediction must not take it from the checkpoint's record.
         secret: Whether to keep the value out of the run folder. By default the name decides.
     """
     details = {
@@ -77,6 +80,7 @@ def flag(
         "on_resume": on_resume,
         "network": network,
         "replayed": replayed,
+        "inherited": inherited,
         "secret": secret,
     }
     return dataclasses.field(default=default, metadata={k: v for k, v in details.items() if v is not None})

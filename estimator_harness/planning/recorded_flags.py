@@ -22,7 +22,7 @@ from estimator_harness.workload import Workload
 
 def for_reading(invocation: Invocation, settings: Settings, record: Launch) -> Settings:
     """Evaluation and export see the network, the preprocessing and the data that the checkpoint was trained with."""
-    names = [name for name, spec in invocation.flag_set.specs.items() if _bears_on_results(spec)]
+    names = [name for name, spec in invocation.flag_set.specs.items() if spec.inherited and _bears_on_results(spec)]
     for name, spec in invocation.flag_set.specs.items():
         # Two networks can have the same variables, and then the checkpoint fits both.
         if spec.network and settings.was_given(name) and record.flags.get(name) not in (None, plain(settings[name])):

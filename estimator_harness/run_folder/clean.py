@@ -1,7 +1,7 @@
 """`--clean`: deletes a run's own files and nothing else."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath
@@ -41,7 +41,16 @@ def _is_own(name: str) -> bool:
 
 
 def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
-    if (model_dir / lock.FILE_NAME).exists() or checkpoints.in_folder(checkpoint_dir) or not any(model_dir.glob("*")):
+    if (owner := layout.run_that_owns(checkpoint_dir)).resolve() not in (model_dir.resolve(), checkpoint_dir.resolve()):
+        raise UsageError(
+            f"--clean would delete the checkpoints in {checkpoint_dir}, which belong to another run, in {owner}. "
+            "Name another checkpoint folder, or leave --clean out."
+        )
+    # In a workload's own subfolder, the original trainer's checkpoints count too.
+    has_checkpoint = checkpoints.in_folder(checkpoint_dir) or (
+        checkpoint_dir != model_dir and layout.inside(checkpoint_dir, model_dir) and any(checkpoint_dir.glob("*.index"))
+    )
+    if (model_dir / lock.FILE_NAME).exists() or has_checkpoint or not any(model_dir.glob("*")):
         return
     if not hparams.describes_a_run(hparams.read(model_dir)):
         raise UsageError(
@@ -50,15 +59,16 @@ def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
         )
 
 
-def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
+def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Sequence[AnyPath]) -> None:
     for path in run_files(model_dir, checkpoint_dir, further):
         # A file that the user has sent elsewhere is not the folder's to delete.
         if any(layout.inside(path.parent, folder) is not None for folder in (model_dir, checkpoint_dir)):
             path.unlink(missing_ok=True)
-    remove_empty_subfolders(checkpoint_dir)
+    remove_empty_subfolders(checkpoint_dir, further)
 
 
-def remove_empty_subfolders(checkpoint_dir: AnyPath) -> None:
-    for folder in _own_subfolders(checkpoint_dir):
+def remove_empty_subfolders(checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
+    innermost_first = sorted((path for path in further if path.is_dir()), key=str, reverse=True)
+    for folder in (*_own_subfolders(checkpoint_dir), *innermost_first):
         with contextlib.suppress(OSError):  # It is absent, or holds a file of the user's.
             folder.rmdir()

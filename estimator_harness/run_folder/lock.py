@@ -17,10 +17,10 @@ _PATIENCE_SECONDS = 2.0  # A killed process frees its memory before its locks.
 
 
 class FolderInUse(UsageError):
-    def __init__(self, model_dir: AnyPath) -> None:
-        latest = next((launch for launch in history.read(model_dir)[-1:] if not launch.end), None)
+    def __init__(self, folder: AnyPath, label: str) -> None:
+        latest = next((launch for launch in history.read(folder)[-1:] if not launch.end), None)
         who = f" (last recorded: process {latest.start.get('pid')} on {latest.start.get('host')})" if latest else ""
-        super().__init__(f"--model_dir={model_dir} is in use by another launch{who}. Stop it, or use another folder.")
+        super().__init__(f"{label}{folder} is in use by another launch{who}. Stop it, or use another folder.")
 
 
 class RunLock:
@@ -29,8 +29,9 @@ class RunLock:
     The file stays for good, since deleting it would let two launches lock different files. A URL has no lock.
     """
 
-    def __init__(self, model_dir: AnyPath) -> None:
-        self._path = model_dir / FILE_NAME
+    def __init__(self, folder: AnyPath, label: str = "--model_dir=") -> None:
+        self._path = folder / FILE_NAME
+        self._label = label
         self._descriptor: int | None = None
         self._expects_no_file = False
 
@@ -48,14 +49,14 @@ class RunLock:
         try:
             descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL * self._expects_no_file, 0o666)
         except FileExistsError:  # Another launch came first, so what this one has read is stale.
-            raise FolderInUse(self._path.parent) from None
+            raise FolderInUse(self._path.parent, self._label) from None
         self._descriptor = descriptor
         deadline = time.monotonic() + _PATIENCE_SECONDS
         try:
             while not _try_lock(descriptor, fcntl.LOCK_EX):
                 if time.monotonic() > deadline:
                     self.close()
-                    raise FolderInUse(self._path.parent)
+                    raise FolderInUse(self._path.parent, self._label)
                 time.sleep(0.05)
         except OSError as error:
             warn(f"{self._path.parent} cannot be locked ({error.strerror}), so start one launch at a time in it.")

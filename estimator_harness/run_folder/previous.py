@@ -2,13 +2,13 @@
 
 import datetime
 import itertools
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from estimator_harness.paths import AnyPath
 from estimator_harness.run_folder import clean, files, layout
 
 
-def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Iterable[AnyPath]) -> list[AnyPath]:
+def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequence[AnyPath]) -> list[AnyPath]:
     """Returns the folders that got the old files. Those outside `model_dir` stay on their own file system."""
     name = _free_name(model_dir, checkpoint_dir)
     shelf = model_dir / layout.PREVIOUS / name
@@ -28,7 +28,7 @@ def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Iterab
     for path, (_, target) in places.items():
         files.make_folder(target.parent)
         files.move(path, target)
-    clean.remove_empty_subfolders(checkpoint_dir)
+    clean.remove_empty_subfolders(checkpoint_dir, further_files)
 
     if moved := places.get(checkpoint_dir / layout.MARK_FILE):
         is_ours = old_owner.resolve() == model_dir.resolve()

@@ -105,7 +105,8 @@ class Model:
         return Params(values, shard=self._cluster.shard, recorded_flags=plan.recorded_flags, **extras)
 
     def job_params(self, step: int) -> Params:
-        return self.params(step=step, session_config=self.config.session_config)
+        trained_on = self._plan.record.start.get("data_details", {}) if self._plan.record else {}
+        return self.params(step=step, trained_on=trained_on, session_config=self.config.session_config)
 
     def _wrap_optimizer(self, optimizer: Any, loss_scale: float | None = None) -> Any:
         optimizer = self._cluster.average_gradients(optimizer)

@@ -49,7 +49,7 @@ class Recorder:
         self._lock = lock
         self._folder = plan.model_dir
         self._checkpoint_dir = plan.checkpoint_dir
-        self._checkpoint_lock = RunLock(plan.checkpoint_dir)
+        self._checkpoint_lock = RunLock(plan.checkpoint_dir, "The checkpoint folder ")
         self._retention = Checkpoints.of(plan.settings)
         self._train_events = events.EventLog(self._checkpoint_dir)
         self._eval_events = events.EventLog(self._checkpoint_dir / events.EVAL_FOLDER)
@@ -84,7 +84,7 @@ class Recorder:
             plan = self._plan
             files.make_folder(self._folder)
             self._lock.acquire()
-            if layout.inside(self._checkpoint_dir, self._folder) is None:
+            if self._checkpoint_dir.resolve() != self._folder.resolve():
                 files.make_folder(self._checkpoint_dir)
                 self._checkpoint_lock.acquire()
             if plan.starts_over:

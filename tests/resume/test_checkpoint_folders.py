@@ -7,6 +7,8 @@ import signal
 from as_a_user import Launched, cli, contents, differing_weights, history, hparams, refusal, saved_steps
 from tiny_volumes import LEARNING, tiny_nnunet
 
+LOCK = ".estimator-harness.lock"
+
 
 def shown(run):
     return json.loads(cli("audit", "show", run, "--json").stdout)
@@ -21,7 +23,7 @@ def test_starting_afresh_keeps_the_old_run_whole_and_resumable(segmenter_run, ta
 
     cli(*tiny_nnunet(task, run, "--epochs=1", "--seed=2", "--fold=1"))
     (shelf,) = (run / "previous").iterdir()
-    stayed = {name: before.pop(name) for name in ("ckpt/notes.txt", ".estimator-harness.lock")}
+    stayed = {name: before.pop(name) for name in ("ckpt/notes.txt", LOCK, f"ckpt/{LOCK}")}
     assert contents(shelf) == before
     assert contents(run).items() >= stayed.items()
     assert (len(history(run)), hparams(run)["seed"], saved_steps(run / "ckpt" / "best")) == (1, 2, [2])
@@ -49,6 +51,17 @@ def test_checkpoints_outside_the_run_stay_tied_to_their_record(task, tmp_path, r
     assert "--fold: 2 -> 1" in refusal(*train(1, "b", "--resume-training", results=tmp_path / "new"))
     cli(*tiny_nnunet(task, run, "--epochs=2", "--fold=2", "--resume-training"))
     assert saved_steps(tmp_path / "b") == [2, 4]
+
+
+def test_another_run_s_checkpoints_are_neither_deleted_nor_written_to_while_it_lives(segmenter_run, task, tmp_path):
+    before = contents(segmenter_run)
+    intruder = tiny_nnunet(task, tmp_path / "other", "--epochs=1", f"--ckpt-dir={segmenter_run}/ckpt")
+    assert f"belong to another run, in {segmenter_run}" in refusal(*intruder, "--clean")
+    assert contents(segmenter_run) == before
+    with Launched(*tiny_nnunet(task, segmenter_run, "--resume-training", "--steps_per_epoch=99999")) as launched:
+        launched.until(lambda: len(history(segmenter_run)) == 2)
+        assert f"The checkpoint folder {segmenter_run}/ckpt is in use" in refusal(*intruder)
+    assert saved_steps(segmenter_run / "ckpt") == [90, 120]
 
 
 def test_the_command_for_continuing_resumes_and_passes_over_damage(segmenter, task, run):

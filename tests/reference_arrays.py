@@ -38,7 +38,7 @@ def variable(name, shape):
 def params_of(workload, **values):
     """As a `model_fn` gets them."""
     defaults = {name: spec.default for name, spec in workload.flag_set().specs.items()}
-    extras = {"shard": Shard(), "wrap_optimizer": lambda optimizer: optimizer, "stored_variables": ()}
+    extras = {"shard": Shard(), "wrap_optimizer": lambda optimizer: optimizer, "stored_variables": (), "trained_on": {}}
     return Params({**defaults, **extras, **values})
 
 

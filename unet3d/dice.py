@@ -9,6 +9,7 @@ import numpy as np
 from estimator_harness import Params, as_path, warn, write_file
 from unet3d.flags import DICE_TABLE
 from unet3d.volumes.geometry import Array
+from unet3d.volumes.survey import some_of
 
 
 def dice(mask: Array, truth: Array, if_both_empty: float = 1.0) -> float:
@@ -24,6 +25,11 @@ def dice_by_class(mask: Array, labels: Array, classes: int, if_both_empty: float
 
 def means_over_cases(params: Params, scores: Sequence[tuple[str, Mapping[str, float]]]) -> dict[str, float]:
     """Each case counts once. The cases' own scores go to the run's table."""
+    if seen := params.cases.trained_on(params.trained_on):
+        warn(
+            f"{len(seen)} of the {len(scores)} scored cases ({some_of(seen)}) have the name or content of cases that "
+            "the network was trained on, so the score may be too high. Check --fold and the data."
+        )
     text = io.StringIO()
     columns = list(scores[0][1])
     rows = ([name, params.step, *(f"{of_case[column]:.6f}" for column in columns)] for name, of_case in scores)

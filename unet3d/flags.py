@@ -19,7 +19,7 @@ class Volumes(Flags):
     n_class: int | None = flag(None, "Classes, with the background.", minimum=2, maximum=256, network=True)
     class_names: tuple[str, ...] = flag((), "For tables and overlays, from the background on.")
     ct_statistics: tuple[float, ...] = flag((), "For CT: min,max to clip to, then mean,std.", on_resume="fixed")
-    orientation: str | None = flag(None, "Of the training files, such as RAS. New files are turned to it.")
+    orientation: str | None = flag(None, "Such as RAS. Every NIfTI file is turned to it.", on_resume="fixed")
     cache_dir: str | None = flag(None, "For a raw task, once prepared. Unset: in ~/.cache.", replayed=False)
 
     def __post_init__(self) -> None:
@@ -35,7 +35,7 @@ class Inference(Flags):
     overlap: float = flag(0.25, "The share by which sliding windows overlap.", minimum=0, maximum=1)
     blend_mode: str = flag("constant", "How windows are weighted.", choices=("gaussian", "constant"))
     sw_batch_size: int = flag(1, "Windows in one pass.", minimum=1, on_resume="free")
-    tta: bool = flag(False, "Average over all flips of the volume.")
+    tta: bool = flag(False, "Average over all flips of the volume.", inherited=False)
     predict_only: bool = flag(False, "The same as --exec_mode=predict.", replayed=False)
     predict_dir: str | None = flag(None, "Segment the NIfTI files in this folder, or this one file.", replayed=False)
     output_dir: str | None = flag(None, "Receives their masks and overlays.", replayed=False)

@@ -82,7 +82,9 @@ def test_patients_are_shuffled_by_the_seed_and_old_records_are_kept(tmp_path):
     (raw / "HGG" / "._P0").write_bytes(b"\0\5\26\7")
     words = ["prepare", "brats", "--input_dir", raw, "--output_dir", out, "--vol_per_file", "2"]
     lines = cli(*words, "-v").stdout.splitlines()
-    assert sorted(name for line in lines for name in line.split()[2:]) == [f"P{number}" for number in range(5)]
+    order = [name for line in lines for name in line.split()[2:]]
+    assert sorted(order) == [f"P{number}" for number in range(5)]
+    assert order != ["P0", "P2", "P4", "P1", "P3"]  # As they lie in HGG/ and LGG/.
     assert [len(features_in(out / f"volume-{number}.tfrecord")) for number in range(3)] == [2, 2, 1]
 
     first = contents(out)
@@ -90,7 +92,7 @@ def test_patients_are_shuffled_by_the_seed_and_old_records_are_kept(tmp_path):
     assert contents(out) == first
     cli(*words, "--force")
     assert contents(out) == first
-    cli(*words, "--force", "--vol_per_file=5")
+    assert cli(*words, "--force", "--vol_per_file=5", "--seed=1", "-v").stdout.split()[2:] != order
     assert list(contents(out)) == ["volume-0.tfrecord"]
 
 

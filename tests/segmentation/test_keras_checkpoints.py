@@ -79,3 +79,11 @@ def test_a_resume_imports_once_with_the_slots_and_the_best_score(network, task, 
     (shelf,) = (run / "previous").iterdir()
     assert contents(shelf / "ckpt").items() >= originals.items()
     assert not np.any(["ckpt-last" in name or "ckpt-best" in name for name in contents(run / "ckpt")])
+
+
+def test_clean_takes_the_original_s_folder_for_a_run_and_forgets_its_best_score(network, task, run):
+    write_keras_checkpoint(run / "ckpt" / "ckpt-last-7", network, best=1.0)
+    write_keras_checkpoint(run / "ckpt" / "best" / "ckpt-best-4", network, best=1.0)
+    cli(*tiny_nnunet(task, run, "--epochs=1", "--skip_eval=1", "--clean"))
+    cli(*tiny_nnunet(task, run, "--epochs=2", "--skip_eval=1", "--resume-training"))
+    assert (saved_steps(run / "ckpt" / "best"), list(run.rglob("ckpt-*"))) == ([4], [])

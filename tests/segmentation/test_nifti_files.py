@@ -3,19 +3,26 @@
 import gzip
 import json
 import shutil
+import weakref
 
 import nibabel
 import numpy as np
 import pytest
 from as_a_user import cli, contents, refusal
 from PIL import Image
-from tiny_volumes import AFFINE, cubes, save, tiny_nnunet, voxels_of, write_task
+from tiny_volumes import AFFINE, cubes, dice_table, save, tiny_nnunet, voxels_of, write_task
 
-from estimator_harness import UsageError
+from estimator_harness import BadFiles, UsageError, check_all
 from unet3d.dice import dice
 from unet3d.volumes.decathlon import read_task
+from unet3d.volumes.nifti import read_volume
 
 LAS = AFFINE @ np.diag([-1, 1, 1, 1])
+TURNED = AFFINE[:, [2, 0, 1, 3]] * [-1, 1, 1, 1]
+
+
+def turn(array):
+    return array.transpose(2, 0, 1)[::-1]
 
 
 def prepared(task, out):
@@ -64,6 +71,7 @@ def test_real_mismatches_are_all_listed_before_training(tmp_path, run, workload)
     (labels / "c_x10.nii.gz").unlink()
     message = refusal(*workload, f"--data_dir={task}", f"--model_dir={run}")
     assert len(message.splitlines()) == 13
+    assert message.startswith("12 files cannot be used. Replace them, or take the case out of dataset.json:")
     for problem in (
         "c_x0.nii.gz has the shape 9x12x9, and its image has 10x12x9",
         "c_x0.nii.gz has the label(s) 4,",
@@ -80,6 +88,30 @@ def test_real_mismatches_are_all_listed_before_training(tmp_path, run, workload)
     ):
         assert problem in message
     assert not run.exists()
+
+
+def test_a_refused_file_does_not_stay_in_memory():
+    class Voxels:
+        pass
+
+    alive, counts = weakref.WeakSet(), []
+
+    def check(number):
+        alive.add(_voxels := Voxels())
+        counts.append(len(alive))
+        raise BadFiles(f"file {number} is bad")
+
+    with pytest.raises(UsageError, match="50 files"):
+        check_all(range(50), check, "files", threads=1)
+    assert max(counts) == 1
+
+
+@pytest.mark.parametrize(("unit", "step"), [("unknown", 2), ("micron", 2000), ("meter", 0.002), ("meter", 2)])
+def test_the_spacing_is_in_millimetres(tmp_path, unit, step):
+    image = nibabel.Nifti1Image(cubes(0)[0], np.diag([step, step, step / 2, 1]))
+    image.header.set_xyzt_units(unit, "sec")
+    nibabel.save(image, tmp_path / "scan.nii")
+    assert read_volume(tmp_path / "scan.nii").spacing == pytest.approx((2, 2, 1))
 
 
 @pytest.mark.parametrize(
@@ -116,13 +148,25 @@ def predict(run, source, target):
     return ["nnunet", f"--model_dir={run}", f"--predict_dir={source}", f"--output_dir={target}"]
 
 
+def test_a_task_in_another_orientation_is_turned_for_the_network(segmenter_run, tmp_path):
+    run, expected = segmenter_run, dice_table(segmenter_run)
+    task = write_task(tmp_path / "task", affine=TURNED, make=lambda number: tuple(map(turn, cubes(number))))
+    cli("nnunet", f"--results={run}", f"--data={task}", "--exec_mode=evaluate")
+    assert dice_table(run) == expected
+
+    folder, scan = run / "preds_task_11_dim_3_fold_0_fp32", task / "imagesTr" / "c_x3.nii.gz"
+    cli("nnunet", f"--results={run}", f"--data={task}", "--exec_mode=predict", "--save_preds")
+    saved = contents(folder)
+    cli(*predict(run, scan, tmp_path / "masks"), "--save_preds")
+    mask = voxels_of(tmp_path / "masks" / scan.name)
+    assert (contents(folder), np.load(folder / "c_x3.npy").argmax(axis=0).T.tolist()) == (saved, mask.tolist())
+    assert dice(mask == 1, turn(cubes(3)[1]) == 1) > 0.8
+
+
 def test_new_files_get_masks_that_lie_on_them(segmenter_run, tmp_path):
     for name in ("history.jsonl", "hparams.json"):  # The training data is gone.
         (segmenter_run / name).write_text((segmenter_run / name).read_text().replace("Task11_Cubes", "gone"))
     source, target, (image, labels) = tmp_path / "new scans", tmp_path / "masks", cubes(77)
-
-    def turn(array):
-        return array.transpose(2, 0, 1)[::-1]
 
     def enlarge(array):
         return np.pad(array.repeat(2, axis=0), [(3, 1), (0, 2), (1, 0)])
@@ -132,7 +176,7 @@ def test_new_files_get_masks_that_lie_on_them(segmenter_run, tmp_path):
     holed[0, 0, :3] = np.nan
     files = {
         "plain.nii.gz": (image, AFFINE, labels),
-        "turned.v2.nii": (turn(image * 1e4).astype(">f4"), AFFINE[:, [2, 0, 1, 3]] * [-1, 1, 1, 1], turn(labels)),
+        "turned.v2.nii": (turn(image * 1e4).astype(">f4"), TURNED, turn(labels)),
         "finer.nii.gz": (enlarge(image).astype(np.int16), oblique, enlarge(labels)),
         "holed.nii.gz": (holed[..., None], AFFINE, labels[..., None]),
         "blank.nii.gz": (np.zeros((4, 5, 7), np.uint8), np.diag([1, 3, 2, 1]), None),
@@ -163,6 +207,10 @@ def test_new_files_get_masks_that_lie_on_them(segmenter_run, tmp_path):
     scored = cli("score", "masks", f"--preds={target}", f"--lbls={tmp_path}/truth").stdout
     assert float(scored.split()[5]) == round(dice(voxels_of(target / "plain.nii.gz") == 1, labels == 1), 4)
 
+    mask = nibabel.load(target / "plain.nii.gz")
+    nibabel.save(nibabel.Nifti1Image(labels * 0, None, mask.header), target / "plain.nii.gz")
+    assert "was edited since" in refusal(*predict(segmenter_run, source, target))
+
 
 def test_prediction_replaces_nothing_of_the_user_s_and_lists_all_bad_files(segmenter, task, tmp_path):
     run, before = segmenter[0], contents(task)
@@ -173,8 +221,10 @@ def test_prediction_replaces_nothing_of_the_user_s_and_lists_all_bad_files(segme
 
     save(tmp_path / "in" / "good.nii", cubes(0)[0])
     save(tmp_path / "in" / "series.nii", np.ones((4, 5, 3, 20), np.int16))
+    save(tmp_path / "in" / "vast.nii", cubes(0)[0], np.diag([1000, 1000, 1000, 1]))
     (tmp_path / "in" / "void.nii.gz").touch()
     message = refusal(*predict(run, tmp_path / "in", tmp_path / "out"))
     assert "series.nii has 20 channel(s) (4x5x3x20), and the network takes 1" in message
+    assert "vast.nii has voxels of 1000x1000x1000 mm by its header" in message
     assert "void.nii.gz is empty" in message
     assert not (tmp_path / "out").exists()

@@ -21,7 +21,7 @@ from as_a_user import (
     rows,
     saved_steps,
 )
-from tiny_volumes import LEARNING, dice_table, log_records, logged, tiny_nnunet
+from tiny_volumes import LEARNING, cubes, dice_table, log_records, logged, save, tiny_nnunet, write_task
 
 from estimator_harness.cli.registry import find_workload
 
@@ -74,6 +74,12 @@ def test_prepared_data_with_a_pickled_config_trains_as_the_raw_task_does(segment
     assert not differing_weights(run / "ckpt", segmenter[0] / "ckpt")
     assert list(dice_table(run)[0])[2:5] == ["L0", "L1", "L2"]
 
+    # A pickle does not say whether its task is CT.
+    scan = save(tmp_path / "scan.nii", np.pad(cubes(0)[0], 1, constant_values=-1024))
+    flags = ["nnunet", f"--results={run}", f"--predict_dir={scan}", f"--output_dir={tmp_path}/masks"]
+    assert "looks like CT" in cli(*flags).stderr
+    assert "looks like CT" not in cli(*flags, "--ct_statistics=0,200,100,20").stderr
+
 
 def test_a_resume_keeps_the_best_and_reports_the_last_epoch_s_loss(segmenter_run, task):
     run, best = segmenter_run, contents(segmenter_run / "ckpt" / "best")
@@ -97,6 +103,25 @@ def test_evaluation_needs_only_the_checkpoint_folder(segmenter, tmp_path):
     )
     assert done.stdout.endswith(f"eval_dice_nobg : {best['mean_dice']} \n")
     assert (sorted(contents(tmp_path)), contents(run)) == (["dice_per_case.csv", "dllogger.json"], before)
+
+
+def test_scoring_cases_that_were_trained_on_is_never_silent(segmenter, segmenter_run, prepared, task, tmp_path):
+    def warnings(*flags):
+        return cli("nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate", *flags).stderr
+
+    assert "trained on" not in segmenter[1].stderr + warnings()
+    assert "2 of the 2 scored cases" in warnings("--fold=1", f"--data={prepared}")
+    renamed = write_task(tmp_path / "task", make=lambda number: cubes((number + 2) % 6))
+    assert "name or content of cases that the network was trained on" in warnings(f"--data={renamed}")
+
+
+def test_only_a_new_run_or_a_repeated_benchmark_empties_a_log(segmenter_run, task):
+    log = (segmenter_run / "dllogger.json").rename(segmenter_run / "train.json")
+    benchmark = tiny_nnunet(task, segmenter_run, "--exec-mode=predict", "--benchmark", "--warmup-steps=1")
+    cli("nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate", "--logname=train.json")
+    for name in ("train.json", "perf.json", "perf.json"):
+        cli(*benchmark, "--bench-steps=2", f"--logname={name}")
+    assert (len(logged(log)), len(logged(segmenter_run / "perf.json"))) == (5 + 2 + 2, 2)
 
 
 def test_another_norm_than_the_checkpoint_s_never_passes_in_silence(segmenter_run):
@@ -130,6 +155,11 @@ def test_predictions_are_saved_by_their_cases_names_and_scored(segmenter_run, pr
     assert contents(plain) == {**from_arrays, "notes.txt": b"mine"}
     assert "new1.npy has no" in refusal("score", "masks", "--preds", plain, "--lbls", task / "labelsTr")
 
+    # They go with their run, and what the user put beside them stays.
+    cli(*tiny_nnunet(task, run, "--epochs=1"))
+    assert (folder.exists(), list(contents(plain))) == (False, ["notes.txt"])
+    assert contents(next(run.glob(f"previous/*/{plain.name}"))) == from_arrays
+
 
 def test_an_export_takes_any_size_and_scores_as_its_checkpoint(segmenter_run, prepared, tmp_path):
     run, expected = segmenter_run, rows(segmenter_run, "eval")[-1]["mean_dice"]
@@ -141,6 +171,9 @@ def test_an_export_takes_any_size_and_scores_as_its_checkpoint(segmenter_run, pr
         assert logged(folder / "dllogger.json")[-1][1]["eval_dice_nobg"] == pytest.approx(expected, abs=1e-3)
     serve = tf.saved_model.load(str(saved)).signatures["serving_default"]
     assert serve(tf.constant(reference.image((2, 4, 10, 6, 1))))["probabilities"].shape == (2, 4, 10, 6, 3)
+    before = contents(saved)
+    cli(*tiny_nnunet(prepared / "11_3d_tf2", run, "--epochs=1"))
+    assert (saved.exists(), contents(next(run.glob(f"previous/*/{saved.name}")))) == (False, before)
 
 
 def test_a_2d_network_with_every_option_resumes_exactly(task, tmp_path, run):
@@ -153,6 +186,8 @@ def test_a_2d_network_with_every_option_resumes_exactly(task, tmp_path, run):
     assert not differing_weights(run / "ckpt", tmp_path / "unbroken" / "ckpt")
     assert rows(run, "eval") == rows(tmp_path / "unbroken", "eval")
     assert (hparams(run)["seed"], hparams(run)["spacings"]) == (0, [1, 1])
+    cli("nnunet", f"--results={run}", "--exec-mode=predict", "--save-preds")
+    assert [path.name for path in run.glob("preds_*")] == ["preds_task_11_dim_2_fold_0_fp32"]  # No --tta unasked.
 
 
 def test_verify_finds_the_resume_bit_identical(task):

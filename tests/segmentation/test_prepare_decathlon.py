@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import reference_arrays as reference
 from as_a_user import cli, contents, refusal
-from tiny_volumes import cubes, tiny_nnunet, write_task
+from tiny_volumes import cubes, save, tiny_nnunet, write_task
 
 from estimator_harness import UsageError
 from unet3d.nnunet.config import read_config
@@ -67,6 +67,24 @@ def test_a_new_task_gets_a_plan_from_its_cases(tmp_path):
     assert solid["ct_statistics"] == pytest.approx(expected, abs=0.01)
 
 
+@pytest.mark.parametrize(("name", "patch"), [("Liver", [512, 512]), ("Kidneys", [12, 10])])
+def test_a_number_alone_does_not_choose_a_known_plan(tmp_path, name, patch):
+    task = write_task(tmp_path / "scans", 1)
+    (task / "dataset.json").write_text(json.dumps({**json.loads((task / "dataset.json").read_text()), "name": name}))
+    said = cli(*prepare(task, tmp_path, "--task=3", "--dim=2")).stderr
+    assert config_in(tmp_path / "03_2d_tf2")["patch_size"] == patch
+    assert ("task 03, Liver" if name == "Liver" else "From the data") in said
+
+
+def test_test_images_are_prepared_by_the_plan_of_the_training_cases(tmp_path):
+    task = write_task(tmp_path / "Task11_Cubes", 1, tests=1)
+    cli(*prepare(task, tmp_path, "--spacings=2,2,2", "--patch_size=16,8,8"))
+    save(task / "imagesTs" / "new0.nii.gz", cubes(0)[0], np.diag([-1, 1, 1, 1]))
+    assert "new0: not RAS like the training cases" in cli(*prepare(task, tmp_path, "--exec_mode=test")).stderr
+    assert config_in(tmp_path / "11_3d_tf2" / "test") == config_in(tmp_path / "11_3d_tf2")
+    assert "would make it 1x1x1 voxels" in refusal(*prepare(task, tmp_path, "-f", "--spacings=1000,1000,1000"))
+
+
 def test_val_and_test_get_meta_files_and_nothing_is_replaced_unasked(task, tmp_path):
     before, out = contents(task), tmp_path / "11_3d_tf2"
     for mode in ("training", "val", "test"):
@@ -99,11 +117,9 @@ def test_an_image_with_no_voxel_above_zero_stays_whole():
 
 
 def test_a_spacing_that_is_off_by_rounding_is_not_resampled():
-    assert Preprocessing((8, 8, 8), (1, 1, 1), ()).size_after_resampling((9, 9, 9), (0.99999994, 1, 1.0000001)) == (
-        9,
-        9,
-        9,
-    )
+    steps = Preprocessing((8, 8, 8), (1, 1, 1), ())
+    assert steps.size_after_resampling((9, 9, 9), (0.99999994, 1, 1.0000001)) == (9, 9, 9)
+    assert steps.size_after_resampling((9, 9, 9), (0.99999994, 1, 2)) == (9, 9, 18)
 
 
 def test_a_prediction_is_resized_to_its_box_and_padded_with_certain_background():

@@ -9,7 +9,7 @@ import pytest
 import reference_arrays as reference
 import tensorflow as tf
 from as_a_user import cli, command, contents, history, hparams, refusal, rows, saved_steps, weights
-from tiny_volumes import dice_table, log_records, logged, voxels_of, write_patients, write_task
+from tiny_volumes import cubes, dice_table, log_records, logged, save, voxels_of, write_patients, write_task
 
 from unet3d import timing
 
@@ -63,7 +63,7 @@ def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, pat
     assert re.fullmatch(rf"{DLL}\(0,\) total_loss_ref:0 : {NUMBER} \n", first.stdout)
     assert (rows(run, "eval"), saved_steps(run / "model_checkpoint")) == ([], [0, 2])
     assert rows(run, "train")[0]["learning_rate"] == pytest.approx(5e-5)
-    assert history(run)[0]["data_details"] == {"validation_cases": ["volume-0.tfrecord:0", "volume-0.tfrecord:1"]}
+    assert history(run)[0]["data_details"]["validation_cases"] == ["volume-0.tfrecord:0", "volume-0.tfrecord:1"]
 
     # The length is a total, and the lines carry the global step.
     second = cli(*unet3d(records, run, "train_and_evaluate", *flags, "--max_steps", "3", "--resume_training"))
@@ -81,7 +81,8 @@ def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, pat
     assert [(row["case"], row["step"]) for row in table] == [(f"volume-0.tfrecord:{number}", "3") for number in (0, 1)]
     assert scores == {name: pytest.approx(np.mean([float(row[name]) for row in table]), abs=1e-6) for name in names}
 
-    alone = cli("unet3d", f"--model_dir={run}", "--exec_mode=evaluate", "--metric_names=CamelCase")
+    alone = cli("unet3d", f"--model_dir={run}", "--exec_mode=evaluate", "--metric_names=CamelCase", *flags[:2])
+    assert "trained on" not in alone.stderr
     assert alone.stdout.partition("()")[2].split()[2::3] == list(map(str, scores.values()))
     assert alone.stdout.split()[5::3] == ["TumorCore", "PeritumoralEdema", "EnhancingTumor", "MeanDice", "WholeTumor"]
 
@@ -98,7 +99,8 @@ def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, pat
     (shelf,) = (run / "previous").iterdir()
     assert f"The old run is now in {shelf}" in afresh.stderr
     assert np.array_equal(weights(shelf / "model_checkpoint")["conv3d/kernel"], old)
-    assert (len(logged(shelf / "log.json")), len(logged(run / "log.json"))) == (3, 1)
+    assert (len(logged(shelf / "log.json")), len(logged(run / "log.json"))) == (4, 1)
+    assert (len(list(shelf.glob("vol_*.npy"))), list(run.glob("vol_*.npy"))) == (2, [])
     assert (hparams(shelf)["fold"], hparams(run)["fold"], saved_steps(run / "model_checkpoint")) == (0, 1, [0, 1])
     assert contents(neighbour) == {"thesis.tex": b"precious"}
 
@@ -146,6 +148,11 @@ def test_a_decathlon_task_of_any_channels_and_classes_trains_and_exports(tmp_pat
     assert re.search(rf"\(\){items('bright_cube', 'dark_cube', 'mean_dice', 'whole_foreground')}\n$", done.stdout)
     assert [row["case"] for row in dice_table(run)] == ["c_x0", "c_x1"]
     assert contents(task) == before
+
+    for name, spacing in (("thick", 4), ("usual", 1.2)):
+        save(tmp_path / "new" / f"{name}.nii", cubes(0, channels=2)[0], np.diag([1, 1, spacing, 1]))
+    done = cli("unet3d", f"--model_dir={run}", f"--predict_dir={tmp_path}/new", f"--output_dir={tmp_path}/masks")
+    assert "Warning: thick: the voxels are far from the 1x1x1 mm of the training files" in done.stderr
 
     (exported,) = (run / "served").iterdir()
     serve = tf.saved_model.load(str(exported)).signatures["serving_default"]

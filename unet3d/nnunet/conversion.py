@@ -1,15 +1,18 @@
 """`prepare decathlon`: writes a raw task as the arrays that training reads."""
 
-from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, tell
+from collections.abc import Mapping
+from typing import Any
+
+from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, tell, warn
 from unet3d.nnunet import locations
-from unet3d.nnunet.config import write_config
+from unet3d.nnunet.config import read_config, write_config
 from unet3d.nnunet.locations import CONFIG_NAMES, IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX
 from unet3d.nnunet.preprocessing import Preprocessing
-from unet3d.nnunet.raw_task import plan_for
+from unet3d.nnunet.raw_task import check_voxel_sizes, identify, plan_for
 from unet3d.outputs import check_output_folder
 from unet3d.volumes.cases import write_array
-from unet3d.volumes.decathlon import RawCase, read_task
-from unet3d.volumes.survey import read_case, summarize, survey
+from unet3d.volumes.decathlon import RawCase, Task, read_task
+from unet3d.volumes.survey import read_case, some_of, summarize, survey
 
 
 def convert(settings: Settings) -> None:
@@ -20,16 +23,16 @@ def convert(settings: Settings) -> None:
     if not cases:
         raise UsageError(f'{task.folder / "dataset.json"} lists no "test" images. Add them, or use --exec_mode=val.')
     check_output_folder(as_path(settings.results), "--results")
-    plan = plan_for(survey(task), settings)
-    if not plan["task"]:
+    if not (number := identify(task, settings.task)[0]):
         raise UsageError(
             f"{task.folder} is not named like Task11_Kidney, so its output has no name. Add --task=NUMBER."
         )
+    root = as_path(settings.results) / locations.task_code(number, settings.dim)
+    folder = root if settings.exec_mode == "training" else root / settings.exec_mode
+    plan = plan_for(survey(task), {**settings, **(_plan_of_training(root, settings) if folder != root else {})})
     if settings.exec_mode == "test":
-        summarize(task, cases)
+        _check_test_images(task, plan)
 
-    folder = as_path(settings.results) / locations.task_code(plan["task"], settings.dim)
-    folder = folder if settings.exec_mode == "training" else folder / settings.exec_mode
     check_output_folder(folder, "--results")
     _make_room(folder, force=settings.force)
     preprocessing = Preprocessing.of(plan)
@@ -47,6 +50,22 @@ def convert(settings: Settings) -> None:
     check_all(cases, write, "cases", threads=settings.n_jobs if settings.n_jobs > 0 else None)
     write_config(folder, plan)  # Last, so that a folder without it is known to be unfinished.
     tell(f"Wrote {len(cases)} cases to {folder}.")
+
+
+def _plan_of_training(root: AnyPath, settings: Settings) -> dict[str, Any]:
+    """What the flags leave open, so that the network gets these cases as it got its training cases."""
+    if not any((root / name).is_file() for name in CONFIG_NAMES):
+        return {}
+    config = read_config(root, settings.dim, settings.task)
+    return {name: settings[name] or config[name] for name in ("patch_size", "spacings", "ct_statistics")}
+
+
+def _check_test_images(task: Task, plan: Mapping[str, Any]) -> None:
+    summaries, usual = summarize(task, task.test), plan["orientation"]
+    check_voxel_sizes(task.test, summaries, plan["spacings"])
+    pairs = zip(task.test, summaries, strict=True)
+    if usual and (others := [case.name for case, each in pairs if each.orientation not in (None, usual)]):
+        warn(f"{some_of(others)}: not {usual} like the training cases, and kept as stored. --predict_dir turns files.")
 
 
 def _make_room(folder: AnyPath, *, force: bool) -> None:

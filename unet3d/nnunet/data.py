@@ -2,16 +2,16 @@
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, Data, Settings, UsageError, as_path, check_all, tell, warn
+from estimator_harness import Data, Settings, as_path, warn
 from unet3d.flags import agreed, trains
-from unet3d.nnunet import prepared
+from unet3d.nnunet import prepared, unlabelled
 from unet3d.nnunet.config import read_config
-from unet3d.nnunet.locations import Location, find_data, names_in, reads_no_cases
+from unet3d.nnunet.locations import Location, find_data, reads_no_cases
 from unet3d.nnunet.plans import check_plan
 from unet3d.nnunet.preprocessing import Preprocessing
 from unet3d.nnunet.raw_task import plan_for
@@ -19,32 +19,29 @@ from unet3d.nnunet.sampling import PatchSampler
 from unet3d.nnunet.variables import CHECKPOINTS, keras_best_score
 from unet3d.volumes.cache import prepared_cases
 from unet3d.volumes.cases import Case, Fold, patch_source, split
-from unet3d.volumes.decathlon import RawCase, Task, read_task
-from unet3d.volumes.geometry import Array
-from unet3d.volumes.new_files import find_new_files
-from unet3d.volumes.survey import Survey, read_case, summarize, survey
+from unet3d.volumes.decathlon import read_task
+from unet3d.volumes.survey import Survey, survey
 
 _FOLD_SEED = 12345
 
 
-class Unlabelled(NamedTuple):
-    name: str
-    open: Callable[[], tuple[Array, Array | None]]
-    """The preprocessed image, and its place in the raw case if that is known."""
-
-
 def open_data(settings: Settings) -> Data:
     location = find_data(settings)
-    found = survey(read_task(location.folder)) if location and location.is_raw else None
+    found = survey(read_task(location.folder), settings.orientation) if location and location.is_raw else None
     plan = {**settings, **(facts := _plan(settings, location, found))}
     check_plan(plan["patch_size"], plan["spacings"], deep_supervision=settings.deep_supervision and trains(settings))
     if settings.predict_dir:
-        facts["new_files"] = find_new_files(plan)
+        facts["new_files"] = unlabelled.new_files(plan)
     if location is None or reads_no_cases(settings):
         return Data(batch_size=settings.batch_size, facts=facts)
 
     if (settings.predict_only and not settings.benchmark) or (settings.export_only and not settings.validate):
-        facts["unlabelled"] = _from_raw(found.task, plan) if found else _from_prepared(location.folder, plan)
+        held_out = functools.partial(_held_out, plan=plan)
+        facts["unlabelled"] = (
+            unlabelled.from_raw(found.task, plan, held_out)
+            if found
+            else unlabelled.from_prepared(location.folder, plan, held_out)
+        )
         return Data(batch_size=settings.batch_size, facts=facts)
     facts["best_elsewhere"] = _best_of_the_original(settings)
     cases = _raw_cases(settings, found, plan) if found else prepared.labelled_cases(location.folder, plan)
@@ -99,30 +96,6 @@ def _labelled_data(plan: Mapping[str, Any], facts: dict[str, Any], fold: Fold) -
     draw = sampler.centre if plan["benchmark"] else sampler
     source = patch_source(fold.train, draw, (*size, plan["in_channels"]), volumes) if trains(plan) else None
     return fold.as_data(source, facts, volumes, flag)
-
-
-def _from_prepared(folder: AnyPath, plan: Mapping[str, Any]) -> list[Unlabelled]:
-    if not (names := names_in(folder)):
-        raise UsageError(f"{folder} holds no case to predict. Check --data.")
-    cases = [Unlabelled(name, functools.partial(prepared.open_for_prediction, folder, name, plan)) for name in names]
-    cases = _held_out(cases, plan) if folder.resolve().name == "val" else cases
-    check_all(cases, lambda case: case.open() is None, "cases", shown=None)
-    return cases
-
-
-def _from_raw(task: Task, plan: Mapping[str, Any]) -> list[Unlabelled]:
-    def open_case(case: RawCase) -> tuple[Array, Array]:
-        volume, _ = read_case(task, RawCase(case.image))
-        return Preprocessing.of(plan).for_prediction(volume.voxels, volume.spacing)
-
-    if task.test:
-        summarize(task, task.test)
-    else:
-        tell(f"{task.folder} lists no test images, so those of fold {plan['fold']} are predicted.")
-    return [
-        Unlabelled(case.name, functools.partial(open_case, case))
-        for case in task.test or _held_out(task.training, plan)
-    ]
 
 
 def _held_out(cases: Sequence[Any], plan: Mapping[str, Any]) -> list[Any]:

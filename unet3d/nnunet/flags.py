@@ -7,7 +7,6 @@ from unet3d import flags as shared
 
 AUGMENTATIONS = ("zoom", "flip", "noise", "blur", "brightness")
 DEFAULT_TASK = "01"
-DEFAULT_LOG = "dllogger.json"
 COMMON_DEFAULTS = {"model_dir": "/results", "data_dir": "/data", "keep_checkpoint_max": 2, "num_best_ckpt_to_keep": 1}
 ALIASES = {**shared.ALIASES, "results": "model_dir", "data": "data_dir"}
 ORIGINAL_NAMES = (
@@ -111,7 +110,7 @@ class Training(Flags):
 class Logging(Flags, on_resume="free"):
     """Log and benchmark"""
 
-    logname: str = flag(DEFAULT_LOG, "The log file's name in model_dir.", replayed=False)
+    logname: str = flag("dllogger.json", "The log file's name in model_dir.", replayed=False)
     use_dllogger: bool = flag(True, "Write the log, to that file and to stdout.")
     bench_steps: int = flag(200, "--benchmark runs steps 0 to this.", minimum=0)
     warmup_steps: int = flag(100, "The first of them that it times.", minimum=0)

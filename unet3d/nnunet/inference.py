@@ -1,5 +1,6 @@
 """Evaluation and prediction, with a checkpoint or a SavedModel."""
 
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 
@@ -10,15 +11,16 @@ from estimator_harness import AnyPath, Params, Predict, as_path, tell, warn
 from unet3d import sliding_window
 from unet3d.dice import dice_by_class, means_over_cases
 from unet3d.flags import class_metrics
-from unet3d.nnunet.data import Unlabelled
 from unet3d.nnunet.locations import META_SUFFIX, output_name
 from unet3d.nnunet.log import NnunetLog
 from unet3d.nnunet.plans import multiples_of
-from unet3d.nnunet.preprocessing import Preprocessing, restored
+from unet3d.nnunet.preprocessing import restored
+from unet3d.nnunet.unlabelled import Preprocessed, Unlabelled, preprocessed
 from unet3d.timing import time_calls
 from unet3d.volumes.cases import write_array
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.new_files import segment_new_files
+from unet3d.volumes.nifti import Volume, turned
 
 _VOXELS_PER_PASS = 64 * 192 * 160  # In 2D: a training batch of the first task.
 
@@ -48,7 +50,7 @@ def evaluate(predict: Predict, params: Params) -> dict[str, float]:
 def run_mode(predict: Predict, params: Params) -> None:
     """Whichever of evaluation, prediction and its benchmark the flags ask for."""
     if params.predict_dir:
-        segment_new_files(params, lambda name, voxels, spacing: _mask_of(predict, params, name, voxels, spacing))
+        segment_new_files(params, functools.partial(_mask_of, predict, params))
     elif params.benchmark:
         _time_prediction(predict, params)
     elif "unlabelled" not in params:
@@ -64,22 +66,22 @@ def _predict_all(predict: Predict, params: Params, cases: Sequence[Unlabelled]) 
         warn("The predictions are not kept. Add --save_preds, or use --predict_dir for masks.")
     unplaced = 0
     for number, case in enumerate(cases, start=1):
-        image, meta = case.open()
-        _probabilities(predict, params, case.name, image, meta)
-        unplaced += meta is None
+        _probabilities(predict, params, case.name, opened := case.open())
+        unplaced += opened.meta is None
         tell(f"{number}/{len(cases)}  {_folder(params) / f'{case.name}.npy' if params.save_preds else case.name}")
     if unplaced and params.save_preds:
         warn(f"{unplaced} cases have no {META_SUFFIX}, so their predictions stay in the preprocessed geometry.")
 
 
-def _mask_of(predict: Predict, params: Params, name: str, voxels: Array, spacing: Sequence[float]) -> Array:
-    image, meta = Preprocessing.of(params).for_prediction(voxels, spacing)
-    return np.asarray(_probabilities(predict, params, name, image, meta).argmax(axis=-1).T, np.uint8)
+def _mask_of(predict: Predict, params: Params, name: str, volume: Volume) -> Array:
+    return np.asarray(_probabilities(predict, params, name, preprocessed(volume, params)).argmax(axis=-1).T, np.uint8)
 
 
-def _probabilities(predict: Predict, params: Params, name: str, image: Array, meta: Array | None) -> Array:
-    probabilities: Array = softmax(logits_of(predict, params, image), axis=-1)
-    probabilities = probabilities if meta is None else restored(probabilities, meta)
+def _probabilities(predict: Predict, params: Params, name: str, case: Preprocessed) -> Array:
+    """Along the Z, Y and X of the case's file."""
+    probabilities: Array = softmax(logits_of(predict, params, case.image), axis=-1)
+    probabilities = probabilities if case.meta is None else restored(probabilities, case.meta)
+    probabilities = turned(probabilities.swapaxes(0, 2), params.orientation, case.orientation).swapaxes(0, 2)
     if params.save_preds:
         write_array(_folder(params) / f"{name}.npy", np.moveaxis(probabilities, -1, 0))
     return probabilities

@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import AnyPath, Log, as_path
-from unet3d.dllogger import DLLogger
+from unet3d.dllogger import DLLogger, continues_log
 from unet3d.flags import class_metrics
-from unet3d.nnunet.flags import ALIASES, DEFAULT_LOG, DEFAULT_TASK, ORIGINAL_NAMES
+from unet3d.nnunet.flags import ALIASES, DEFAULT_TASK, ORIGINAL_NAMES
 
 _LOGGED_AS = {"loss_batch_reduction": "reduce_batch", "loss_include_background": "include_background"}
 _UNITS = {
@@ -30,10 +30,8 @@ def log_file(flags: Mapping[str, Any]) -> AnyPath | None:
 class NnunetLog(Log):
     def open(self) -> DLLogger:
         params = self.params
-        # The usual file holds the training's log, which an evaluation must not replace unasked.
-        append = params.resume_training or params.logname == DEFAULT_LOG
-        stdout = params.use_dllogger and not params.quiet
-        logger = DLLogger(log_file(params), append=append, stdout=stdout, step_format="Step: {} ")
+        path, stdout = log_file(params), params.use_dllogger and not params.quiet
+        logger = DLLogger(path, append=continues_log(params, path), stdout=stdout, step_format="Step: {} ")
         flags = {**params.recorded_flags, "task": params.task or DEFAULT_TASK}
         logger.log("PARAMETER", {_LOGGED_AS.get(name, name): flags[ALIASES.get(name, name)] for name in ORIGINAL_NAMES})
         logger.declare(_UNITS)

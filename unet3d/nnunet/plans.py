@@ -46,6 +46,8 @@ KNOWN_TASKS = {
     "09": KnownTask("Spleen", (64, 192, 160), (512, 512), (1.6, 0.79, 0.79), (-41, 176, 99.29, 39.47)),
     "10": KnownTask("Colon", (56, 192, 160), (512, 512), (3, 0.78, 0.78), (-30, 165.82, 62.18, 32.65)),
 }
+_OTHER_NAMES = {"BRATS": "BrainTumour", "LeftAtrium": "Heart"}
+"""As these two call themselves in `dataset.json`."""
 
 
 class Level(NamedTuple):
@@ -124,14 +126,17 @@ def task_number(task: str) -> str:
     return task.zfill(2) if task.isdecimal() else task
 
 
-def task_of_raw_folder(name: str, asked: str | None) -> tuple[str | None, KnownTask | None]:
-    """A folder such as Task04_Kidney is the user's own task, whatever the table says of its number."""
-    if named := re.fullmatch(r"Task(\d+)_(.*)", name):
-        number = task_number(asked or named[1])
-        known = KNOWN_TASKS.get(number)
-        is_other = number == task_number(named[1]) and known and not named[2].lower().startswith(known.name.lower())
-        return number, None if is_other else known
-    return (task_number(asked), KNOWN_TASKS.get(task_number(asked))) if asked else (None, None)
+def task_of_raw_folder(folder: str, described_as: str, asked: str | None) -> tuple[str | None, KnownTask | None]:
+    """The number alone chooses no plan, since users give their own tasks small numbers too.
+
+    >>> task_of_raw_folder("Task04_Kidney", "Hippocampus", None), task_of_raw_folder("scans", "BRATS", "1")[1].name
+    (('04', None), 'BrainTumour')
+    """
+    named = re.fullmatch(r"Task(\d+)_(.*)", folder)
+    number = task_number(asked or (named[1] if named else "")) or None
+    known = KNOWN_TASKS.get(number or "")
+    names = [named[2]] if named else [folder, _OTHER_NAMES.get(described_as, described_as)]
+    return number, known if known and any(name.lower().startswith(known.name.lower()) for name in names) else None
 
 
 def _rounded_up(sides: Sequence[int], spacings: Sequence[float]) -> tuple[int, ...]:

@@ -26,7 +26,13 @@ def labelled_cases(folder: AnyPath, plan: Mapping[str, Any]) -> list[Case]:
         digest = remembered(paths, purpose, lambda: _checked_digest(paths[0], paths[1], plan))
         return Case(name, digest, functools.partial(_open_pair, *paths))
 
-    return check_all([*images, *sorted(set(labels) - set(images))], case_of, "cases", shown=None)
+    return check_all(
+        [*images, *sorted(set(labels) - set(images))],
+        case_of,
+        "cases",
+        shown=None,
+        way_out="remove all files of the case",
+    )
 
 
 def open_for_prediction(folder: AnyPath, name: str, plan: Mapping[str, Any]) -> tuple[Array, Array | None]:

@@ -8,9 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import ndimage
 
+from estimator_harness import AnyPath, BadFiles
 from unet3d.nnunet.plans import ANISOTROPY
 from unet3d.volumes.geometry import Array, centred, cubic, cut, nearest
 from unet3d.volumes.intensities import foreground_box, normalized
+from unet3d.volumes.nifti import shape_text
+
+_MOST_GROWTH = 20**3
+_MOST_VOXELS = 2**32
 
 
 @dataclass(frozen=True)
@@ -46,12 +51,25 @@ class Preprocessing:
         return centred(image, padded), centred(labels, padded)
 
     def size_after_resampling(self, size: Sequence[int] | Array, spacing: Sequence[float]) -> tuple[int, ...]:
-        # A spacing of 0.99999994 is 1, and must not cost a slice.
-        if len(self.spacings) == 2 or all(map(_is_same, spacing, self.spacings)):
+        if len(self.spacings) == 2:
             return tuple(map(int, size))
+        # A spacing of 0.99999994 is 1, and must not cost a slice.
         return tuple(
-            max(1, int(now / target * side)) for side, now, target in zip(size, spacing, self.spacings, strict=True)
+            int(side) if math.isclose(now, target, rel_tol=1e-4) else max(1, int(now / target * side))
+            for side, now, target in zip(size, spacing, self.spacings, strict=True)
         )
+
+    def check_voxel_size(self, path: AnyPath, size: Sequence[int], spacing: Sequence[float]) -> None:
+        """Both run X, Y, Z. A header in the wrong unit would fill the memory, or leave a single voxel."""
+        if len(self.spacings) == 2:
+            return
+        growth = math.prod(spacing) / math.prod(self.spacings)
+        if not 1 / _MOST_GROWTH < growth < _MOST_GROWTH or growth * math.prod(size) > _MOST_VOXELS:
+            resampled = self.size_after_resampling(size[::-1], spacing[::-1])[::-1]
+            raise BadFiles(
+                f"{path} has voxels of {shape_text(spacing)} mm by its header, so the plan's "
+                f"{shape_text(self.spacings[::-1])} mm would make it {shape_text(resampled)} voxels"
+            )
 
     def _resize(self, array: Array, size: Sequence[int], spacing: Sequence[float], order: int) -> Array:
         if not any(max(each) / min(each) >= ANISOTROPY for each in (spacing, self.spacings)):
@@ -69,10 +87,6 @@ def restored(probabilities: Array, meta: Array) -> Array:
     whole[..., 0] = 1
     whole[tuple(map(slice, start, end))] = probabilities
     return whole
-
-
-def _is_same(first: float, second: float) -> bool:
-    return math.isclose(first, second, rel_tol=1e-4)
 
 
 def _interpolate(array: Array, size: Sequence[int], order: int) -> Array:

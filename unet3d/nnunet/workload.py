@@ -28,6 +28,7 @@ from unet3d.nnunet.log import NnunetLog, log_file
 from unet3d.outputs import check_output_folder
 
 _run_mode = lazy("unet3d.nnunet.inference:run_mode")
+_OUTPUTS = {"preds": ["*.npy"], "saved_model": ["*.pb", "assets", "variables", "variables/variables.*"]}
 
 
 def build() -> Workload:
@@ -136,5 +137,9 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 
 
 def _own_files(settings: Settings, checkpoint_dir: AnyPath) -> list[AnyPath]:
-    kept = [] if settings.clean else variables.keras_files(checkpoint_dir)
-    return [*kept, *filter(None, [log_file(settings)]), as_path(settings.model_dir) / DICE_TABLE]
+    run = as_path(settings.model_dir)
+    paths = [*variables.keras_files(checkpoint_dir), *filter(None, [log_file(settings)]), run / DICE_TABLE]
+    for kind, patterns in _OUTPUTS.items():
+        for folder in run.glob(f"{kind}_task_*_dim_*"):
+            paths += [folder, *(path for pattern in patterns for path in folder.glob(pattern))]
+    return paths

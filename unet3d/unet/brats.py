@@ -1,5 +1,6 @@
 """BraTS patient folders, and the 8-bit form that the original gives their images."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -40,7 +41,7 @@ def read_modalities(patient: AnyPath) -> nifti.Volume:
     if problems:
         raise BadFiles(*problems)
     voxels = np.concatenate([volume.voxels for volume in volumes], axis=-1)
-    return nifti.Volume(voxels, volumes[0].image, "", sum(volume.not_finite for volume in volumes))
+    return dataclasses.replace(volumes[0], voxels=voxels, not_finite=sum(volume.not_finite for volume in volumes))
 
 
 def read_patient(patient: AnyPath) -> tuple[nifti.Volume, Array]:

@@ -20,7 +20,7 @@ def convert(settings: Settings) -> None:
     check_output_folder(target, "--output_dir")
     if (old := record_files(target)) and not settings.force:
         raise UsageError(f"{target} holds records already. Add --force to replace them, or use another --output_dir.")
-    warn_of_oddities(check_all(patients, _oddities, "patients", shown=None))
+    warn_of_oddities(check_all(patients, _oddities, "patients", shown=None, way_out="move the patient's folder away"))
 
     random.Random(settings.seed).shuffle(patients)
     groups = [

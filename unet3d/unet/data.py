@@ -18,6 +18,7 @@ from unet3d.volumes.decathlon import read_task
 from unet3d.volumes.geometry import Array, random_start
 from unet3d.volumes.intensities import normalized
 from unet3d.volumes.new_files import NewFile, find_new_files
+from unet3d.volumes.nifti import Volume, shape_text
 from unet3d.volumes.survey import survey
 
 _OF_BRATS = {
@@ -27,6 +28,7 @@ _OF_BRATS = {
     "preprocessing": "brats",
 }
 _SYNTHETIC_CROP = (128, 128, 128)
+_SIMILAR_VOXELS = 1.5
 
 
 def open_data(settings: Settings) -> Data:
@@ -34,7 +36,9 @@ def open_data(settings: Settings) -> Data:
         facts = {name: settings[name] or value for name, value in _OF_BRATS.items()}
         if settings.predict_dir:
             patients = _patients_in(as_path(settings.predict_dir)) if facts["preprocessing"] == "brats" else []
-            facts["new_files"] = find_new_files({**settings, **facts}, patients)
+            facts["new_files"] = find_new_files(
+                {**settings, **facts}, functools.partial(_other_voxel_size, settings.voxel_size), patients
+            )
         if not (is_synthetic(settings) and trains(settings)):
             return Data(batch_size=settings.batch_size, facts=facts)
         if settings.was_given("input_shape"):
@@ -92,9 +96,11 @@ def _records(settings: Settings, files: Sequence[AnyPath]) -> tuple[dict[str, An
 
 
 def _decathlon(settings: Settings) -> tuple[dict[str, Any], list[list[Case]]]:
-    found = survey(read_task(as_path(settings.data_dir)))
+    found = survey(read_task(as_path(settings.data_dir)), settings.orientation)
     statistics = settings.ct_statistics or found.ct_statistics()
-    facts = agreed(settings, {**found.facts(), "preprocessing": "z_score", "ct_statistics": statistics})
+    voxel_size = tuple(float(f"{step:.4g}") for step in np.median([each.spacing for each in found.summaries], axis=0))
+    told = {"preprocessing": "z_score", "ct_statistics": statistics, "voxel_size": voxel_size}
+    facts = agreed(settings, {**found.facts(), **told})
     recipe = f"unet3d 1 {facts['preprocessing']} {statistics}"
     cases = prepared_cases(
         settings,
@@ -103,6 +109,12 @@ def _decathlon(settings: Settings) -> tuple[dict[str, Any], list[list[Case]]]:
         lambda volume, labels: (for_network(volume.voxels, facts), swapped_for_brats(labels, facts)),
     )
     return facts, [[case] for case in cases]
+
+
+def _other_voxel_size(trained: Sequence[float], _path: AnyPath, volume: Volume) -> list[str]:
+    if not trained or np.abs(np.log(np.divide(volume.spacing, trained))).max() < np.log(_SIMILAR_VOXELS):
+        return []
+    return [f"the voxels are far from the {shape_text(trained)} mm of the training files, and unet3d does not resample"]
 
 
 def _synthetic_case(shape: Sequence[int], facts: Mapping[str, Any], seed: int) -> Case:

@@ -39,10 +39,13 @@ class Input(Flags):
     input_shape: tuple[int, ...] = flag((128, 128, 128), "The training crop: three multiples of 32.", minimum=1)
     augment: bool = flag(False, "Add flips and brightness to the random crop.")
     preprocessing: str | None = flag(None, "Unset: by the data.", choices=("brats", "z_score"), on_resume="fixed")
+    voxel_size: tuple[float, ...] = flag((), "That of the training files, in mm. Unset: their median.", minimum=1e-9)
     synthetic_shape: tuple[int, ...] = flag((), "The volume of the debug modes. Unset: the original's.", minimum=1)
 
     def __post_init__(self) -> None:
         shared.check_fold(self.fold, self.num_folds, "num_folds")
+        if len(self.voxel_size) not in (0, 3):
+            raise UsageError(f"--voxel_size has {len(self.voxel_size)} numbers. Give three, as in 1,1,1.")
         for name, shape in (("input_shape", self.input_shape), ("synthetic_shape", self.synthetic_shape or (32,) * 3)):
             if len(shape) != 3 or any(side % MULTIPLE for side in shape):
                 fitting = [-(-side // MULTIPLE) * MULTIPLE for side in [*shape, *[shape[-1] if shape else 128] * 3][:3]]

@@ -17,6 +17,7 @@ from unet3d.unet.log import UnetLog, whole_metric
 from unet3d.volumes.cases import write_array
 from unet3d.volumes.geometry import Array, centred, cut
 from unet3d.volumes.new_files import segment_new_files
+from unet3d.volumes.nifti import Volume, turned
 
 
 def evaluate(predict: Predict, params: Params) -> dict[str, float]:
@@ -47,7 +48,7 @@ def hard_mask(logits: Array, revision: str) -> Array:
 
 def write_predictions(predict: Predict, params: Params) -> None:
     if params.predict_dir:
-        segment_new_files(params, lambda _name, voxels, _spacing: _mask_of_file(predict, params, voxels))
+        segment_new_files(params, lambda _name, volume: _mask_of_file(predict, params, volume))
         return
     for number, case in enumerate(params.cases.validation):
         path = as_path(params.model_dir) / f"vol_{number}.npy"
@@ -78,12 +79,12 @@ def time_prediction(predict: Predict, params: Params) -> None:
     UnetLog(params).timing("inference" if params.exec_mode == "debug_predict" else "test", seconds)
 
 
-def _mask_of_file(predict: Predict, params: Params, voxels: Array) -> Array:
-    image = for_network(voxels, params)
+def _mask_of_file(predict: Predict, params: Params, volume: Volume) -> Array:
+    image = for_network(volume.turned_to(params.orientation).voxels, params)
     mask = _logits_of(predict, params, view := _view(image, params)).argmax(axis=-1).astype(np.uint8)
     if view is not image:
         mask = cut(mask, np.negative(brats.VIEW_START), brats.SHAPE)
-    return swapped_for_brats(mask, params)
+    return turned(swapped_for_brats(mask, params), params.orientation, volume.orientation)
 
 
 def _view(array: Array, params: Params) -> Array:

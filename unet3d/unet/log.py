@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import Log, Params, as_path
-from unet3d.dllogger import DLLogger
+from unet3d.dllogger import DLLogger, continues_log
 from unet3d.flags import class_metrics
 
 BRATS_CLASSES = ("background", "tumor_core", "peritumoral_edema", "enhancing_tumor")
@@ -51,7 +51,8 @@ class UnetLog(Log):
 
     def _open(self) -> DLLogger:
         params = self.params
-        logger = DLLogger(as_path(params.log_dir) if params.log_dir else None, append=params.resume_training)
+        path = as_path(params.log_dir) if params.log_dir else None
+        logger = DLLogger(path, append=continues_log(params, path))
         if params.revision != "2020":
             logger.declare(_UNITS)
         return logger

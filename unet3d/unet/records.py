@@ -38,6 +38,7 @@ def cases_by_file(paths: Sequence[AnyPath]) -> list[list[Case]]:
                 entry.digest,
                 functools.partial(_open, path, entry),
                 functools.partial(brats.z_scored, mean=entry.mean, deviation=entry.deviation),
+                has_own_name=False,
             )
             for number, entry in enumerate(entries)
         ]

@@ -1,6 +1,7 @@
 """`unet3d` as a workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
 
 import functools
+import re
 
 from estimator_harness import (
     AnyPath,
@@ -90,4 +91,6 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 
 
 def _own_files(settings: Settings, _checkpoint_dir: AnyPath) -> list[AnyPath]:
-    return [as_path(settings.model_dir) / DICE_TABLE, *([as_path(settings.log_dir)] if settings.log_dir else [])]
+    run = as_path(settings.model_dir)
+    masks = [path for path in run.glob("vol_*.npy") if re.fullmatch(r"vol_\d+\.npy", path.name)]
+    return [run / DICE_TABLE, *masks, *([as_path(settings.log_dir)] if settings.log_dir else [])]

@@ -14,7 +14,7 @@ from estimator_harness import Settings, UsageError, as_path, cache_folder, check
 from unet3d.volumes.cases import Case, open_array
 from unet3d.volumes.decathlon import RawCase
 from unet3d.volumes.geometry import Array
-from unet3d.volumes.nifti import Volume
+from unet3d.volumes.nifti import Volume, turned
 from unet3d.volumes.survey import Survey, read_case
 
 Preparation = Callable[[Volume, Array], tuple[Array, Array]]
@@ -22,7 +22,8 @@ Preparation = Callable[[Volume, Array], tuple[Array, Array]]
 
 def prepared_cases(settings: Settings, found: Survey, recipe: str, prepare: Preparation) -> list[Case]:
     """`recipe` must change whenever `prepare` does. A copy that is missing or cut short is made again."""
-    folder = _folder(settings, found) / hashlib.sha256(recipe.encode()).hexdigest()[:16]
+    wanted = settings.orientation or found.orientation
+    folder = _folder(settings, found) / hashlib.sha256(f"{recipe} {wanted}".encode()).hexdigest()[:16]
 
     def paths_of(digest: str) -> list[Path]:
         return [folder / f"{digest[:32]}_{part}.npy" for part in "xy"]
@@ -33,7 +34,7 @@ def prepared_cases(settings: Settings, found: Survey, recipe: str, prepare: Prep
             return open_array(image_path), open_array(label_path)
         volume, labels = read_case(found.task, raw)
         assert labels is not None
-        image, labels = prepare(volume, labels)
+        image, labels = prepare(volume.turned_to(wanted), turned(labels, volume.orientation, wanted))
         _store(image_path, image)
         _store(label_path, labels)
         return image, labels

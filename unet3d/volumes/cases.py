@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,12 @@ class Case:
     """The image, channels last, and its labels. Both are mapped from files, so a patch reads only its own part."""
     normalize: Callable[[Array], Array] = np.asarray
     """What remains to be done to a patch of the image."""
+    has_own_name: bool = True
+    """False if the name only tells its place in a file."""
+
+    @property
+    def short_digest(self) -> str:
+        return self.digest[:12]
 
     def patch(self, start_in: Callable[[Array], Sequence[int]], size: Sequence[int]) -> tuple[Array, Array]:
         """`start_in` gets the labels."""
@@ -53,8 +59,17 @@ class Fold:
             batch_size_flag=batch_flag,
             facts={**facts, "cases": self},
             fingerprints={split: _fingerprint(cases) for split, cases in splits.items() if cases},
-            details={"validation_cases": [case.name for case in self.validation]},
+            details={
+                "training_cases": {case.name: case.short_digest for case in self.train},
+                "validation_cases": [case.name for case in self.validation],
+            },
         )
+
+    def trained_on(self, details: Mapping[str, Any]) -> list[str]:
+        """The held-out cases that a record lists for training, by content or by name."""
+        seen = details.get("training_cases", {})
+        digests = set(seen.values())
+        return [c.name for c in self.validation if c.short_digest in digests or (c.has_own_name and c.name in seen)]
 
 
 def split(groups: Sequence[Sequence[Case]], order: Array, fold: int, folds: int, *, flag: str, trains: bool) -> Fold:

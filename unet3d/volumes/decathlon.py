@@ -26,6 +26,7 @@ class RawCase:
 @dataclass(frozen=True)
 class Task:
     folder: AnyPath
+    name: str
     modalities: Sequence[str]
     class_names: tuple[str, ...]
     training: Sequence[RawCase]
@@ -49,7 +50,8 @@ def read_task(folder: AnyPath) -> Task:
     test = [{"image": entry} if isinstance(entry, str) else entry for entry in test] if isinstance(test, list) else [0]
     if not all(_has_paths(entry, "image") for entry in test):
         raise UsageError(f'{path}: "test" must list the paths of images.')
-    return Task(folder, modalities, class_names, _cases(path, training, labelled=True), _cases(path, test))
+    name = str(content.get("name", "")).strip()
+    return Task(folder, name, modalities, class_names, _cases(path, training, labelled=True), _cases(path, test))
 
 
 def read_json_object(path: AnyPath) -> dict[str, Any]:

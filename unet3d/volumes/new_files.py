@@ -13,8 +13,10 @@ from unet3d.volumes.geometry import Array
 from unet3d.volumes.overlay import overlay_png
 from unet3d.volumes.survey import oddities_of, warn_of_oddities
 
-Segmenter = Callable[[str, Array, tuple[float, ...]], Array]
-"""From a case's name, its voxels (X, Y, Z, channels) and their spacing to its mask."""
+Segmenter = Callable[[str, nifti.Volume], Array]
+"""From a case's name and its file to the mask, along the file's axes."""
+Inspection = Callable[[AnyPath, nifti.Volume], list[str]]
+"""A workload's own check of a file. It raises `BadFiles`, or returns what to warn of."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class NewFile:
         return nifti.case_name(as_path(self.mask_name))
 
 
-def find_new_files(settings: Mapping[str, Any], others: Sequence[NewFile] = ()) -> list[NewFile]:
+def find_new_files(settings: Mapping[str, Any], inspect: Inspection, others: Sequence[NewFile] = ()) -> list[NewFile]:
     """The NIfTI files in `--predict_dir`, and `others`. All are read and checked, so nothing fails halfway."""
     source, target = as_path(settings["predict_dir"]), as_path(settings["output_dir"])
     if settings["benchmark"]:
@@ -56,7 +58,7 @@ def find_new_files(settings: Mapping[str, Any], others: Sequence[NewFile] = ()) 
             raise BadFiles(
                 f"{new.path} has {channels} channel(s) ({shape}), and the network takes {settings['in_channels']}"
             )
-        return new.name, oddities_of(volume)
+        return new.name, oddities_of(volume) + inspect(new.path, volume.turned_to(settings["orientation"]))
 
     warn_of_oddities(check_all(found, check, "files", shown=None))
     return found
@@ -66,9 +68,7 @@ def segment_new_files(params: Params, segment: Segmenter) -> None:
     target, files = as_path(params.output_dir), params.new_files
     for number, new in enumerate(files, start=1):
         volume = new.read()
-        voxels = nifti.turned(volume.voxels, volume.orientation, params.orientation)
-        mask = segment(new.name, voxels, nifti.turned_spacing(volume, params.orientation))
-        mask = nifti.turned(mask, params.orientation, volume.orientation)
+        mask = segment(new.name, volume)
         write_output(target / new.mask_name, nifti.mask_file(new.relabel(mask), volume, new.mask_name))
         write_output(target / f"{new.name}.png", overlay_png(volume, mask, params.class_names))
         tell(f"{number}/{len(files)}  {target / new.mask_name}")
@@ -82,5 +82,6 @@ def _check_target(source: AnyPath, target: AnyPath, found: Sequence[NewFile]) ->
         mask, picture = target / new.mask_name, target / f"{new.name}.png"
         if (taken := mask if mask.exists() else picture).exists() and not nifti.is_own_mask(mask):
             raise UsageError(
-                f"{taken} is not from an earlier prediction, and would be replaced. Use another --output_dir."
+                f"{taken} is not from an earlier prediction, or was edited since, and would be replaced. "
+                "Use another --output_dir."
             )

@@ -1,10 +1,12 @@
 """Reads NIfTI files of every usual kind, and writes masks that lie exactly on them."""
 
+import dataclasses
 import gzip
 import hashlib
 import logging
 import re
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,11 +16,10 @@ import numpy as np
 from estimator_harness import AnyPath, BadFiles
 from unet3d.volumes.geometry import Array
 
-MASK_DESCRIPTION = b"estimator-harness mask"
-
 _SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
 _LABEL_TOLERANCE = 0.01  # A label that was saved with a scale factor comes back a little off.
 _DIRECTION_TOLERANCE = 0.02  # About one degree.
+_METRE, _MICRON = 1, 3  # The codes in xyzt_units.
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # It reports each header field that it mends.
 
@@ -32,19 +33,18 @@ class Volume:
     digest: str
     not_finite: int
     """How many voxels were NaN or infinite, and are 0 here."""
+    spacing: tuple[float, ...]
+    """In millimetres."""
+    orientation: str | None
+    """Such as RAS, unless the header does not say."""
 
-    @property
-    def spacing(self) -> tuple[float, ...]:
-        return tuple(float(step) if 0 < step < np.inf else 1.0 for step in np.abs(self.image.header["pixdim"][1:4]))
-
-    @property
-    def orientation(self) -> str | None:
-        """Such as RAS, unless the header does not say."""
-        header, affine = self.image.header, self.image.affine
-        if not (header["sform_code"] or header["qform_code"]) or not np.isfinite(affine).all():
-            return None
-        codes = nibabel.aff2axcodes(affine)
-        return None if None in codes else "".join(codes)
+    def turned_to(self, wanted: str | None) -> "Volume":
+        """`image` stays that of the file."""
+        if not (self.orientation and wanted):
+            return self
+        voxels = turned(self.voxels, self.orientation, wanted)
+        spacing = reordered(self.spacing, self.orientation, wanted)
+        return dataclasses.replace(self, voxels=voxels, spacing=spacing, orientation=wanted)
 
 
 def is_nifti(name: str) -> bool:
@@ -76,7 +76,7 @@ def read_volume(path: AnyPath) -> Volume:
         raise BadFiles(f"{path} is cut short: it has fewer voxels than its header says") from None
     is_bad = ~np.isfinite(voxels)
     voxels[is_bad] = 0
-    return Volume(voxels, image, digest, int(is_bad.sum()))
+    return Volume(voxels, image, digest, int(is_bad.sum()), _spacing(image.header), _orientation(image))
 
 
 def as_labels(volume: Volume, path: AnyPath, allowed: range | set[int]) -> Array:
@@ -111,9 +111,8 @@ def is_displaced(volume: Volume, reference: Volume) -> bool:
     if not (volume.orientation and reference.orientation):
         return False
     difference = np.abs(volume.image.affine - reference.image.affine)
-    return bool(
-        difference[:3, 3].max() > min(reference.spacing) or difference[:3, :3].max() > 0.02 * max(reference.spacing)
-    )
+    steps = np.linalg.norm(reference.image.affine[:3, :3], axis=0)
+    return bool(difference[:3, 3].max() > steps.min() or difference[:3, :3].max() > 0.02 * steps.max())
 
 
 def turned(array: Array, orientation: str | None, wanted: str | None) -> Array:
@@ -125,9 +124,13 @@ def turned(array: Array, orientation: str | None, wanted: str | None) -> Array:
     return result
 
 
-def turned_spacing(volume: Volume, wanted: str | None) -> tuple[float, ...]:
-    order = turned(np.zeros((1, 2, 3)), volume.orientation, wanted).shape
-    return tuple(volume.spacing[axis - 1] for axis in order)
+def reordered(by_axis: Sequence[Any], orientation: str | None, wanted: str | None) -> tuple[Any, ...]:
+    """As `turned` orders the axes.
+
+    >>> reordered([10, 20, 30], "SLA", "RAS")
+    (20, 30, 10)
+    """
+    return tuple(by_axis[axis - 1] for axis in turned(np.zeros((1, 2, 3)), orientation, wanted).shape)
 
 
 def mask_file(mask: Array, like: Volume, name: str) -> bytes:
@@ -136,21 +139,23 @@ def mask_file(mask: Array, like: Volume, name: str) -> bytes:
     header.extensions.clear()
     header.set_data_dtype(np.uint8)
     header.set_intent("label")
-    header["descrip"], header["cal_min"], header["cal_max"] = MASK_DESCRIPTION, 0, 0
+    header["descrip"], header["cal_min"], header["cal_max"] = _description(mask), 0, 0
     shape = like.image.shape if like.voxels.shape[3] == 1 else mask.shape
     content: bytes = type(like.image)(mask.astype(np.uint8).reshape(shape), None, header).to_bytes()
     return gzip.compress(content, compresslevel=6, mtime=0) if name.lower().endswith(".gz") else content
 
 
 def is_own_mask(path: AnyPath) -> bool:
+    """Not once it was edited, although an editor keeps the header."""
     try:
-        return bool(_open(path)[0].header["descrip"].item() == MASK_DESCRIPTION)
+        volume = read_volume(path)
     except BadFiles:
         return False
+    return bool(volume.image.header["descrip"].item() == _description(volume.voxels))
 
 
-def shape_text(shape: tuple[int, ...]) -> str:
-    return "x".join(map(str, shape))
+def shape_text(shape: Sequence[float]) -> str:
+    return "x".join(f"{side:g}" for side in shape)
 
 
 def _open(path: AnyPath) -> tuple[Any, str]:
@@ -170,6 +175,24 @@ def _open(path: AnyPath) -> tuple[Any, str]:
         return kind.from_bytes(content), hashlib.sha256(content).hexdigest()
     except (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError, ValueError) as error:
         raise BadFiles(f"{path} has a damaged header ({error})") from None
+
+
+def _description(mask: Array) -> bytes:
+    return f"estimator-harness mask {hashlib.sha256(mask.astype(np.uint8).tobytes()).hexdigest()[:16]}".encode()
+
+
+def _spacing(header: Any) -> tuple[float, ...]:
+    steps, unit = np.abs(header["pixdim"][1:4]).astype(float), header["xyzt_units"] & 7
+    # Some programs write the code for metres beside millimetres. No scan has voxels of 5 cm.
+    scale = 1e-3 if unit == _MICRON else 1e3 if unit == _METRE and steps.max() < 0.05 else 1
+    return tuple(float(step * scale) if 0 < step < np.inf else 1.0 for step in steps)
+
+
+def _orientation(image: Any) -> str | None:
+    if not (image.header["sform_code"] or image.header["qform_code"]) or not np.isfinite(image.affine).all():
+        return None
+    codes = nibabel.aff2axcodes(image.affine)
+    return None if None in codes else "".join(codes)
 
 
 def _directions(volume: Volume) -> Array:

@@ -18,8 +18,9 @@ _FILL = 0.25
 
 
 def overlay_png(volume: nifti.Volume, mask: Array, class_names: Sequence[str]) -> bytes:
-    image, mask = (nifti.turned(array, volume.orientation, "RAS") for array in (volume.voxels[..., 0], mask))
-    extent = np.array(image.shape) * nifti.turned_spacing(volume, "RAS")
+    upright = volume.turned_to("RAS")
+    image, mask = upright.voxels[..., 0], nifti.turned(mask, volume.orientation, "RAS")
+    extent = np.array(image.shape) * upright.spacing
     low, high = np.percentile(image[image != 0] if image.any() else 0, [0.5, 99.5])
     present = [int(number) for number in np.unique(mask) if number]
     page = Image.new("RGB", (len(_VIEWS) * _PANEL, _PANEL + _LINE * (1 + max(1, len(present)))))

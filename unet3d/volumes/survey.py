@@ -16,6 +16,8 @@ from unet3d.volumes.decathlon import RawCase, Task
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.intensities import foreground_box
 
+WAY_OUT = "take the case out of dataset.json"
+
 _SHOWN_NAMES = 3
 
 
@@ -26,6 +28,10 @@ class Summary(NamedTuple):
     spacing: list[float]
     orientation: str | None
     oddities: list[str]
+
+    def turned_to(self, wanted: str | None) -> "Summary":
+        size, spacing = (list(nifti.reordered(each, self.orientation, wanted)) for each in (self.size, self.spacing))
+        return self._replace(size=size, spacing=spacing, orientation=self.orientation and (wanted or self.orientation))
 
 
 @dataclass(frozen=True)
@@ -57,12 +63,16 @@ class Survey:
         return tuple(remembered(paths, "CT statistics 1", lambda: _labelled_statistics(self.task)))
 
 
-def survey(task: Task) -> Survey:
-    found = Survey(task, summarize(task, task.training))
+def survey(task: Task, orientation: str | None = None) -> Survey:
+    """Of the cases as they are once turned to `orientation`."""
+    found = Survey(task, [each.turned_to(orientation) for each in summarize(task, task.training)])
     orientations = collections.Counter(summary.orientation for summary in found.summaries if summary.orientation)
     if len(orientations) > 1:
         counts = ", ".join(f"{count} {codes}" for codes, count in orientations.most_common())
-        warn(f"The cases differ in orientation ({counts}). Each is used as it is stored, and so are new files.")
+        warn(
+            f"The cases differ in orientation ({counts}). Each is used as it is stored. "
+            "Training on the raw folder with --orientation=RAS turns them all."
+        )
     return found
 
 
@@ -71,10 +81,10 @@ def summarize(task: Task, cases: Sequence[RawCase]) -> list[Summary]:
 
     def summary_of(case: RawCase) -> Summary:
         paths = [path for path in (case.image, case.label) if path]
-        purpose = f"case summary 1, {len(task.modalities)} channels, {len(task.class_names)} classes"
+        purpose = f"case summary 2, {len(task.modalities)} channels, {len(task.class_names)} classes"
         return Summary(*remembered(paths, purpose, lambda: _summary(task, case)))
 
-    summaries = check_all(cases, summary_of, "cases", shown=None)
+    summaries = check_all(cases, summary_of, "cases", shown=None, way_out=WAY_OUT)
     warn_of_oddities([(case.name, summary.oddities) for case, summary in zip(cases, summaries, strict=True)])
     return summaries
 
@@ -94,8 +104,12 @@ def warn_of_oddities(oddities_by_case: Sequence[tuple[str, Sequence[str]]]) -> N
         for oddity in oddities:
             names[oddity].append(name)
     for oddity, found in names.items():
-        more = f" and {len(found) - _SHOWN_NAMES} more" if len(found) > _SHOWN_NAMES else ""
-        warn(f"{', '.join(found[:_SHOWN_NAMES])}{more}: {oddity}.")
+        warn(f"{some_of(found)}: {oddity}.")
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
+    return ", ".join(names[:_SHOWN_NAMES]) + more
 
 
 def oddities_of(volume: nifti.Volume) -> list[str]:

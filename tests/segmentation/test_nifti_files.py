@@ -131,6 +131,12 @@ def test_a_wrong_description_is_named(task, tmp_path, change, message):
         read_task(tmp_path)
 
 
+def test_a_class_may_lack_a_name(task, tmp_path):
+    description = {**json.loads((task / "dataset.json").read_text()), "labels": {"0": "background", "1": None}}
+    (tmp_path / "dataset.json").write_text(json.dumps(description))
+    assert read_task(tmp_path).class_names == ("background", "")
+
+
 def test_a_changed_label_is_other_data_and_a_lost_cache_is_not(segmenter_run, task, tmp_path):
     moved = shutil.copytree(task, tmp_path / task.name)
     flags = tiny_nnunet(

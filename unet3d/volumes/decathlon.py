@@ -74,7 +74,7 @@ def read_json_object(path: AnyPath) -> dict[str, Any]:
 def _numbered(content: dict[str, Any], key: str, path: AnyPath, example: str) -> tuple[str, ...]:
     entries = content.get(key)
     if isinstance(entries, dict) and entries:
-        by_number = {str(number).strip(): name for number, name in entries.items()}
+        by_number = {str(number).strip(): name or "" for number, name in entries.items()}
         names = [by_number.get(str(number)) for number in range(len(entries))]
         if None not in names:
             return tuple(str(name).strip() for name in names)

@@ -37,7 +37,7 @@ def overlay_png(volume: nifti.Volume, mask: Array, class_names: Sequence[str]) -
         draw.text(((column + 0.5) * _PANEL, _LINE / 2), caption, "white", font, anchor="mm")
 
     for row, number in enumerate(present or [0]):
-        name = class_names[number] if number < len(class_names) else f"class {number}"
+        name = (class_names[number] if number < len(class_names) else "") or f"class {number}"
         text = f"{name}: {np.count_nonzero(mask == number)} voxels" if number else "no foreground"
         draw.text((8, _PANEL + _LINE * (row + 1.4)), text, _colour(number) if number else "white", font, anchor="lm")
     content = io.BytesIO()

@@ -154,6 +154,9 @@ class Workload:
     def asked_warm_start(self, settings: Settings) -> WarmStart | None:
         return self.warm_start(settings) if self.warm_start else None
 
+    def standalone_job(self, settings: Settings) -> Job | None:
+        return self.standalone(settings) if self.standalone else None
+
     def flag_instead_of_training(self, settings: Settings) -> str | None:
         """One that is set, as typed, and keeps the launch from training into `model_dir`."""
         names = ("eval_only", "export_only", "benchmark", "dry_run", *self.modes)

@@ -69,14 +69,17 @@ def continues_log(flags: Mapping[str, Any], path: AnyPath | None) -> bool:
     return not trains(flags)
 
 
+def is_json_log(path: AnyPath) -> bool:
+    with path.open("rb") as file:
+        return bool(file.read(5) == b"DLLL ")
+
+
 def check_log_file(path: AnyPath, flag: str, run_folder: AnyPath) -> None:
     """Before any work, since a benchmark writes its only line at the end."""
     if path.is_dir() or path.resolve() == run_folder.resolve():
         raise UsageError(f"{flag} names the folder {path}, and must name a file, such as {path / 'log.json'}.")
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            if file.read(5) != b"DLLL ":
-                raise UsageError(f"{flag} would replace {path}, which is not such a log. Name another file.")
+    if path.is_file() and path.stat().st_size and not is_json_log(path):
+        raise UsageError(f"{flag} would replace {path}, which is not such a log. Name another file.")
     if not path.exists():
         check_output_folder(path.parent, flag)
     elif isinstance(path, Path) and not os.access(path, os.W_OK):

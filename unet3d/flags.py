@@ -24,8 +24,7 @@ class Volumes(Flags):
 
     def __post_init__(self) -> None:
         check_ct_statistics(self.ct_statistics)
-        axes = [sum(letter in pair for letter in self.orientation or "RAS") for pair in ("RL", "AP", "SI")]
-        if axes != [1, 1, 1] or len(self.orientation or "RAS") != 3:
+        if self.orientation and not is_orientation(self.orientation):
             raise UsageError(f"--orientation={self.orientation} needs one each of R or L, A or P, S or I, as in RAS.")
 
 
@@ -73,6 +72,14 @@ def class_metrics(flags: Mapping[str, Any]) -> list[str]:
     names = [re.sub(r"\W+", "_", name.lower()).strip("_") for name in flags["class_names"]]
     is_usable = len(set(names) - _OTHER_COLUMNS) == len(names) == flags["n_class"]
     return names if is_usable else [f"L{number}" for number in range(flags["n_class"])]
+
+
+def is_orientation(text: str) -> bool:
+    """
+    >>> [is_orientation(text) for text in ("RAS", "ILP", "RLS", "RASS", "ras")]
+    [True, True, False, False, False]
+    """
+    return len(text) == 3 and all(set(text) & set(pair) for pair in ("RL", "AP", "SI"))
 
 
 def check_ct_statistics(values: Sequence[float]) -> None:

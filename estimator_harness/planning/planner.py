@@ -112,8 +112,8 @@ def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
     named = list(map(settings.cause_of, asked))
     if settings.clean:
         raise UsageError(f"--clean would delete the run, and {named[0]} trains no new one. Leave --clean out.")
-    is_standalone = workload.standalone and workload.standalone(settings)
-    if len(asked) - bool(is_standalone and settings.benchmark) > 1:
+    is_standalone = workload.standalone_job(settings) is not None
+    if len(asked) - (is_standalone and settings.benchmark) > 1:
         raise UsageError(f"{named[0]} and {named[1]} ask for different things. Leave one out.")
     if (settings.benchmark or is_standalone) and settings.export_dir:
         raise UsageError(f"{named[-1]} saves nothing to export. Leave {settings.cause_of('export_dir')} out.")

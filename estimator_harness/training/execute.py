@@ -193,9 +193,7 @@ def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
 
 def _run_job(plan: Plan, model: Model) -> None:
     workload = plan.workload
-    job = (
-        workload.standalone(plan.settings) if workload.standalone and not plan.start else workload.modes[plan.mode_flag]
-    )
+    job = workload.modes[plan.mode_flag] if plan.mode is Mode.OWN else workload.standalone_job(plan.settings)
     assert job is not None
     job(Predictor(model).with_weights(plan.start), model.job_params(plan.first_step))
 

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from estimator_harness import AnyPath, UsageError
+from unet3d.flags import is_orientation
 from unet3d.nnunet.locations import CONFIG_NAMES
 from unet3d.nnunet.plain_pickle import load_plain
 from unet3d.nnunet.plans import KNOWN_TASKS, task_number
@@ -64,7 +65,7 @@ def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
     names, orientation = content.get("class_names", []), content.get("orientation")
     if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
         raise wrong("class_names", "a list of names")
-    if orientation is not None and not re.fullmatch("(?=.*[RL])(?=.*[AP])(?=.*[SI])...", str(orientation)):
+    if orientation is not None and not is_orientation(str(orientation)):
         raise wrong("orientation", 'null, or such as "RAS"')
     return {
         "patch_size": patch_size,

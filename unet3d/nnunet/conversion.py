@@ -54,7 +54,7 @@ def convert(settings: Settings) -> None:
 
 def _plan_of_training(root: AnyPath, settings: Settings) -> dict[str, Any]:
     """What the flags leave open, so that the network gets these cases as it got its training cases."""
-    if not any((root / name).is_file() for name in CONFIG_NAMES):
+    if not locations.has_config(root):
         return {}
     config = read_config(root, settings.dim, settings.task)
     return {name: settings[name] or config[name] for name in ("patch_size", "spacings", "ct_statistics")}

@@ -50,7 +50,7 @@ def reads_no_cases(settings: Settings) -> bool:
 def _locate(data: str, task: str | None, dim: int, *, for_test: bool) -> Location:
     """`data` is a prepared or a raw folder, or holds one. Within a parent, the prepared one goes first."""
     root = _existing(data)
-    if names_in(root) or (_has_config(root) and not _is_raw(root)):
+    if names_in(root) or (has_config(root) and not _is_raw(root)):
         return Location(root, is_raw=False)
     prepared = root / task_code(task, dim)
     if prepared.is_dir() and (names_in(prepared) or not _is_raw(root)):
@@ -92,7 +92,7 @@ def _existing(data: str) -> AnyPath:
     return root
 
 
-def _has_config(folder: AnyPath) -> bool:
+def has_config(folder: AnyPath) -> bool:
     return any((folder / name).is_file() for name in CONFIG_NAMES)
 
 

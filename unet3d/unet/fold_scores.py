@@ -5,6 +5,7 @@ import re
 import statistics
 
 from estimator_harness import AnyPath, BadFiles, Settings, UsageError, as_path, check_all, children, tell
+from unet3d.dllogger import is_json_log
 
 _ITEM = re.compile(r"(\w+) : ([-+.\deE]+|nan)\b")
 
@@ -12,7 +13,7 @@ _ITEM = re.compile(r"(\w+) : ([-+.\deE]+|nan)\b")
 def print_means(settings: Settings) -> None:
     folder = as_path(settings.model_dir)
     named = (path for path in children(folder) if "log" in path.name and settings.env in path.name and path.is_file())
-    paths = [path for path in named if not path.name.startswith(".") and not _is_json_log(path)]
+    paths = [path for path in named if not path.name.startswith(".") and not is_json_log(path)]
     if not paths:
         raise UsageError(f"{folder} has no captured output with `log` and `{settings.env}` in its name. Check --env.")
     folds = check_all(paths, _last_evaluation, "logs", shown=None)
@@ -23,11 +24,6 @@ def print_means(settings: Settings) -> None:
     for name in (mean, whole, *classes):
         label = "average" if name == mean else name.replace("_", " ")
         print(f"Evaluation {label} dice score: {statistics.fmean(scores[name] for scores in folds)}")
-
-
-def _is_json_log(path: AnyPath) -> bool:
-    with path.open("rb") as file:
-        return bool(file.read(5) == b"DLLL ")
 
 
 def _last_evaluation(path: AnyPath) -> dict[str, float]:

@@ -2,6 +2,7 @@
 # Makes or refreshes .venv/, then runs estimator-harness in it.
 #   ./run.sh         the demo
 #   ./run.sh test    the tests; further arguments go to pytest
+#   ./run.sh horovod builds Horovod, as the first ./run.sh -np N does
 #   ./run.sh ARGS    estimator-harness ARGS
 set -euo pipefail
 
@@ -13,6 +14,7 @@ tools=$root/.uv
 # Written last, so an install that was cut short has none.
 stamp=$venv/installed-from
 cuda_stamp=$venv/installed-cuda
+horovod_stamp=$venv/installed-horovod
 uv_version=0.13.15
 
 say() { printf 'run.sh: %s\n' "$*" >&2; }
@@ -22,6 +24,8 @@ fail() { say "$*"; exit 1; }
 wanted() { printf '%s\n' "$root" "$(<"$root/requirements.txt")" "$(<"$root/pyproject.toml")"; }
 is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wanted)" ]]; }
 lacks_cuda() { [[ ! -f $cuda_stamp && $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; }
+asks_for_ranks() { [[ "${1:-} ${2:-}" =~ ^(-np|--np|--num-proc)[\ =]0*([2-9]|[1-9][0-9]+)(\ |$) ]]; }
+lacks_horovod() { $wants_horovod && [[ ! -f $horovod_stamp || $(<"$horovod_stamp") != "$(<"$root/requirements-horovod.txt")" ]]; }
 
 # For a Python without pip and ensurepip, as Debian and Ubuntu ship it.
 download_uv() {
@@ -82,25 +86,42 @@ install() (
       "$uv" venv --quiet --no-project --python 3.11 "$venv" ||
         fail "uv could neither find nor download Python 3.11. Install it and put it on PATH."
     fi
-    rm -f -- "$stamp" "$cuda_stamp"
+    rm -f -- "$stamp" "$cuda_stamp" "$horovod_stamp"
     add --requirements requirements.txt --editable .
   fi
   if lacks_cuda; then
     say "found an NVIDIA GPU; adding TensorFlow's CUDA libraries"
-    rm -f -- "$stamp"
+    rm -f -- "$stamp" "$horovod_stamp"
     add --constraints requirements.txt 'tensorflow[and-cuda]'
     : >"$cuda_stamp"
   fi
   wanted >"$stamp"
+  if lacks_horovod; then
+    local line pin others=() wheel
+    while read -r line; do
+      case $line in horovod==*) pin=$line ;; *==*) [[ $line == \#* ]] || others+=("$line") ;; esac
+    done <requirements-horovod.txt
+    add "${others[@]}"
+    wheel=$("$venv/bin/python" -m estimator_harness.ranks.build "$pin") || exit
+    add --no-deps --reinstall "$wheel"
+    printf '%s\n' "$(<requirements-horovod.txt)" >"$horovod_stamp"
+  fi
 )
 
-if ! is_installed || lacks_cuda; then
+wants_horovod=false
+if [[ ${1:-} == horovod ]] || asks_for_ranks "$@"; then wants_horovod=true; fi
+# It may be asked for because MPI or NCCL has come since. The wheel's cache tells.
+if [[ ${1:-} == horovod ]]; then rm -f -- "$horovod_stamp"; fi
+if ! is_installed || lacks_cuda || lacks_horovod; then
   trap 'say "stopped during the install. To continue, run the same command again."; exit 75' TERM INT USR1
   install >&2
 fi
 
 if [[ $# -eq 0 ]]; then
   set -- resnet "--flagfile=$root/flags/digits.flags"
+elif [[ $1 == horovod ]]; then
+  say "Horovod is installed: $venv/bin/horovodrun"
+  exit
 elif [[ $1 == test ]]; then
   cd -- "$root"
   exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 "${@:2}"

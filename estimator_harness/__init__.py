@@ -25,6 +25,7 @@ from estimator_harness.workload import (
     Job,
     Params,
     Predict,
+    Spread,
     WarmStart,
     Workload,
 )
@@ -48,6 +49,7 @@ __all__ = [
     "Schedule",
     "Settings",
     "Shard",
+    "Spread",
     "UsageError",
     "WarmStart",
     "Workload",

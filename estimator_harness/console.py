@@ -15,6 +15,12 @@ def set_quiet(quiet: bool) -> None:
     _quiet = quiet
 
 
+def mute() -> None:
+    """For good, on the ranks that rank 0 speaks for."""
+    global _muted
+    _muted = True
+
+
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
     global _muted
@@ -26,7 +32,7 @@ def muted() -> Iterator[None]:
 
 
 def shows_progress_bar() -> bool:
-    return not _quiet and sys.stderr.isatty()
+    return not (_quiet or _muted) and sys.stderr.isatty()
 
 
 def tell(message: str) -> None:

@@ -3,7 +3,9 @@
 import difflib
 import errno
 import re
+import traceback
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 _SHOWN_EXAMPLES = 64
 
@@ -32,6 +34,10 @@ class Stopped(HarnessError):
         self.step = step
 
 
+class Interrupted(BaseException):
+    """A signal came during work that the next launch can redo. No `except Exception` may swallow it."""
+
+
 class Diverged(HarnessError):
     def __init__(self, what: str, step: int, examples: Sequence[str] = ()) -> None:
         lines = [f"{what} is not finite at step {step}, and that step was not saved."]
@@ -56,6 +62,37 @@ class WriteFailed(HarnessError):
         else:
             problem = f"Writing to {folder} failed: {reason}. Mend that"
         super().__init__(f"{problem}, and run the same command again. The last good checkpoint is intact.")
+
+
+class Outcome(NamedTuple):
+    """How a process ended."""
+
+    status: int = 0
+    report: str = ""
+    """For stderr."""
+    cause: str = ""
+    """For the history. It quotes only our own messages, as another's may hold anything."""
+
+    @classmethod
+    def of(cls, error: BaseException, rank: int = 0) -> "Outcome":
+        where = f"Rank {rank}: " if rank else ""
+        if isinstance(error, Reported):
+            return cls(error.exit_status, "", str(error))
+        if isinstance(error, Stopped):
+            return cls(error.exit_status, str(error), str(error))
+        if isinstance(error, HarnessError):
+            return cls(error.exit_status, f"Error: {where}{error}", f"{where}{error}")
+        if isinstance(error, KeyboardInterrupt | Interrupted):
+            return cls(1, "Interrupted.", f"{where}{type(error).__name__}")
+        return cls(1, where + "".join(traceback.format_exception(error)).rstrip(), f"{where}{type(error).__name__}")
+
+
+class Reported(HarnessError):
+    """One of several ranks has ended the job, and rank 0 has printed why."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(outcome.cause)
+        self.exit_status = outcome.status
 
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:

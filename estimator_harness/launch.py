@@ -1,25 +1,34 @@
 """One launch of a workload: settings → plan → Estimator → run folder."""
 
 import contextlib
+import dataclasses
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
 
 from estimator_harness import console
+from estimator_harness.errors import UsageError
 from estimator_harness.inputs.file_cache import set_cache_writable
 from estimator_harness.paths import as_path
+from estimator_harness.planning.briefing import Briefing, briefing_of, follow
 from estimator_harness.planning.folder_checks import check_urls
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.planner import make_plan
+from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.run_folder.checkpoints import DAMAGED_FOLDER
 from estimator_harness.run_folder.lock import RunLock
-from estimator_harness.runtime.cluster import join_cluster
 from estimator_harness.runtime.signals import StopSignal
 
 
-def launch(invocation: Invocation, signal: StopSignal) -> None:
+def launch(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
+    console.set_quiet(invocation.given.quiet)
+    set_cache_writable(not invocation.given.dry_run)
+    (_lead if cluster.is_chief else _follow)(invocation, cluster, signal)
+
+
+def _lead(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
     given = invocation.given
-    console.set_quiet(given.quiet)
-    set_cache_writable(not given.dry_run)
-    cluster = join_cluster()
     check_urls(given)
     with contextlib.closing(RunLock(as_path(given.model_dir or ""))) as lock, signal.interrupting():
         if given.model_dir and not invocation.workload.flag_instead_of_training(given):
@@ -30,7 +39,37 @@ def launch(invocation: Invocation, signal: StopSignal) -> None:
         # TensorFlow loads here, once nothing that can be checked without it is left.
         from estimator_harness.training.execute import execute
 
-        execute(_past_damaged_checkpoints(plan), cluster, lock, signal)
+        with _import_as_a_file(_past_damaged_checkpoints(plan)) as plan:
+            if cluster.shard.count > 1:
+                cluster.from_chief(briefing_of(plan))
+            execute(plan, cluster, lock, signal)
+
+
+def _follow(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
+    from estimator_harness.training.execute import execute
+
+    with tempfile.TemporaryDirectory(prefix="rank-") as folder, signal.interrupting():
+        briefing: Briefing = cluster.from_chief(None)
+        plan = follow(briefing, invocation, Path(folder))
+        del briefing  # It holds a whole checkpoint.
+        if plan:
+            execute(plan, cluster, RunLock(Path(folder)), signal)
+
+
+@contextlib.contextmanager
+def _import_as_a_file(plan: Plan) -> Iterator[Plan]:
+    """A temporary one. It enters the run folder only once it is known to fit."""
+    if not plan.imported:
+        yield plan
+        return
+    from estimator_harness.training.checkpoint_writer import write_variables
+
+    with tempfile.TemporaryDirectory() as folder:
+        start = write_variables(plan.imported, Path(folder))
+        try:
+            yield dataclasses.replace(plan, start=start, imported=None)
+        except UsageError as error:
+            raise UsageError(str(error).replace(str(start.prefix), "that was imported")) from None
 
 
 def _past_damaged_checkpoints(plan: Plan) -> Plan:

@@ -1,6 +1,8 @@
 """Functions that are imported when they are first called."""
 
+import inspect
 import pkgutil
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,3 +23,11 @@ def lazy(name: str) -> Lazy:
 def resolved(function: Any) -> Any:
     """For looking at its signature or its file."""
     return pkgutil.resolve_name(function.name) if isinstance(function, Lazy) else function
+
+
+def takes(function: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(resolved(function)).parameters
+
+
+def call_with_those_it_takes(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    return function(**{name: value for name, value in arguments.items() if takes(function, name)})

@@ -20,14 +20,18 @@ from estimator_harness.planning.schedule import Schedule
 class Params(AttributeAccess, dict[str, Any]):
     """The `params` of a `model_fn`, with key and attribute access. Besides the flags and `Data.facts` it holds:
 
-    random_key: This step's seed for stateless random ops, an int64 tensor of shape [2].
-    shard: The `Shard` of the global batch that this process computes.
+    random_key: This step's seed for stateless random ops, an int64 tensor of shape [2]. Each replica has its own.
+    example_keys: One such seed for each example, of shape [batch, 2], and the same with any number of replicas.
+    shard: The `Shard` of the global batch that this replica computes.
+    replica_count: The ranks, or the mirrored devices, that share each training step.
     wrap_optimizer: `(optimizer, loss_scale=None)` to the optimizer that `train_op` must use.
+    mean_over_replicas: From a tensor of this replica's batch to its mean over the global batch.
     stored_variables: The names in the checkpoint that the launch starts from.
     recorded_flags: The flags as `hparams.json` has them, without secrets.
 
-    Outside a `model_fn` there are only `shard` and `recorded_flags`. A job also gets `step`, that of its weights,
-    `trained_on`, the `Data.details` in the record of the checkpoint that the launch starts from, and `session_config`.
+    Outside a `model_fn` there are only `shard`, `replica_count` and `recorded_flags`. A job also gets `step`, that of
+    its weights, `session_config`, and `trained_on`, the `Data.details` in the record of the checkpoint that the
+    launch starts from.
     """
 
 
@@ -35,6 +39,9 @@ Predict = Callable[[Any], Any]
 """From a batch of features, as NumPy arrays, to the `model_fn`'s predictions."""
 
 Job = Callable[[Predict, Params], None]
+
+Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
+"""`map` over the ranks. Results must be numbers, text, arrays, or lists and dicts of them. Only rank 0 returns."""
 
 
 @dataclass(frozen=True)
@@ -116,8 +123,11 @@ class Workload:
     """The variables of a checkpoint that evaluation and export may leave unread. Any other is an error."""
     warm_start: Callable[[Settings], WarmStart | None] | None = None
     exports: Callable[[Settings, Data], Sequence[Export]] | None = None
-    evaluator: Callable[[Predict, Params], Mapping[str, float]] | None = None
-    """Computes the metrics in place of the `model_fn`'s, where they need more than one batch at a time."""
+    evaluator: Callable[..., Mapping[str, float]] | None = None
+    """Computes the metrics in place of the `model_fn`'s, where they need more than one batch at a time.
+
+    It gets `(predict, params)` on rank 0. If it also takes `spread`, a `Spread`, all ranks share its work.
+    """
     modes: Mapping[str, Job] = field(default_factory=dict)
     """By flag name: what to do with the newest checkpoint, instead of training, when that flag is set."""
     standalone: Callable[[Settings], Job | None] | None = None

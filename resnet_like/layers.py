@@ -39,7 +39,8 @@ class BatchNorm:
 
     def __call__(self, x: tf.Tensor, initial_scale: float = 1.0) -> tf.Tensor:
         def per_channel(name: str, value: float, trainable: bool) -> tf.Variable:
-            return v1.get_variable(name, x.shape[-1:], initializer=v1.constant_initializer(value), trainable=trainable)
+            initializer, mean = v1.constant_initializer(value), tf.VariableAggregation.MEAN
+            return v1.get_variable(name, x.shape[-1:], initializer=initializer, trainable=trainable, aggregation=mean)
 
         with v1.variable_scope(None, default_name="batch_normalization"):
             gamma = per_channel("gamma", initial_scale, trainable=True)

@@ -2,12 +2,13 @@
 
 import csv
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from estimator_harness import Params, as_path, warn, write_file
+from estimator_harness import Params, Spread, as_path, warn, write_file
 from unet3d.flags import DICE_TABLE
+from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.survey import some_of
 
@@ -23,8 +24,12 @@ def dice_by_class(mask: Array, labels: Array, classes: int, if_both_empty: float
     return [dice(mask == number, labels == number, if_both_empty) for number in range(classes)]
 
 
-def means_over_cases(params: Params, scores: Sequence[tuple[str, Mapping[str, float]]]) -> dict[str, float]:
-    """Each case counts once. The cases' own scores go to the run's table."""
+def means_over_cases(
+    params: Params, score: Callable[[Case], Mapping[str, float]], spread: Spread | None
+) -> dict[str, float]:
+    """Each held-out case counts once. The cases' own scores go to the run's table."""
+    cases = params.cases.validation
+    scores = list(zip((case.name for case in cases), (spread or map)(score, cases), strict=True))
     if seen := params.cases.trained_on(params.trained_on):
         warn(
             f"{len(seen)} of the {len(scores)} scored cases ({some_of(seen)}) have the name or content of cases that "

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from estimator_harness.cli.help import PROGRAM
+from estimator_harness.cli.rank_count import RANK_COUNT_WORDS
 from estimator_harness.options.secrets import REDACTED
 from estimator_harness.options.settings import COMMAND_LINE
 from estimator_harness.options.spelling import by_flag
@@ -42,4 +43,6 @@ def how_to_continue(invocation: Invocation) -> str:
     if (resume := invocation.workload.resume_flag) and not invocation.given[resume]:
         words += [f"--{resume}"] * (not invocation.workload.flag_instead_of_training(invocation.given))
     note = f", with each {REDACTED} filled in" if any(REDACTED in word for word in words) else ""
+    if invocation.rank_count > 1 and not any(word.partition("=")[0] in RANK_COUNT_WORDS for word in words):
+        note += f", launch {invocation.rank_count} ranks of"
     return f"To continue{note}:\n  {shlex.join(words)}"

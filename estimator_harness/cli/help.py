@@ -5,7 +5,7 @@ import shutil
 import textwrap
 from collections.abc import Iterable
 
-from estimator_harness.cli import registry
+from estimator_harness.cli import doctor, registry
 from estimator_harness.options.declare import REQUIRED, FlagSpec
 from estimator_harness.options.values import as_text, expectation
 
@@ -18,11 +18,15 @@ def overview() -> str:
     entries["package.module:build"] = "Train your own workload, from a module."
     entries["path/to/file.py"] = "Train your own workload, from a file."
     entries[f"{registry.VERIFY} WORKLOAD"] = "Prove that a command line resumes bit for bit."
+    entries[registry.DOCTOR] = doctor.COMMAND.summary
     for family in registry.COMMAND_FAMILIES:
         for name in sorted(registry.installed(family).names):
             entries[f"{family} {name}"] = registry.find_command(family, name).summary
     rows = "\n".join(f"  {name:<22}{summary}" for name, summary in entries.items())
-    return f"Usage: {PROGRAM} WORKLOAD|COMMAND [flags]\n\n{rows}\n\n{PROGRAM} NAME --help lists the flags of one."
+    return (
+        f"Usage: {PROGRAM} [-np N] WORKLOAD|COMMAND [flags]\n\n{rows}\n\n"
+        f"-np N trains in N processes, through Horovod. {PROGRAM} NAME --help lists the flags of one."
+    )
 
 
 def flag_help(name: str, summary: str, specs: Iterable[FlagSpec], *, full: bool) -> str:

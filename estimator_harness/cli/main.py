@@ -4,17 +4,22 @@ import atexit
 import sys
 from collections.abc import Callable, Sequence
 
-from estimator_harness.cli import registry
+from estimator_harness.cli import doctor, registry
 from estimator_harness.cli.continuing import how_to_continue, how_to_start_again, program_before
 from estimator_harness.cli.help import PROGRAM, flag_help, overview
+from estimator_harness.cli.rank_count import command_again, split_rank_count
 from estimator_harness.console import say
-from estimator_harness.errors import HarnessError, Stopped, UsageError
+from estimator_harness.errors import HarnessError, Interrupted, Outcome, Stopped, UsageError
 from estimator_harness.launch import launch
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.settings import COMMAND_LINE
 from estimator_harness.planning.invocation import Invocation
+from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.ranks.joining import join_cluster
+from estimator_harness.ranks.launchers import find_launcher
+from estimator_harness.ranks.supervisor import supervise
 from estimator_harness.runtime.environment import prepare_environment
-from estimator_harness.runtime.signals import Interrupted, StopSignal, ignore_signals
+from estimator_harness.runtime.signals import StopSignal, ignore_signals
 from estimator_harness.workload import Command, Workload
 
 _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}
@@ -26,20 +31,28 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
     # First, because a user's workload may import TensorFlow as soon as it is loaded.
     prepare_environment()
     try:
+        ranks, rest = split_rank_count(words)
+        program = [*program_before(words), *words[: len(words) - len(rest)]]
+        if ranks > 1 and not find_launcher() and _starts_a_workload(rest, workload):
+            return supervise(command_again(words, has_own_workload=workload is not None), ranks)
         if workload:
-            _run_workload(workload.name, lambda: workload, program_before(words), words)
+            _run_workload(workload.name, lambda: workload, program, rest)
         else:
-            _dispatch(words)
-    except HarnessError as error:
-        say(str(error) if isinstance(error, Stopped) else f"Error: {error}")
-        return error.exit_status
-    except (KeyboardInterrupt, Interrupted):
-        say("Interrupted.")
-        return 1
+            _dispatch(program, rest, ranks)
+    except (HarnessError, KeyboardInterrupt, Interrupted) as error:
+        outcome = Outcome.of(error)
+        if outcome.report:
+            say(outcome.report)
+        return outcome.status
     return 0
 
 
-def _dispatch(words: list[str]) -> None:
+def _starts_a_workload(words: list[str], workload: Workload | None) -> bool:
+    is_named = bool(words) and not words[0].startswith("-") and words[0] not in registry.COMMANDS
+    return bool(workload or is_named) and _HELP_WORDS.isdisjoint(words)
+
+
+def _dispatch(program: list[str], words: list[str], ranks: int) -> None:
     if not words:
         raise UsageError(f"Name a workload or a command.\n\n{overview()}")
     first, *rest = words
@@ -55,17 +68,23 @@ def _dispatch(words: list[str]) -> None:
         from estimator_harness.verification import command
 
         if not _printed_help(f"{first} WORKLOAD", command.SUMMARY, FlagSet([command.Verification]), rest):
-            command.verify(rest)
+            command.verify(rest, ranks)
+    elif first in registry.COMMANDS and ranks > 1:
+        raise UsageError(f"{first} runs in one process. Leave -np out.")
+    elif first == registry.DOCTOR:
+        _run_command(first, doctor.COMMAND, rest)
     elif first in registry.COMMAND_FAMILIES:
         name, *rest = rest or [""]
         _run_command(f"{first} {name}", registry.find_command(first, name), rest)
     else:
-        _run_workload(first, lambda: registry.find_workload(first), [*program_before(words), first], rest)
+        _run_workload(first, lambda: registry.find_workload(first), [*program, first], rest)
 
 
 def _run_command(name: str, command: Command, words: list[str]) -> None:
     flag_set = FlagSet(command.flags)
     if _printed_help(f"{name} {command.operands}".strip(), command.summary, flag_set, words):
+        return
+    if (launcher := find_launcher()) and launcher.rank:  # The ranks would all write the same files.
         return
     operands: list[str] = []
     settings = flag_set.parse(words, operands if command.operands else None)
@@ -73,22 +92,31 @@ def _run_command(name: str, command: Command, words: list[str]) -> None:
 
 
 def _run_workload(name: str, load: Callable[[], Workload], program: list[str], words: list[str]) -> None:
-    # Before the workload is loaded, which takes seconds if it imports TensorFlow.
-    with StopSignal() as signal:
+    def job() -> None:
         workload = load()
         flag_set = workload.flag_set()
         if _printed_help(name, workload.summary, flag_set, words):
             return
-        given = flag_set.read(words)
-        invocation = Invocation(workload=workload, flag_set=flag_set, argv=[*program, *words], given=given)
+        invocation = Invocation(
+            workload=workload,
+            flag_set=flag_set,
+            argv=[*program, *words],
+            given=flag_set.read(words),
+            rank_count=cluster.shard.count,
+        )
         try:
-            launch(invocation, signal)
+            launch(invocation, cluster, signal)
         except Interrupted:
             raise signal.stopped(None, how_to_start_again(invocation)) from None
         except Stopped as stop:
             raise signal.stopped(stop.step, how_to_continue(invocation)) from None
         finally:
             atexit.register(ignore_signals)
+
+    # Before the workload is loaded, which takes seconds if it imports TensorFlow.
+    with StopSignal() as signal:
+        cluster = join_cluster(signal) if _HELP_WORDS.isdisjoint(words) else Cluster()
+        cluster.run(job)
 
 
 def _printed_help(name: str, summary: str, flag_set: FlagSet, words: list[str]) -> bool:

@@ -13,6 +13,8 @@ from estimator_harness.workload import Command, Workload
 
 COMMAND_FAMILIES = ("prepare", "score", "audit")
 VERIFY = "verify"
+DOCTOR = "doctor"
+COMMANDS = (*COMMAND_FAMILIES, VERIFY, DOCTOR)
 
 
 @functools.cache  # Each look-up reads every installed package's list.
@@ -39,7 +41,7 @@ def find_workload(name: str) -> Workload:
     else:
         workloads = installed("workloads")
         if name not in workloads.names:
-            known = sorted({*workloads.names, *COMMAND_FAMILIES, VERIFY})
+            known = sorted({*workloads.names, *COMMANDS})
             raise UsageError(
                 f"Unknown workload or command {name!r}.{did_you_mean(name, known)} "
                 f"Use {', '.join(known)}, package.module:build or path/to/file.py."

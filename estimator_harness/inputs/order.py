@@ -17,6 +17,7 @@ class Stream(enum.Enum):
     TRAIN_EXAMPLES = "train examples"
     EVAL_EXAMPLES = "eval examples"
     NETWORK = "network"
+    NETWORK_EXAMPLES = "network examples"
     GRAPH = "graph"
 
 
@@ -36,8 +37,8 @@ class ExampleOrder:
 
     def positions(self, step: int, shard: Shard) -> NDArray[np.int64]:
         """The places in that list which `shard` reads to get from `step` to `step + 1`."""
-        batch = np.arange(step * self._batch_size, (step + 1) * self._batch_size, dtype=np.int64)
-        return np.array_split(batch, shard.count)[shard.index]
+        part = shard.part_of(self._batch_size)
+        return step * self._batch_size + np.arange(part.start, part.stop, dtype=np.int64)
 
     def examples(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
         epochs, places = np.divmod(positions, self._count)

@@ -15,7 +15,7 @@ from estimator_harness.provenance.machine import count_cores
 from estimator_harness.runtime.signals import StopSignal
 
 # AutoGraph would rewrite the source of every function on the way, at each launch.
-_without_autograph = tf.autograph.experimental.do_not_convert
+without_autograph = tf.autograph.experimental.do_not_convert
 
 
 class IndexedPipeline:
@@ -26,20 +26,22 @@ class IndexedPipeline:
         self._shard = shard
         self._order = ExampleOrder(source.count, batch_size, seed)
 
-    def training_batches(self, steps: range) -> tf.data.Dataset:
+    def training_batches(self, steps: range, pieces: int = 1) -> tf.data.Dataset:
+        """Each step's examples come in `pieces` equal batches."""
+
         def examples_of(step: tf.Tensor) -> Any:
             pair = tf.numpy_function(self._training_examples, [step], (tf.int64, tf.int64), stateful=False)
             return tuple(tf.ensure_shape(part, [None]) for part in pair)
 
-        examples = tf.data.Dataset.range(steps.start, steps.stop).map(_without_autograph(examples_of)).unbatch()
-        local_batch = len(self._order.positions(0, self._shard))
-        return self._load(examples, Stream.TRAIN_EXAMPLES).batch(local_batch, drop_remainder=True).prefetch(2)
+        examples = tf.data.Dataset.range(steps.start, steps.stop).map(without_autograph(examples_of)).unbatch()
+        local_batch = len(self._shard.part_of(self._batch_size)) // pieces
+        return self._load(examples, Stream.TRAIN_EXAMPLES).batch(local_batch, drop_remainder=True).prefetch(2 * pieces)
 
-    def evaluation_batches(self) -> tf.data.Dataset:
+    def evaluation_batches(self, size: int) -> tf.data.Dataset:
         """One pass in order. The last batch may be short."""
         indices = tf.data.Dataset.range(self._shard.index, self._source.count, self._shard.count)
         examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES)
-        return examples.batch(max(1, self._batch_size // self._shard.count)).prefetch(2)
+        return examples.batch(size).prefetch(2)
 
     def describe_training_step(self, step: int) -> list[str]:
         return [self._source.describe(int(index)).removesuffix(",") for index in self._training_examples(step)[0]]
@@ -48,8 +50,8 @@ class IndexedPipeline:
         """After a failed step, raises a `UsageError` if one of its examples cannot be loaded."""
         self._blame(zip(*self._training_examples(step), strict=True), Stream.TRAIN_EXAMPLES)
 
-    def blame_evaluation_batch(self, batch: int) -> None:
-        indices = range(self._source.count)[batch * self._batch_size : (batch + 1) * self._batch_size]
+    def blame_evaluation_batch(self, batch: int, size: int) -> None:
+        indices = range(self._shard.index, self._source.count, self._shard.count)[batch * size : (batch + 1) * size]
         self._blame(zip(indices, indices, strict=True), Stream.EVAL_EXAMPLES)
 
     def _training_examples(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -67,7 +69,7 @@ class IndexedPipeline:
         options = tf.data.Options()
         options.autotune.enabled = False
         in_flight = 2 * count_cores()  # Two a core, so that one decodes while the other is read.
-        loaded = examples.map(_without_autograph(load), num_parallel_calls=in_flight, deterministic=True)
+        loaded = examples.map(without_autograph(load), num_parallel_calls=in_flight, deterministic=True)
         return loaded.with_options(options)
 
     def _blame(self, examples: Iterable[tuple[int, int]], stream: Stream) -> None:
@@ -88,12 +90,12 @@ def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf
 
     def goes_on(number: tf.Tensor, _batch: Any) -> tf.Tensor:
         def is_wanted() -> tf.Tensor:
-            return tf.ensure_shape(tf.numpy_function(lambda: signal.received is None, [], tf.bool), [])
+            return tf.ensure_shape(tf.numpy_function(lambda: not signal.ends_work, [], tf.bool), [])
 
         return tf.cond(number < count, is_wanted, lambda: tf.constant(True))
 
-    numbered = batches.enumerate().take_while(_without_autograph(goes_on))
-    return numbered.skip(count).map(_without_autograph(lambda _, batch: batch))
+    numbered = batches.enumerate().take_while(without_autograph(goes_on))
+    return numbered.skip(count).map(without_autograph(lambda _, batch: batch))
 
 
 def _reason(error: tf.errors.OpError) -> str:

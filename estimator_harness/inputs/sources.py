@@ -7,10 +7,18 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Shard:
-    """This process's part of each global batch."""
+    """One replica's part of each global batch."""
 
     index: int = 0
     count: int = 1
+
+    def part_of(self, batch_size: int) -> range:
+        """
+        >>> [Shard(index, count=3).part_of(8) for index in range(3)]
+        [range(0, 3), range(3, 6), range(6, 8)]
+        """
+        size, spare = divmod(batch_size, self.count)
+        return range(*(size * index + min(index, spare) for index in (self.index, self.index + 1)))
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,10 @@ class IndexedSource:
 
 
 InputFn = Callable[..., Any]
-"""An Estimator `input_fn` that returns a `tf.data.Dataset` of batches. It may take `mode`, `params` and `config`."""
+"""An Estimator `input_fn` that returns a `tf.data.Dataset` of batches. It may take `mode`, `params` and `config`.
+
+One that takes `shard` yields only that shard's examples, in batches for one replica.
+"""
 
 Source = IndexedSource | InputFn
 

@@ -4,6 +4,7 @@ from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
 
 ALL_REDUCE_ALGORITHMS = ("nccl", "hierarchical_copy")
+AMP_DTYPES = ("float16", "bfloat16", "float32")
 MAX_SEED = 2**63 - 1
 
 
@@ -46,14 +47,22 @@ class Hardware(Flags, on_resume="free"):
     """Hardware"""
 
     num_gpus: int | None = flag(None, "0 is the CPU and -1 all GPUs. Unset: one GPU, if there is one.", minimum=-1)
-    all_reduce_alg: str | None = flag(None, "How GPUs sum gradients.", choices=ALL_REDUCE_ALGORITHMS, supported=False)
+    all_reduce_alg: str | None = flag(None, "How GPUs sum gradients.", choices=ALL_REDUCE_ALGORITHMS)
+    logical_cpus: int = flag(1, "Mirror over this many CPU devices, to try a model_fn without GPUs.", minimum=1)
     memory_limit: int | None = flag(None, "MB of GPU memory. Unset: it grows as needed.", minimum=1)
     inter_op_parallelism_threads: int = flag(0, "Operations run side by side; 0 is automatic.", minimum=0)
     intra_op_parallelism_threads: int = flag(0, "Threads within an operation; 0 is automatic.", minimum=0)
     use_xla: bool = flag(False, "Compile the graph with XLA.")
     patch_assert_broadcastable: bool = flag(True, "With XLA, drop the run-time checks of weights' shapes.")
-    use_amp: bool = flag(False, "Mixed precision.", supported=False, on_resume="tracked")
+    use_amp: bool = flag(False, "Mixed precision, with dynamic loss scaling.", on_resume="tracked")
+    amp_dtype: str | None = flag(None, "Its type. Unset: what the hardware is fast at.", choices=AMP_DTYPES)
     deterministic: bool = flag(True, "On a GPU, use only kernels that repeat bit for bit.")
+
+    def __post_init__(self) -> None:
+        if self.logical_cpus > 1 and self.num_gpus:
+            raise UsageError(
+                f"--logical_cpus stands in for GPUs, and --num_gpus={self.num_gpus} asks for some. Use one."
+            )
 
 
 class Reporting(Flags, on_resume="free"):

@@ -38,6 +38,7 @@ class FlagSpec:
     replayed: bool = True
     inherited: bool = True
     secret: bool | None = None
+    per_replica: bool = False
 
 
 def flag(
@@ -55,6 +56,7 @@ def flag(
     replayed: bool | None = None,
     inherited: bool | None = None,
     secret: bool | None = None,
+    per_replica: bool = False,
 ) -> Any:
     """Declares a field of a `Flags` class. Without a default, the flag is required.
 
@@ -68,6 +70,7 @@ def flag(
         replayed: False for an output path or an action, which must never be taken from another launch.
         inherited: False if evaluation and prediction must not take it from the checkpoint's record.
         secret: Whether to keep the value out of the run folder. By default the name decides.
+        per_replica: A batch size that counts for each rank or GPU. A resume compares the total.
     """
     details = {
         "help": help,
@@ -82,6 +85,7 @@ def flag(
         "replayed": replayed,
         "inherited": inherited,
         "secret": secret,
+        "per_replica": per_replica,
     }
     return dataclasses.field(default=default, metadata={k: v for k, v in details.items() if v is not None})
 

@@ -41,9 +41,13 @@ class AttributeAccess:
 class Settings(AttributeAccess, Mapping[str, Any]):
     """Flag values by long name, with key and attribute access."""
 
-    __slots__ = ("_origins", "_values")
+    __slots__ = ("_origins", "_values", "replica_count")
 
-    def __init__(self, values: Mapping[str, Any], origins: Mapping[str, Origin] | None = None) -> None:
+    def __init__(
+        self, values: Mapping[str, Any], origins: Mapping[str, Origin] | None = None, replica_count: int = 1
+    ) -> None:
+        self.replica_count = replica_count
+        """The ranks, or the mirrored devices, that share each step."""
         self._values = dict(values)
         self._origins = dict(origins or {})
 
@@ -77,7 +81,11 @@ class Settings(AttributeAccess, Mapping[str, Any]):
         return order[order.index(name) + 1 :]
 
     def with_values(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
-        return Settings({**self._values, **values}, {**self._origins, **dict.fromkeys(values, origin)})
+        origins = {**self._origins, **dict.fromkeys(values, origin)}
+        return Settings({**self._values, **values}, origins, self.replica_count)
+
+    def with_replicas(self, count: int) -> "Settings":
+        return Settings(self._values, self._origins, count)
 
     def with_findings(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
         """As `with_values`, but a value that is only confirmed keeps its origin."""

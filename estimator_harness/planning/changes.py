@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from estimator_harness.errors import UsageError, did_you_mean
+from estimator_harness.inputs.sources import Data
 from estimator_harness.options.declare import Kind
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.settings import DEFAULT, MACHINE, Settings
@@ -55,21 +56,35 @@ def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_
     ]
 
 
-def with_those_of_the_data(
-    changes: Sequence[Change], record: Launch, fingerprints: Mapping[str, str], batch_size: int, batch_size_flag: str
+def per_global_batch(
+    changes: Sequence[Change], record: Launch, settings: Settings, flag_set: FlagSet, data: Data
 ) -> list[Change]:
-    """The global batch is fixed, whatever its flag declares."""
-    result = [change._replace(kind="fixed") if change.flag == batch_size_flag else change for change in changes]
-    before = record.start.get("batch_size", batch_size)
-    if before != batch_size and all(change.flag != batch_size_flag for change in changes):
-        result.append(Change(batch_size_flag, "fixed", before, batch_size))
-    if parts := differing_data(record, fingerprints):
-        result.append(
-            Change(
-                DATA, "fixed", *({part: side[part] for part in parts} for side in (record.start["data"], fingerprints))
-            )
-        )
-    return result
+    """The global batch is fixed, whatever its flag declares. How the replicas share it is free."""
+    by_flag, name = {change.flag: change for change in changes}, data.batch_size_flag
+    if name in by_flag:
+        by_flag[name] = by_flag[name]._replace(kind="fixed")
+    elif (before := record.start.get("batch_size", data.batch_size)) != data.batch_size:
+        by_flag[name] = Change(name, "fixed", before, data.batch_size)
+
+    old, new = record.replica_count or settings.replica_count, settings.replica_count
+    for flag, spec in flag_set.specs.items():
+        if old == new or not (spec.per_replica and record.flags.get(flag) and settings[flag]):
+            continue
+        if record.flags[flag] * old == settings[flag] * new:
+            by_flag[flag] = Change(flag, "free", record.flags[flag], settings[flag])
+        elif flag == name or spec.on_resume == "fixed":
+            by_flag[flag] = Change(flag, "fixed", _on(record.flags[flag], old), _on(settings[flag], new))
+    return list(by_flag.values())
+
+
+def _on(value: int, replicas: int) -> str:
+    return f"{value} on each of {replicas} replicas" if replicas > 1 else f"{value} on one replica"
+
+
+def of_the_data(record: Launch, fingerprints: Mapping[str, str]) -> list[Change]:
+    parts = differing_data(record, fingerprints)
+    before, after = ({part: side[part] for part in parts} for side in (record.start.get("data", {}), fingerprints))
+    return [Change(DATA, "fixed", before, after)] if parts else []
 
 
 def differing_data(record: Launch, fingerprints: Mapping[str, str]) -> list[str]:

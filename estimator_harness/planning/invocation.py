@@ -17,6 +17,7 @@ class Invocation:
     """The whole command, with the program."""
     given: Settings
     """What `argv` alone sets."""
+    rank_count: int = 1
 
     @property
     def shown_argv(self) -> list[str]:

@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from estimator_harness.inputs.sources import Data
-from estimator_harness.lazy import resolved
+from estimator_harness.inputs.sources import Data, IndexedSource, Source
+from estimator_harness.lazy import resolved, takes
 from estimator_harness.options.secrets import redact
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath
-from estimator_harness.planning.changes import Change, of_flags, with_those_of_the_data
+from estimator_harness.planning.changes import Change, of_flags, of_the_data, per_global_batch
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.schedule import Schedule
 from estimator_harness.provenance.code import describe_code
@@ -35,8 +35,10 @@ class Mode(enum.Enum):
 @dataclass(frozen=True, kw_only=True)
 class Plan:
     invocation: Invocation
+    asked: Settings
+    """What the workload's `data` was given."""
     settings: Settings
-    """With the seed and the values found in the data filled in."""
+    """With the values found in the data and on the machine filled in."""
     data: Data
     mode: Mode
     mode_flag: str
@@ -116,7 +118,15 @@ class Plan:
 
     def changes_since(self, record: Launch) -> list[Change]:
         found = of_flags(record, self.recorded_flags, self.settings, self.invocation.flag_set)
-        return with_those_of_the_data(found, record, self.fingerprints, self.data.batch_size, self.data.batch_size_flag)
+        found = per_global_batch(found, record, self.settings, self.invocation.flag_set, self.data)
+        return [*found, *of_the_data(record, self.fingerprints)]
+
+    def yields_global_batches(self, source: Source | None) -> bool:
+        """Whether it is an `input_fn` whose batches are to be cut up among the replicas."""
+        if source is None or isinstance(source, IndexedSource) or takes(source, "shard"):
+            return False
+        spec = self.invocation.flag_set.specs.get(self.data.batch_size_flag)
+        return not (spec and spec.per_replica)
 
     def saves_at(self, step: int) -> bool:
         """Apart from the saves that the clock or a signal asks for."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from estimator_harness.console import muted, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.fingerprints import fingerprints_of
-from estimator_harness.inputs.sources import IndexedSource
+from estimator_harness.inputs.sources import Data, IndexedSource
 from estimator_harness.options.common import Reporting
 from estimator_harness.options.settings import DATA, DRAWN, Settings
 from estimator_harness.paths import AnyPath, as_path
@@ -15,6 +15,7 @@ from estimator_harness.planning import changes, folder_checks, recorded_flags, s
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.replay import replay
+from estimator_harness.planning.replicas import check_batch_splits, count_replicas
 from estimator_harness.planning.schedule import Schedule, check_batch_fits
 from estimator_harness.run_folder import checkpoints, history, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
@@ -42,6 +43,8 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if trains_from_zero and (source := starting_point.warm_start_record(invocation, settings)):
         settings = recorded_flags.for_warm_start(invocation, settings, source)
     invocation.flag_set.checked(settings)
+    settings = settings.with_replicas(count_replicas(settings, invocation.rank_count))
+    _warn_of_other_replicas(invocation, settings, replayed)
 
     if settings.export_dir and not workload.exports:
         raise UsageError(f"--export_dir: the workload {workload.name} defines no exports. Leave the flag out.")
@@ -69,11 +72,11 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if workload.check:
         workload.check(settings)
 
-    seed_python(settings.seed)
-    data = workload.data(settings)
+    data = open_data(workload, settings)
     plan = Plan(
         invocation=invocation,
-        settings=settings.with_findings({name: data.facts[name] for name in data.facts if name in settings}, DATA),
+        asked=settings,
+        settings=with_facts(settings, data),
         data=data,
         mode=mode,
         mode_flag=mode_flag,
@@ -91,11 +94,26 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if mode in (Mode.TRAIN, Mode.BENCHMARK):
         if isinstance(data.train, IndexedSource):
             check_batch_fits(data.batch_size, data.train.count, data.batch_size_flag)
-        plan = dataclasses.replace(plan, schedule=workload.schedule(plan.settings, data))
-        plan = _plan_training(plan) if mode is Mode.TRAIN else _plan_benchmark(plan)
+        check_batch_splits(data, settings.replica_count, are_ranks=invocation.rank_count > 1)
+        plan = with_schedule(plan)
+        plan = _plan_training(plan) if mode is Mode.TRAIN else plan
     if plan.mode is Mode.EVALUATE and not plan.can_evaluate:
         raise UsageError(f"The workload {workload.name} has no validation data, so it cannot evaluate.")
     return plan
+
+
+def open_data(workload: Workload, settings: Settings) -> Data:
+    seed_python(settings.seed)
+    return workload.data(settings)
+
+
+def with_facts(settings: Settings, data: Data) -> Settings:
+    return settings.with_findings({name: data.facts[name] for name in data.facts if name in settings}, DATA)
+
+
+def with_schedule(plan: Plan) -> Plan:
+    plan = dataclasses.replace(plan, schedule=plan.workload.schedule(plan.settings, plan.data))
+    return _plan_benchmark(plan) if plan.mode is Mode.BENCHMARK else plan
 
 
 def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
@@ -165,6 +183,15 @@ def _warn_of_other_data(plan: Plan, source: Launch | None) -> None:
     is_named = plan.settings.origin_of("data_dir").source in ("command line", "flagfile")
     if source and not is_named and (parts := changes.differing_data(source, plan.fingerprints)):
         warn(f"The data ({', '.join(parts)}) has other content than in the recorded run.")
+
+
+def _warn_of_other_replicas(invocation: Invocation, settings: Settings, replayed: Launch | None) -> None:
+    shared = [name for name, spec in invocation.flag_set.specs.items() if spec.per_replica]
+    if shared and replayed and replayed.replica_count not in (None, settings.replica_count):
+        warn(
+            f"The recorded run had {replayed.replica_count} replica(s) and this one has {settings.replica_count}. "
+            f"--{shared[0]} counts for each, so the same value means another global batch."
+        )
 
 
 def _plan_benchmark(plan: Plan) -> Plan:

@@ -55,6 +55,12 @@ class Launch:
         return step
 
     @property
+    def replica_count(self) -> int | None:
+        """Unknown for a run that was trained elsewhere."""
+        count: int | None = self.start.get("replica_count")
+        return count
+
+    @property
     def weighty_changes(self) -> list[Mapping[str, Any]]:
         """The tracked and the fixed ones."""
         return [change for change in self.start.get("changes", ()) if change["kind"] != "free"]

@@ -1,1 +1,1 @@
-"""The process around the Estimator: environment, devices, session and run config, ranks."""
+"""The process around the Estimator: environment, devices, precision, session and run config, signals."""

@@ -1,13 +1,17 @@
 """Builders of the session config and the run config."""
 
+import functools
+
 import tensorflow as tf
 
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import ALL_REDUCE_ALGORITHMS, Hardware
 
+_STRATEGIES = tf.compat.v1.distribute  # Estimator needs the iterators that only these have.
 
-def session_config(hardware: Hardware, local_rank: int | None = None) -> tf.compat.v1.ConfigProto:
-    """With `local_rank`, the process sees only that GPU.
+
+def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compat.v1.ConfigProto:
+    """With `first_gpu`, the process sees only `num_gpus` GPUs, from that one on.
 
     An Estimator ignores `tf.config`'s choices of JIT and threads, so they all go here.
     """
@@ -20,7 +24,12 @@ def session_config(hardware: Hardware, local_rank: int | None = None) -> tf.comp
     # This pass merges sums into forms whose order of addition depends on thread timing.
     rewrites.arithmetic_optimization = rewrites.OFF
     if hardware.use_amp:
-        rewrites.auto_mixed_precision = rewrites.ON
+        if hardware.amp_dtype == "bfloat16":
+            rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON
+        elif hardware.amp_dtype == "float16" and hardware.num_gpus == 0:
+            rewrites.auto_mixed_precision_cpu = rewrites.ON
+        elif hardware.amp_dtype != "float32":
+            rewrites.auto_mixed_precision = rewrites.ON
     if hardware.use_xla:
         optimizer = config.graph_options.optimizer_options
         optimizer.global_jit_level = optimizer.ON_1
@@ -28,9 +37,11 @@ def session_config(hardware: Hardware, local_rank: int | None = None) -> tf.comp
 
     if hardware.num_gpus == 0:
         config.device_count["GPU"] = 0
+        if hardware.logical_cpus > 1:
+            config.device_count["CPU"] = hardware.logical_cpus
         return config
-    if local_rank is not None:
-        config.gpu_options.visible_device_list = str(local_rank)
+    if first_gpu is not None:
+        config.gpu_options.visible_device_list = ",".join(str(first_gpu + n) for n in range(hardware.num_gpus or 1))
     if hardware.memory_limit:
         for _ in range(hardware.num_gpus or 1):
             config.gpu_options.experimental.virtual_devices.add(memory_limit_mb=[hardware.memory_limit])
@@ -42,14 +53,20 @@ def session_config(hardware: Hardware, local_rank: int | None = None) -> tf.comp
 def distribution_strategy(num_gpus: int, all_reduce_alg: str | None) -> tf.distribute.Strategy:
     if all_reduce_alg and all_reduce_alg not in ALL_REDUCE_ALGORITHMS:
         raise UsageError(f"--all_reduce_alg={all_reduce_alg}: expected one of {', '.join(ALL_REDUCE_ALGORITHMS)}.")
-    strategies = tf.compat.v1.distribute  # Estimator needs the iterators that only these have.
     if num_gpus <= 1:
-        return strategies.OneDeviceStrategy("/gpu:0" if num_gpus else "/cpu:0")
+        return _STRATEGIES.OneDeviceStrategy("/gpu:0" if num_gpus else "/cpu:0")
+    return mirrored_strategy("gpu", num_gpus, all_reduce_alg or "nccl")
+
+
+def mirrored_strategy(kind: str, count: int, all_reduce_alg: str | None) -> tf.distribute.Strategy:
     reducers = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}
-    return strategies.MirroredStrategy(
-        devices=[f"/gpu:{index}" for index in range(num_gpus)],
-        cross_device_ops=reducers[all_reduce_alg]() if all_reduce_alg else None,
-    )
+    # Not the default add_n, which starts its sum at whichever input's memory happens to be free.
+    in_order = tf.distribute.ReductionToOneDevice(accumulation_fn=lambda parts: functools.reduce(tf.add, parts))
+    with tf.Graph().as_default():  # Eagerly it would start the devices, under other options than the session's.
+        return _STRATEGIES.MirroredStrategy(
+            devices=[f"/{kind}:{index}" for index in range(count)],
+            cross_device_ops=reducers[all_reduce_alg]() if all_reduce_alg else in_order,
+        )
 
 
 def run_config(

@@ -1,5 +1,6 @@
 """Fits the hardware flags to this machine."""
 
+import contextlib
 import dataclasses
 import os
 
@@ -9,6 +10,8 @@ from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import Hardware
 from estimator_harness.provenance.machine import count_cores
+from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.runtime.precision import choose_amp_dtype
 
 
 def gpu_names() -> list[str]:
@@ -26,28 +29,72 @@ def count_gpus(requested: int | None) -> int:
     return visible if requested == -1 else requested
 
 
-def fit_to_machine(hardware: Hardware, processes: int, *, is_dry_run: bool = False) -> Hardware:
-    """`hardware` with the GPU count and the thread pools decided."""
+def see_only_gpus(first: int, count: int) -> None:
+    """For eager code, which knows nothing of the session config."""
+    with contextlib.suppress(RuntimeError):  # It has run already.
+        tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[first : first + count], "GPU")
+
+
+def claim_gpus(hardware: Hardware, first: int) -> None:
+    """Whoever starts a GPU first sets up its memory for the process, so eager code must agree with the session."""
+    if not hardware.num_gpus:
+        return
+    see_only_gpus(first, hardware.num_gpus)
+    with contextlib.suppress(RuntimeError):
+        for gpu in tf.config.get_visible_devices("GPU"):
+            if limit := hardware.memory_limit:
+                tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(limit)])
+            else:
+                tf.config.experimental.set_memory_growth(gpu, True)
+    if hardware.deterministic:
+        tf.config.experimental.enable_op_determinism()
+
+
+def fit_to_machine(hardware: Hardware, cluster: Cluster, *, is_dry_run: bool = False) -> Hardware:
+    """`hardware` with this process's GPU count, thread pools and precision decided."""
     try:
-        gpus = count_gpus(hardware.num_gpus)
+        gpus = _own_gpus(hardware, cluster)
     except UsageError as error:
         if not is_dry_run:
             raise
         warn(f"A real launch on this machine would be refused: {error}")  # It may be a cluster's login node.
-        gpus = count_gpus(None)
-    if gpus > 1:
-        raise UsageError(f"--num_gpus={hardware.num_gpus}: several GPUs are not supported yet. Use --num_gpus=1.")
-    if not gpus:
-        if hardware.memory_limit:
-            warn("--memory_limit has no effect: no GPU is in use.")
-        return dataclasses.replace(hardware, num_gpus=0)
+        gpus = 0
+    if hardware.memory_limit and not gpus:
+        warn("--memory_limit has no effect: no GPU is in use.")
+    algorithm = hardware.all_reduce_alg
+    if algorithm and gpus < 2 and (algorithm == "nccl" or hardware.logical_cpus == 1):
+        warn(f"--all_reduce_alg={algorithm} has no effect: this process does not mirror GPUs.")
+        algorithm = None
+    hardware = dataclasses.replace(hardware, num_gpus=gpus, all_reduce_alg=algorithm)
+    return _with_threads(dataclasses.replace(hardware, amp_dtype=choose_amp_dtype(hardware)), cluster.seat.core_sharers)
 
-    # Beside a GPU the CPU only feeds it, and many small operations at once do that best.
-    intra = 0 if "TF_NUM_INTRAOP_THREADS" in os.environ else 1
-    inter = 0 if "TF_NUM_INTEROP_THREADS" in os.environ else max(2, count_cores() // processes - 2)
+
+def _own_gpus(hardware: Hardware, cluster: Cluster) -> int:
+    if hardware.logical_cpus > 1:
+        return 0
+    if cluster.shard.count == 1:
+        return count_gpus(hardware.num_gpus)
+    visible, sharers = count_gpus(-1), cluster.seat.gpu_sharers
+    if hardware.num_gpus == 0 or (not visible and hardware.num_gpus in (None, -1)):
+        return 0
+    if sharers > visible:
+        fix = f"Start {visible} a machine, or use" if visible else "Use"
+        raise UsageError(f"{sharers} ranks want a GPU each, but TensorFlow sees {visible} GPUs. {fix} --num_gpus=0.")
+    return 1
+
+
+def _with_threads(hardware: Hardware, core_sharers: int) -> Hardware:
+    cores = max(1, count_cores() // core_sharers)
+    if hardware.num_gpus:  # The CPU only feeds it, and many small operations at once do that best.
+        intra, inter = 1, max(2, cores - 2)
+    elif core_sharers > 1:
+        intra, inter = cores, cores
+    else:
+        return hardware
+    intra = 0 if "TF_NUM_INTRAOP_THREADS" in os.environ else intra
+    inter = 0 if "TF_NUM_INTEROP_THREADS" in os.environ else inter
     return dataclasses.replace(
         hardware,
-        num_gpus=gpus,
         intra_op_parallelism_threads=hardware.intra_op_parallelism_threads or intra,
         inter_op_parallelism_threads=hardware.inter_op_parallelism_threads or inter,
     )

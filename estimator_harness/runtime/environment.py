@@ -15,12 +15,17 @@ _DEFAULTS = {
     # A convolution algorithm must win twice before it is fixed.
     "TF_AUTOTUNE_THRESHOLD": "2",
 }
+_LAZY_COMPILATION = "--tf_xla_enable_lazy_compilation"
 
 
 def prepare_environment() -> None:
     """Sets the variables that the user has not set, and hides TensorFlow's deprecation notices."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
+    xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()
+    if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Or else it names a file.
+        # XLA would run a new shape uncompiled at first, so a resumed launch would round otherwise.
+        os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow turns oneDNN on by itself only with AVX-512, but it is faster with AVX2 too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")

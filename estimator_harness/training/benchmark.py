@@ -5,15 +5,20 @@ from typing import Any
 import numpy as np
 
 from estimator_harness.planning.plan import Plan
+from estimator_harness.training.model import Model
 from estimator_harness.training.progress import Progress
 from estimator_harness.training.steps import StepHook
 
 
 class Benchmark(StepHook):
-    def __init__(self, plan: Plan, progress: Progress) -> None:
-        super().__init__(plan)
+    def __init__(self, plan: Plan, model: Model, progress: Progress) -> None:
+        super().__init__(plan, model)
         self._progress = progress
         self.seconds: list[float] = []
+
+    def prepare(self, session: Any) -> None:
+        if self.cluster.shard.count > 1:
+            self.share_weights(session)
 
     def after_step(self, context: Any, loss: float, seconds: float, got: Any) -> None:
         self._progress.step_done(self.step, loss, seconds)

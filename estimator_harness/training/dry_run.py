@@ -55,7 +55,8 @@ def _training(plan: Plan, model: Model, arithmetic: dict[str, str]) -> dict[str,
             state.check_fits(plan.start.prefix)
         if plan.warm_start:
             WarmStarter(plan.warm_start, state)
-        promise = guarantee.assess(plan, arithmetic, spec.train_op) if plan.start and plan.steps else None
+        resumes = plan.start and plan.steps
+        promise = guarantee.assess(plan, arithmetic, spec.train_op, model.cluster) if resumes else None
 
     span = f", from {plan.first_step} to {plan.schedule.total_steps}" if plan.steps else ""
     rows = {"steps": f"{len(plan.steps)} remain{span}"}

@@ -1,50 +1,71 @@
-"""Evaluation, by the `model_fn`'s metrics or by the workload's own evaluator."""
+"""Evaluation, by the `model_fn`'s metrics or by the workload's own evaluator. All ranks share it where they can."""
 
+import contextlib
 import functools
-import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from estimator_harness.errors import UsageError
-from estimator_harness.inputs.sources import Source
+from estimator_harness.errors import Interrupted, UsageError
+from estimator_harness.inputs.sources import Shard
+from estimator_harness.lazy import takes
 from estimator_harness.planning.plan import Plan
+from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.metrics import Row
-from estimator_harness.training.inference import InferenceGraph, Predictor, Weights
-from estimator_harness.training.model import ModeKeys, Model, features_and_labels
+from estimator_harness.training.inference import Predictor, Weights
+from estimator_harness.training.metric_ops import MetricOps
+from estimator_harness.training.model import Model
+from estimator_harness.training.weights import Snapshot
 
-Interruption = Callable[[], None]
-"""Called before each batch. It may raise, to abandon the evaluation."""
+
+class _PartDone(BaseException):
+    """The rest of the evaluation is rank 0's."""
+
+
+class _Meeting:
+    """The one exchange of an evaluation's parts. Every rank comes to it, whatever became of its part."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.is_over = False
+
+    def parts(self, own: Any) -> list[Any]:
+        """On rank 0."""
+        self.is_over = True
+        parts = self._cluster.gather(own)
+        if not self._cluster.is_chief:
+            raise _PartDone
+        if any(part is None for part in parts):
+            raise Interrupted
+        return parts
+
+    def close(self) -> None:
+        if not self.is_over:
+            self._cluster.gather(None)
 
 
 class Evaluator:
     def __init__(self, plan: Plan, model: Model) -> None:
         self._plan = plan
         self._model = model
+        self._cluster = model.cluster
         self._predictor = Predictor(model)
 
-    def evaluate(self, weights: Weights, interrupt: Interruption = lambda: None) -> Row:
-        workload = self._plan.workload
-        if workload.evaluator:
-            predict = self._predictor.with_weights(weights)
-
-            def interruptible(features: Any) -> Any:
-                interrupt()
-                return predict(features)
-
-            results = workload.evaluator(interruptible, self._model.job_params(weights.step))
-        else:
-            results = self._metric_ops.run(weights, interrupt)
-        if workload.goal.metric not in results:
-            raise UsageError(
-                f"The workload ranks by {workload.goal.metric!r}, but its metrics are {', '.join(results)}."
-            )
-        # A metric may also be a serialized summary, which JSON cannot hold.
-        numbers = {name: np.asarray(value).tolist() for name, value in results.items() if not isinstance(value, bytes)}
-        return {"step": weights.step, "split": "eval", **dict(sorted(numbers.items()))}
+    def evaluate(self, weights: Weights) -> Row:
+        """Rank 0's weights. All ranks get the row, or a signal has them all `Interrupted`."""
+        if isinstance(weights, Snapshot) and self._is_shared:
+            weights = weights.of_chief(self._cluster)
+        meeting, row = _Meeting(self._cluster), {}
+        with contextlib.suppress(Interrupted, _PartDone):
+            if self._is_shared or self._cluster.is_chief:
+                self._abandon_on_signal()
+                row = self._as_row(weights.step, self._results(weights, meeting))
+        meeting.close()
+        if not (row := self._cluster.from_chief(row)):
+            raise Interrupted
+        return row
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
         """A workload's own evaluator has no graph until it runs."""
@@ -52,79 +73,48 @@ class Evaluator:
             self._metric_ops.graph.load(checkpoint)
 
     @functools.cached_property
-    def _metric_ops(self) -> "_MetricOps":
-        assert self._plan.data.validation is not None
-        return _MetricOps(self._model, self._plan.data.validation)
+    def _is_shared(self) -> bool:
+        if self._cluster.shard.count == 1:
+            return False
+        if evaluator := self._plan.workload.evaluator:
+            return takes(evaluator, "spread")
+        return self._shared_metric_ops.adds_up
 
+    @functools.cached_property
+    def _shared_metric_ops(self) -> MetricOps:
+        return MetricOps(self._model, self._cluster.shard)
 
-class _MetricOps:
-    """What `Estimator.evaluate` computes, without building the graph again each time."""
+    @functools.cached_property
+    def _metric_ops(self) -> MetricOps:
+        return self._shared_metric_ops if self._is_shared else MetricOps(self._model, Shard())
 
-    def __init__(self, model: Model, source: Source) -> None:
-        self._model = model
-        self.graph = InferenceGraph(model, lambda: self._build(source))
-        self._hooks = self.graph.spec.evaluation_hooks
+    def _results(self, weights: Weights, meeting: _Meeting) -> Mapping[str, Any]:
+        if not (evaluator := self._plan.workload.evaluator):
+            tally = self._metric_ops.count(weights, self._abandon_on_signal)
+            return self._metric_ops.results(meeting.parts(tally) if self._is_shared else [tally])
+        predict = self._predictor.with_weights(weights)
 
-    def run(self, weights: Weights, interrupt: Interruption) -> Mapping[str, Any]:
-        self.graph.load(weights)
-        # Hooks look tensors up in the default graph, which is otherwise the training graph.
-        with self.graph.session.graph.as_default():
-            return self._run_pass(self.graph.session, interrupt)
+        def interruptible(features: Any) -> Any:
+            self._abandon_on_signal()
+            return predict(features)
 
-    def _run_pass(self, session: tf.compat.v1.Session, interrupt: Interruption) -> Mapping[str, Any]:
-        session.run(self._restart_input)
-        for hook in self._hooks:
-            hook.after_create_session(session, tf.train.Coordinator())
-        for batch in itertools.count():
-            interrupt()
-            try:
-                if self._run_batch(session).stop_requested:
-                    break
-            except tf.errors.OutOfRangeError:
-                if batch == 0:
-                    raise UsageError("The validation input is empty. Check --data_dir.") from None
-                break
-            except tf.errors.OpError:
-                self._model.blame_evaluation_batch(batch)
-                raise
-        # Closes the input now. An autotuned one can take as long to close as it has been open.
-        session.run(self._restart_input)
-        values: dict[str, Any] = session.run(self._values)
-        for hook in self._hooks:
-            hook.end(session)
-        return values
+        def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+            if meeting.is_over:
+                return list(map(function, items))
+            shard = self._cluster.shard
+            parts = meeting.parts([function(items[place]) for place in range(shard.index, len(items), shard.count)])
+            return [parts[place % shard.count][place // shard.count] for place in range(len(items))]
 
-    def _build(self, source: Source) -> tf.estimator.EstimatorSpec:
-        with tf.device("/cpu:0"):
-            iterator = tf.compat.v1.data.make_initializable_iterator(self._model.evaluation_input(source))
-            batch = iterator.get_next()
-        features, labels = features_and_labels(batch)
-        spec = self._model.build(features, labels, ModeKeys.EVAL)
+        further = {"spread": spread} if takes(evaluator, "spread") else {}
+        return evaluator(interruptible, self._model.job_params(weights.step), **further)
 
-        # Estimator averages the batches' losses, which over-weights a short last batch.
-        metrics = {"loss": tf.compat.v1.metrics.mean(spec.loss, weights=_batch_size(features, labels))}
-        for name, metric in spec.eval_metric_ops.items():
-            metrics[name] = metric if isinstance(metric, tuple) else (metric.result(), metric.updates)
-        self._values = {name: value for name, (value, _) in metrics.items()}
-        self._update = tf.group([update for _, update in metrics.values()])
-        self._restart_input = iterator.initializer
-        for hook in spec.evaluation_hooks:
-            hook.begin()
-        return spec
+    def _abandon_on_signal(self) -> None:
+        if self._model.signal.received:
+            raise Interrupted
 
-    def _run_batch(self, session: tf.compat.v1.Session) -> tf.compat.v1.train.SessionRunContext:
-        # By hand, because a MonitoredSession would close the session after one pass.
-        train = tf.compat.v1.train
-        context = train.SessionRunContext(train.SessionRunArgs(self._update), session)
-        requests = [hook.before_run(context) or train.SessionRunArgs([]) for hook in self._hooks]
-        feeds = {tensor: value for request in requests for tensor, value in (request.feed_dict or {}).items()}
-        fetches: list[Any] = [[] if request.fetches is None else request.fetches for request in requests]
-        _, results = session.run([self._update, fetches], feeds)
-        for hook, result in zip(self._hooks, results, strict=True):
-            hook.after_run(context, train.SessionRunValues(result, options=None, run_metadata=None))
-        return context
-
-
-def _batch_size(features: Any, labels: Any) -> Any:
-    tensors = (part for part in tf.nest.flatten([labels, features]) if part is not None and part.shape.rank != 0)
-    return next((tf.shape(tensor)[0] for tensor in tensors), 1)
+    def _as_row(self, step: int, results: Mapping[str, Any]) -> Row:
+        if (goal := self._plan.workload.goal.metric) not in results:
+            raise UsageError(f"The workload ranks by {goal!r}, but its metrics are {', '.join(results)}.")
+        # A metric may also be a serialized summary, which JSON cannot hold.
+        numbers = {name: np.asarray(value).tolist() for name, value in results.items() if not isinstance(value, bytes)}
+        return {"step": step, "split": "eval", **dict(sorted(numbers.items()))}

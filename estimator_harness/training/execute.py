@@ -1,30 +1,21 @@
-"""Carries out a plan: session config → run config → Estimator."""
+"""Carries out a plan, in whichever mode."""
 
 import contextlib
-import dataclasses
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
 
 import tensorflow as tf
 
 from estimator_harness import console
-from estimator_harness.errors import HarnessError, UsageError, WriteFailed
-from estimator_harness.inputs.order import Stream, stream_seed
-from estimator_harness.options.common import Hardware
-from estimator_harness.options.settings import MACHINE
+from estimator_harness.errors import HarnessError, Interrupted, WriteFailed
+from estimator_harness.log import Log
 from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
 from estimator_harness.run_folder.lock import FolderInUse, RunLock
-from estimator_harness.runtime import configs
-from estimator_harness.runtime.broadcast_patch import BroadcastPatch
-from estimator_harness.runtime.cluster import Cluster
-from estimator_harness.runtime.devices import fit_to_machine
-from estimator_harness.runtime.signals import Interrupted, StopSignal
+from estimator_harness.runtime.signals import StopSignal
 from estimator_harness.training import guarantee
 from estimator_harness.training.benchmark import Benchmark
-from estimator_harness.training.checkpoint_writer import write_variables
 from estimator_harness.training.closing_summary import tell_closing_summary
 from estimator_harness.training.dry_run import print_plan
 from estimator_harness.training.evaluator import Evaluator
@@ -33,56 +24,35 @@ from estimator_harness.training.inference import Predictor
 from estimator_harness.training.log_calls import writing_the_log
 from estimator_harness.training.model import Model
 from estimator_harness.training.progress import Progress, describe_results
-from estimator_harness.training.recorder import Recorder
+from estimator_harness.training.recorder import IdleRecorder, Recorder
+from estimator_harness.training.setting_up import set_up
 from estimator_harness.training.steps import run_steps
 from estimator_harness.training.trainer import NoStepWanted, Trainer
 
 
 def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> None:
-    hardware = fit_to_machine(Hardware.of(plan.settings), cluster.shard.count, is_dry_run=plan.settings.dry_run)
-    decided = ("num_gpus", "inter_op_parallelism_threads", "intra_op_parallelism_threads")
-    settings = plan.settings.with_findings({name: getattr(hardware, name) for name in decided}, MACHINE)
-    plan = dataclasses.replace(plan, settings=settings)
-    if hardware.num_gpus and hardware.deterministic:
-        tf.config.experimental.enable_op_determinism()
-
-    with contextlib.ExitStack() as stack:
-        if hardware.use_xla and hardware.patch_assert_broadcastable:
-            stack.enter_context(BroadcastPatch())
-        if plan.imported:
-            # It enters the run folder only once it is known to fit.
-            imported = write_variables(plan.imported, Path(stack.enter_context(tempfile.TemporaryDirectory())))
-            plan = dataclasses.replace(plan, start=imported, imported=None)
-            stack.enter_context(_naming_the_import(plan))
-        stack.enter_context(_naming_a_pruned_checkpoint(plan))
-        # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
-        is_benchmark = plan.mode is Mode.BENCHMARK
-        folder = stack.enter_context(tempfile.TemporaryDirectory()) if is_benchmark else plan.checkpoint_dir
-        config = configs.run_config(
-            configs.session_config(hardware, cluster.local_rank),
-            model_dir=str(folder),
-            seed=stream_seed(plan.settings.seed, Stream.GRAPH) % 2**31,
-        )
+    with set_up(plan, cluster) as (plan, config), _naming_a_pruned_checkpoint(plan):
         model = Model(plan, cluster, config, signal)
-        arithmetic = guarantee.arithmetic(plan, cluster.shard.count)
+        arithmetic = guarantee.arithmetic(plan, cluster)
         if plan.settings.dry_run:
             print_plan(plan, model, arithmetic)
             return
+        recorder = (Recorder if cluster.is_chief else IdleRecorder)(plan, lock, arithmetic)
         match plan.mode:
             case Mode.TRAIN:
-                _train(plan, model, cluster, Recorder(plan, lock, arithmetic), signal)
+                _train(plan, model, recorder)
             case Mode.BENCHMARK:
-                _benchmark(plan, model, cluster)
+                _benchmark(plan, model)
             case Mode.EVALUATE:
-                _evaluate(plan, model, Recorder(plan, lock, arithmetic), signal)
+                _evaluate(plan, model, recorder)
             case Mode.OWN | Mode.STANDALONE:
                 _run_job(plan, model)
-        if plan.settings.export_dir:
+        if plan.settings.export_dir and cluster.is_chief:
             _export(plan, model, signal)
 
 
-def _train(plan: Plan, model: Model, cluster: Cluster, recorder: Recorder, signal: StopSignal) -> None:
-    began = time.monotonic()
+def _train(plan: Plan, model: Model, recorder: Recorder) -> None:
+    began, signal = time.monotonic(), model.signal
     if plan.steps:
         start = f"Resuming from step {plan.first_step}" if plan.start else "Starting at step 0"
         console.tell(f"{start} of {plan.schedule.total_steps} in {plan.model_dir}, {_circumstances(plan)}.")
@@ -91,15 +61,16 @@ def _train(plan: Plan, model: Model, cluster: Cluster, recorder: Recorder, signa
                 console.warn(f"Changed from step {plan.first_step} on: {change}")
         if plan.has_other_code:
             console.warn(f"The workload's code has changed since step {plan.first_step} was made.")
-    log = plan.workload.log(model.params())
+    log = (plan.workload.log if model.cluster.is_chief else Log)(model.params())
     with signal.interrupting(False), Progress(plan) as progress, recorder:
-        trainer = Trainer(plan, Evaluator(plan, model), recorder, progress, log, signal)
+        trainer = Trainer(plan, model, recorder, progress, log)
         if plan.steps:
             with contextlib.suppress(NoStepWanted):
-                run_steps(model, cluster, trainer)
+                run_steps(model, trainer)
         else:
             if plan.evaluation_owed:
                 trainer.evaluate(plan.checkpoint)
+                trainer.agree()
             trainer.begin_log()
         if signal.received and not trainer.is_finished:
             raise signal.stopped(trainer.step)
@@ -109,15 +80,17 @@ def _train(plan: Plan, model: Model, cluster: Cluster, recorder: Recorder, signa
     tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
 
 
-def _evaluate(plan: Plan, model: Model, recorder: Recorder, signal: StopSignal) -> None:
+def _evaluate(plan: Plan, model: Model, recorder: Recorder) -> None:
     row = Evaluator(plan, model).evaluate(plan.checkpoint)
+    if not model.cluster.is_chief:
+        return
     console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
     with writing_the_log():
         plan.workload.log(model.params()).evaluation(row)
     if not _belongs_in_the_run(plan, recorder.arithmetic):
         return
     try:
-        with signal.interrupting(False), recorder:
+        with model.signal.interrupting(False), recorder:
             recorder.record_evaluation(row)
             if not plan.settings.eval_only and not hparams.read(plan.model_dir):  # A run of no steps, as ever.
                 recorder.record_flags()
@@ -150,15 +123,6 @@ def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
 
 
 @contextlib.contextmanager
-def _naming_the_import(plan: Plan) -> Iterator[None]:
-    """Its temporary copy means nothing to the user."""
-    try:
-        yield
-    except UsageError as error:
-        raise UsageError(str(error).replace(str(plan.checkpoint.prefix), "that was imported")) from None
-
-
-@contextlib.contextmanager
 def _naming_a_pruned_checkpoint(plan: Plan) -> Iterator[None]:
     """A reader holds no lock."""
     try:
@@ -181,14 +145,15 @@ def _export(plan: Plan, model: Model, signal: StopSignal) -> None:
         raise WriteFailed(plan.settings.export_dir, error) from None
 
 
-def _benchmark(plan: Plan, model: Model, cluster: Cluster) -> None:
+def _benchmark(plan: Plan, model: Model) -> None:
     timed = len(plan.steps) - plan.warmup_steps
     console.tell(f"Timing {timed} steps after {plan.warmup_steps} of warm-up, {_circumstances(plan)}.")
     with Progress(plan) as progress:
-        benchmark = Benchmark(plan, progress)
-        run_steps(model, cluster, benchmark)
-    with writing_the_log():
-        plan.workload.log(model.params()).benchmark(benchmark.results(), benchmark.seconds)
+        benchmark = Benchmark(plan, model, progress)
+        run_steps(model, benchmark)
+    if model.cluster.is_chief:
+        with writing_the_log():
+            plan.workload.log(model.params()).benchmark(benchmark.results(), benchmark.seconds)
 
 
 def _run_job(plan: Plan, model: Model) -> None:
@@ -199,5 +164,12 @@ def _run_job(plan: Plan, model: Model) -> None:
 
 
 def _circumstances(plan: Plan) -> str:
-    device = "GPU" if plan.settings.num_gpus else "CPU"
-    return f"on the {device}, with batch {plan.data.batch_size} and seed {plan.settings.seed}"
+    kind, replicas = "GPU" if plan.settings.num_gpus else "CPU", plan.settings.replica_count
+    devices = f"{replicas} {kind} {'ranks' if plan.invocation.rank_count > 1 else 'devices'}"
+    precision = (
+        f" in {plan.settings.amp_dtype}" if plan.settings.use_amp and plan.settings.amp_dtype != "float32" else ""
+    )
+    return (
+        f"on {devices if replicas > 1 else f'the {kind}'}{precision}, "
+        f"with batch {plan.data.batch_size} and seed {plan.settings.seed}"
+    )

@@ -10,10 +10,13 @@ import tensorflow as tf
 
 from estimator_harness.inputs.fingerprints import FILES
 from estimator_harness.inputs.sources import IndexedSource
+from estimator_harness.options.settings import Settings
 from estimator_harness.planning import changes
 from estimator_harness.planning.plan import Plan
 from estimator_harness.provenance import machine
+from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.runtime.devices import gpu_names
+from estimator_harness.training.across_ranks import own_state_that_steers
 from estimator_harness.training.random_ops import find_unsaved_state
 
 EXACT = "exact"
@@ -32,7 +35,7 @@ class Guarantee(NamedTuple):
         return f"{self.level}, because {self.reason}"
 
 
-def arithmetic(plan: Plan, ranks: int) -> dict[str, str]:
+def arithmetic(plan: Plan, cluster: Cluster) -> dict[str, str]:
     """All that decides how sums are rounded."""
     settings, hardware = plan.settings, machine.hardware()
     intra, inter = (
@@ -44,7 +47,7 @@ def arithmetic(plan: Plan, ranks: int) -> dict[str, str]:
     kernels = [
         f"{name}={os.environ[name]}" for name in (*_KERNEL_VARIABLES, *_COMPILER_VARIABLES) if name in os.environ
     ]
-    kernels += [flag for flag in ("use_xla", "use_amp") if settings[flag]]
+    kernels += ["use_xla"] * settings.use_xla + [f"use_amp={settings.amp_dtype}"] * settings.use_amp
     if settings.num_gpus and settings.deterministic:
         kernels.append("deterministic")
     return {
@@ -53,16 +56,28 @@ def arithmetic(plan: Plan, ranks: int) -> dict[str, str]:
         "CPU": f"{hardware['cpu']} ({hardware['cpu_features']})",
         "GPUs": ", ".join(gpu_names()[: settings.num_gpus]) or "none",
         "kernels": " ".join(kernels) or "default",
-        "rank count": str(ranks),
+        "rank count": str(cluster.shard.count),
+        "reduction": cluster.transport if cluster.shard.count > 1 else _mirroring(settings),
     }
 
 
-def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
+def _mirroring(settings: Settings) -> str:
+    if settings.replica_count == 1:
+        return "none"
+    return f"{settings.replica_count} devices, {settings.all_reduce_alg or ('nccl' if settings.num_gpus else 'copy')}"
+
+
+def assess(plan: Plan, now: Mapping[str, str], train_op: Any, cluster: Cluster) -> Guarantee:
     """For a launch that resumes. `now` is its `arithmetic`, and the training graph is the default graph."""
     if not plan.record or "arithmetic" not in plan.record.start:
         return Guarantee(WEIGHTS_ONLY, "the checkpoint comes with no record of its data order")
     if reordering := [str(change) for change in plan.changes if _reorders(change, plan)]:
         return Guarantee(WEIGHTS_ONLY, f"other examples follow ({'; '.join(reordering)})")
+
+    is_replayed = not isinstance(plan.data.train, IndexedSource)
+    is_dealt_otherwise = plan.record.replica_count not in (None, plan.settings.replica_count)
+    if is_dealt_otherwise and is_replayed and not plan.yields_global_batches(plan.data.train):
+        return Guarantee(WEIGHTS_ONLY, "the input_fn makes batches for each replica, and their number has changed")
 
     before = plan.record.start["arithmetic"]
     reasons = [
@@ -70,7 +85,10 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
     ]
     if plan.settings.num_gpus and not plan.settings.deterministic:
         reasons.append("--nodeterministic lets GPU kernels vary")
-    is_replayed = not isinstance(plan.data.train, IndexedSource)
+    if not cluster.sums_in_a_fixed_order:
+        reasons.append("HOROVOD_FUSION_THRESHOLD lets the order of sums vary")
+    if cluster.shard.count > 1 and (own := own_state_that_steers(train_op)):
+        reasons.append(f"each rank has its own {own[0]}, and only rank 0's was saved")
     unsaved = find_unsaved_state(train_op, input_is_replayed=is_replayed)
     if found := unsaved.random_ops:
         reasons.append(f"the stateful random op {found[0]} starts its sequence again")
@@ -91,4 +109,4 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any) -> Guarantee:
 def _reorders(change: changes.Change, plan: Plan) -> bool:
     if change.is_of_the_data:
         return set(change.before) != {"validation"}
-    return change.flag in ("seed", plan.data.batch_size_flag)
+    return change.kind != "free" and change.flag in ("seed", plan.data.batch_size_flag)

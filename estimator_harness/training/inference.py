@@ -7,7 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_harness.run_folder.checkpoints import Checkpoint
-from estimator_harness.training.model import ModeKeys, Model
+from estimator_harness.training.model import Model
+from estimator_harness.training.model_input import ModeKeys
 from estimator_harness.training.weights import GraphState, Snapshot
 
 Weights = Snapshot | Checkpoint

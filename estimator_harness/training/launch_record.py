@@ -29,6 +29,7 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "changes": [change._asdict() for change in plan.changes],
         "goal": {"metric": goal.metric, "maximize": goal.maximize},
         "batch_size": plan.data.batch_size,
+        "replica_count": plan.settings.replica_count,
         "data": plan.fingerprints,
         "data_details": plan.data.details,
         "arithmetic": arithmetic,

@@ -1,54 +1,61 @@
 """Connects a workload's `model_fn` and input to the Estimator."""
 
-import inspect
+import itertools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.errors import Diverged, UsageError
+from estimator_harness.console import warn
 from estimator_harness.inputs.order import Stream, stream_seed
-from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
-from estimator_harness.inputs.sources import IndexedSource, Source
-from estimator_harness.lazy import resolved
+from estimator_harness.inputs.sharing import batch_size_of
+from estimator_harness.inputs.sources import Shard
+from estimator_harness.lazy import call_with_those_it_takes
 from estimator_harness.planning.plan import Plan
-from estimator_harness.runtime.cluster import Cluster
+from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.replicas.kinds import MirroredReplica, RankReplica, Replica
+from estimator_harness.replicas.loss_scale import DynamicLossScale, LossScale
+from estimator_harness.replicas.optimizers import wrapped
 from estimator_harness.runtime.signals import StopSignal
-from estimator_harness.training.integrity import variable_shapes
+from estimator_harness.training.across_ranks import check_gradients_are_averaged
+from estimator_harness.training.integrity import open_checkpoint, variable_shapes
+from estimator_harness.training.model_input import ModeKeys, ModelInput, Part, features_and_labels
 from estimator_harness.workload import Params
-
-ModeKeys = tf.estimator.ModeKeys
 
 
 class Model:
     def __init__(self, plan: Plan, cluster: Cluster, config: tf.estimator.RunConfig, signal: StopSignal) -> None:
         self.signal = signal
         self.config = config
+        self.cluster = cluster
         self.workload = plan.workload
         self._plan = plan
-        self._cluster = cluster
         self._stored_variables = frozenset(variable_shapes(plan.start.prefix) if plan.start else ())
+        mirrors = config.train_distribute.num_replicas_in_sync if config.train_distribute else 1
+        self.input = ModelInput(plan, cluster.shard, mirrors, self.params(), config, signal)
 
     def build(self, features: Any, labels: Any, mode: str) -> tf.estimator.EstimatorSpec:
         """Calls the workload's `model_fn` in the default graph."""
-        seed = tf.constant(stream_seed(self._plan.settings.seed, Stream.NETWORK), tf.int64)
-        # A tensor of this step's own, so that no reader can see the increment that ends the step.
-        step = tf.compat.v1.train.get_global_step().read_value() + 0
-        with tf.control_dependencies([step]):
-            features = tf.nest.map_structure(tf.identity, features)
-        params = self.params(
-            random_key=tf.stack([seed, step]),
-            wrap_optimizer=self._wrap_optimizer,
-            stored_variables=self._stored_variables,
-        )
-        arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": self.config}
-        return call_with_those_it_takes(self.workload.model_fn, arguments)
+        shard = self.cluster.shard
+        if mode != ModeKeys.TRAIN:
+            return self._call(Part(features, labels, first=0, share=1), mode, shard, Replica())
+        context = tf.distribute.get_replica_context()
+        if is_mirrored := context.num_replicas_in_sync > 1:
+            shard = Shard(int(tf.get_static_value(context.replica_id_in_sync_group)), context.num_replicas_in_sync)
+        part = self.input.part(features, labels, shard)
+        if self.cluster.shard.count == 1:
+            return self._call(part, mode, shard, MirroredReplica(part.share) if is_mirrored else Replica())
+        # Only now, as every rank's input must shuffle alike. Stateful dropout must not.
+        tf.compat.v1.set_random_seed((self.config.tf_random_seed + shard.index) % 2**31)
+        spec = self._call(part, mode, shard, RankReplica(self.cluster, part.share))
+        check_gradients_are_averaged(spec.train_op, shard.count)
+        return spec
 
     def build_for_training(self) -> tf.estimator.EstimatorSpec:
-        """The graph that `Estimator.train` would build, for looking at."""
+        """The graph that `Estimator.train` would build for the first replica, for looking at."""
         tf.compat.v1.set_random_seed(self.config.tf_random_seed)
         tf.compat.v1.train.create_global_step()
-        batch = tf.compat.v1.data.make_initializable_iterator(self.training_input()).get_next()
+        batch = tf.compat.v1.data.make_initializable_iterator(self.input.training()).get_next()
         return self.build(*features_and_labels(batch), ModeKeys.TRAIN)
 
     def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
@@ -57,68 +64,50 @@ class Model:
             lambda features, labels, mode: finish(self.build(features, labels, mode)), config=self.config
         )
 
-    def training_input(self) -> tf.data.Dataset:
-        source = self._plan.data.train
-        if source is None:
-            raise UsageError(f"The workload {self.workload.name} has no training data. Use --eval_only.")
-        if isinstance(source, IndexedSource):
-            return self._pipeline(source).training_batches(self._plan.steps)
-        shard = self._cluster.shard
-        batches = self._call_input_fn(source, ModeKeys.TRAIN).repeat()
-        return read_forward(batches.shard(shard.count, shard.index), self._plan.first_step, self.signal)
-
-    def evaluation_input(self, source: Source) -> tf.data.Dataset:
-        if isinstance(source, IndexedSource):
-            return self._pipeline(source).evaluation_batches()
-        shard = self._cluster.shard
-        return self._call_input_fn(source, ModeKeys.EVAL).shard(shard.count, shard.index)
-
-    def divergence(self, what: str, step: int) -> Diverged:
-        """`step` is the one that the batch led to."""
-        if step == 0:
-            return Diverged(what, step)
-        if isinstance(source := self._plan.data.train, IndexedSource):
-            return Diverged(what, step, self._pipeline(source).describe_training_step(step - 1))
-        return Diverged(what, step, [f"batch {step} of the input_fn, counted from 1 across its repeats"])
-
-    def blame_training_step(self, step: int) -> None:
-        """After a failure, raises a `UsageError` if an example is its cause."""
-        if isinstance(source := self._plan.data.train, IndexedSource):
-            self._pipeline(source).blame_training_step(step)
-
-    def blame_evaluation_batch(self, batch: int) -> None:
-        if isinstance(source := self._plan.data.validation, IndexedSource):
-            self._pipeline(source).blame_evaluation_batch(batch)
-
-    def _pipeline(self, source: IndexedSource) -> IndexedPipeline:
-        return IndexedPipeline(source, self._plan.data.batch_size, self._plan.settings.seed, self._cluster.shard)
-
-    def _call_input_fn(self, input_fn: Callable[..., Any], mode: str) -> tf.data.Dataset:
-        dataset = call_with_those_it_takes(input_fn, {"mode": mode, "params": self.params(), "config": self.config})
-        if not isinstance(dataset, tf.data.Dataset):
-            raise UsageError("An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it.")
-        return dataset
-
     def params(self, **extras: Any) -> Params:
         plan = self._plan
-        values = {**plan.data.facts, **plan.settings}
-        return Params(values, shard=self._cluster.shard, recorded_flags=plan.recorded_flags, **extras)
+        ours = {"shard": self.cluster.shard, "replica_count": plan.settings.replica_count, **extras}
+        return Params({**plan.data.facts, **plan.settings}, recorded_flags=plan.recorded_flags, **ours)
 
     def job_params(self, step: int) -> Params:
         trained_on = self._plan.record.start.get("data_details", {}) if self._plan.record else {}
         return self.params(step=step, trained_on=trained_on, session_config=self.config.session_config)
 
-    def _wrap_optimizer(self, optimizer: Any, loss_scale: float | None = None) -> Any:
-        optimizer = self._cluster.average_gradients(optimizer)
-        if loss_scale in (None, 1):
-            return optimizer
-        return tf.compat.v1.mixed_precision.MixedPrecisionLossScaleOptimizer(optimizer, loss_scale)
+    def _call(self, part: Part, mode: str, shard: Shard, replica: Replica) -> tf.estimator.EstimatorSpec:
+        # A tensor of this step's own, so that no reader can see the increment that ends the step.
+        step = tf.compat.v1.train.get_global_step().read_value() + 0
+        with tf.control_dependencies([step]):
+            features = tf.nest.map_structure(tf.identity, part.features)
+        numbers = itertools.count()
+        params = self.params(
+            shard=shard,
+            **self._keys(step, part),
+            wrap_optimizer=lambda optimizer, loss_scale=None: self._wrap(optimizer, replica, loss_scale, next(numbers)),
+            mean_over_replicas=replica.mean,
+            stored_variables=self._stored_variables,
+        )
+        arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": self.config}
+        spec = call_with_those_it_takes(self.workload.model_fn, arguments)
+        is_unscaled = mode == ModeKeys.TRAIN and shard.index == 0 and not next(numbers)
+        if is_unscaled and params.use_amp and params.amp_dtype == "float16":
+            warn("The loss is not scaled, so small gradients may vanish in float16. Use params.wrap_optimizer.")
+        return replica.finish(spec)
 
+    def _keys(self, step: tf.Tensor, part: Part) -> dict[str, tf.Tensor]:
+        seed, first = self._plan.settings.seed, tf.cast(part.first, tf.int64)
+        own_seed = tf.bitwise.bitwise_xor(tf.constant(stream_seed(seed, Stream.NETWORK), tf.int64), first)
+        count = tf.cast(batch_size_of([part.features, part.labels]), tf.int64)
+        positions = step * self._plan.data.batch_size + first + tf.range(count)
+        seeds = tf.fill([count], tf.constant(stream_seed(seed, Stream.NETWORK_EXAMPLES), tf.int64))
+        return {"random_key": tf.stack([own_seed, step]), "example_keys": tf.stack([seeds, positions], axis=1)}
 
-def features_and_labels(batch: Any) -> tuple[Any, Any]:
-    return batch if isinstance(batch, tuple) else (batch, None)
+    def _wrap(self, optimizer: Any, replica: Replica, loss_scale: float | None, number: int) -> Any:
+        if self._plan.settings.use_amp:
+            return wrapped(optimizer, replica, DynamicLossScale(loss_scale, number, self._stored))
+        is_needless = replica.count == 1 and loss_scale in (None, 1)
+        return optimizer if is_needless else wrapped(optimizer, replica, LossScale(loss_scale or 1))
 
-
-def call_with_those_it_takes(function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-    accepted = inspect.signature(resolved(function)).parameters
-    return function(**{name: value for name, value in arguments.items() if name in accepted})
+    def _stored(self, name: str) -> Any:
+        return (
+            open_checkpoint(self._plan.checkpoint.prefix).get_tensor(name) if name in self._stored_variables else None
+        )

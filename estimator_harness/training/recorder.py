@@ -216,3 +216,10 @@ class Recorder:
 
         self.raise_failure()
         return self._thread.submit(run_unless_one_failed)
+
+
+class IdleRecorder(Recorder):
+    """For the ranks other than 0."""
+
+    def _submit(self, job: Callable[[], None]) -> Future[None]:
+        return super()._submit(lambda: None)

@@ -9,9 +9,9 @@ import tensorflow as tf
 
 from estimator_harness.errors import HarnessError, UsageError
 from estimator_harness.planning.plan import Plan
-from estimator_harness.runtime.cluster import Cluster
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.training.model import Model
+from estimator_harness.training.weights import GraphState, Snapshot
 
 
 class NotFinite(Exception):
@@ -23,12 +23,39 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     spec: tf.estimator.EstimatorSpec
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, model: Model) -> None:
         self.plan = plan
+        self.cluster = model.cluster
+        self.signal = model.signal
+        self.is_signalled = False
+        """As all ranks have agreed."""
         self.step = plan.first_step
         self.was_stopped = False
         self._started_at = 0.0
         self._has_session = False
+
+    def begin(self) -> None:
+        self.state = GraphState(self.spec.scaffold)
+        # The Estimator's own, which has joined those of mirrored replicas.
+        self._loss = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.LOSSES)[-1]
+
+    def agree(self, halts: bool = False) -> bool:
+        """Takes note of any rank's signal, and tells whether a hook of any rank has asked to stop."""
+        votes = self.cluster.gather((self.signal.received or 0, halts))
+        if number := max(number for number, _ in votes):
+            self.signal.adopt(number)
+            self.is_signalled = True
+        return any(halts for _, halts in votes)
+
+    def snapshot(self, session: tf.compat.v1.Session) -> Snapshot:
+        """Empty but on rank 0, whose weights are the run's."""
+        return self.state.snapshot(session, self.step) if self.cluster.is_chief else Snapshot(self.step, {})
+
+    def share_weights(self, session: tf.compat.v1.Session) -> Snapshot:
+        snapshot = self.snapshot(session).of_chief(self.cluster)
+        if not self.cluster.is_chief:
+            self.state.load(session, snapshot)
+        return snapshot
 
     def prepare(self, session: tf.compat.v1.Session) -> None:
         """Between the restore and the first step."""
@@ -50,10 +77,9 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
     def before_run(self, run_context: tf.compat.v1.train.SessionRunContext) -> tf.compat.v1.train.SessionRunArgs:
         fetches, feeds = self.request()
         self._started_at = time.perf_counter()
-        return tf.compat.v1.train.SessionRunArgs([self.spec.loss, fetches], feeds)
+        return tf.compat.v1.train.SessionRunArgs([self._loss, fetches], feeds)
 
     def after_run(self, run_context: tf.compat.v1.train.SessionRunContext, run_values: Any) -> None:
-        seconds = time.perf_counter() - self._started_at
         loss, got = run_values.results
         if not math.isfinite(loss):
             raise tf.compat.v1.train.NanLossDuringTrainingError
@@ -61,15 +87,16 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         self.step += 1
         if self.step == self.plan.first_step + 1:
             _check_step_advanced(run_context.session, self.step)
-        if self.step == self.plan.schedule.total_steps:
+        if self.agree(halts=run_context.stop_requested) or self.step == self.plan.schedule.total_steps:
             run_context.request_stop()
-        self.after_step(run_context, float(loss), seconds, got)
+        self.after_step(run_context, float(loss), time.perf_counter() - self._started_at, got)
         self.was_stopped = run_context.stop_requested
 
 
-def run_steps(model: Model, cluster: Cluster, hook: StepHook) -> None:
+def run_steps(model: Model, hook: StepHook) -> None:
     def attach(spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
-        hook.spec = spec
+        if not hasattr(hook, "spec"):  # Of mirrored replicas, the Estimator follows the first.
+            hook.spec = spec
         # Last, so that it sees the variables, changes and stop requests of the workload's own hooks.
         return spec._replace(
             training_chief_hooks=(), training_hooks=(*spec.training_chief_hooks, *spec.training_hooks, hook)
@@ -77,19 +104,31 @@ def run_steps(model: Model, cluster: Cluster, hook: StepHook) -> None:
 
     seed_python(hook.plan.settings.seed)  # Again, so that the graph does not depend on what `data` drew.
     try:
-        model.estimator(attach).train(model.training_input, hooks=cluster.hooks())
+        model.estimator(attach).train(model.input.training)
     except tf.compat.v1.train.NanLossDuringTrainingError:
-        raise model.divergence("The loss", hook.step + 1) from None
+        raise model.input.divergence("The loss", hook.step + 1) from None
     except NotFinite as variable:
-        raise model.divergence(str(variable), hook.step) from None
+        raise model.input.divergence(str(variable), hook.step) from None
     except tf.errors.OpError as error:
+        model.cluster.check(error)
+        _name_what_forbids_determinism(error)
         # On a logged step, a histogram meets the value first and fails the whole step.
         if re.search("(Nan|Infinity) in (summary h|H)istogram", error.message):
-            raise model.divergence("A value in a histogram summary", hook.step + 1) from None
-        model.blame_training_step(hook.step)
+            raise model.input.divergence("A value in a histogram summary", hook.step + 1) from None
+        model.input.blame_training_step(hook.step)
         raise
-    if not hook.was_stopped and not model.signal.received:
+    model.cluster.check()
+    if not hook.was_stopped and not model.signal.ends_work:
         raise UsageError(f"The training input ran out at step {hook.step}. Check --data_dir.")
+
+
+def _name_what_forbids_determinism(error: tf.errors.OpError) -> None:
+    if isinstance(error, tf.errors.UnimplementedError) and re.search(r"[Dd]eterminis(tic|m)\b", error.message):
+        operation = f"{error.op.name} ({error.op.type})" if error.op else "An operation"
+        raise UsageError(
+            f"{operation} has no GPU kernel that repeats bit for bit. Replace it, or use --nodeterministic, "
+            "with which a resume sees the same data but rounds otherwise."
+        ) from None
 
 
 def _check_step_advanced(session: tf.compat.v1.Session, expected: int) -> None:

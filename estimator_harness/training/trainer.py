@@ -6,21 +6,22 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness import console
+from estimator_harness.errors import Interrupted
 from estimator_harness.log import Log
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder import metrics
 from estimator_harness.run_folder.metrics import Row
-from estimator_harness.runtime.signals import Interrupted, StopSignal
 from estimator_harness.training import guarantee
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.inference import Weights
 from estimator_harness.training.log_calls import writing_the_log
+from estimator_harness.training.model import Model
 from estimator_harness.training.progress import Progress, describe_results, milestone
 from estimator_harness.training.recorder import Recorder
 from estimator_harness.training.steps import NotFinite, StepHook
 from estimator_harness.training.summaries import Summaries
-from estimator_harness.training.weights import GraphState, Snapshot, WarmStarter
+from estimator_harness.training.weights import Snapshot, WarmStarter
 
 
 class NoStepWanted(Exception):
@@ -28,17 +29,16 @@ class NoStepWanted(Exception):
 
 
 class Trainer(StepHook):
-    def __init__(
-        self, plan: Plan, evaluator: Evaluator, recorder: Recorder, progress: Progress, log: Log, signal: StopSignal
-    ) -> None:
-        super().__init__(plan)
+    """The same on every rank, so that all make the same exchanges. Only rank 0's recorder and log do anything."""
+
+    def __init__(self, plan: Plan, model: Model, recorder: Recorder, progress: Progress, log: Log) -> None:
+        super().__init__(plan, model)
         self.threshold_reached = plan.threshold_reached
         self._is_at_the_end = not plan.steps
         self._owes_evaluation = plan.evaluation_owed
-        self._evaluator = evaluator
+        self._evaluator = Evaluator(plan, model)
         self._recorder = recorder
         self._progress = progress
-        self._signal = signal
         self._log = log
         self._has_begun_log = False
         self._saving = Checkpoints.of(plan.settings)
@@ -52,19 +52,22 @@ class Trainer(StepHook):
     def begin(self) -> None:
         """The graph is complete and no session exists: the last chance to refuse with nothing written."""
         plan = self.plan
-        self._state = GraphState(self.spec.scaffold)
+        super().begin()
         if plan.start:
-            self._state.check_fits(plan.start.prefix)
-        self._warm_starter = WarmStarter(plan.warm_start, self._state) if plan.warm_start else None
+            self.state.check_fits(plan.start.prefix)
+        self._warm_starter = WarmStarter(plan.warm_start, self.state) if plan.warm_start else None
         learned = (v for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name)
-        self._learned = set(map(self._state.entry_of, learned))
+        self._learned = set(map(self.state.entry_of, learned))
         self._summaries = Summaries(self.spec.scaffold)
         running_metrics = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.METRIC_VARIABLES)
         self._reset_running_metrics = tf.compat.v1.variables_initializer(running_metrics)
 
-        promise = guarantee.assess(plan, self._recorder.arithmetic, self.spec.train_op) if plan.start else None
+        promise = None
+        if plan.start and self.cluster.is_chief:
+            promise = guarantee.assess(plan, self._recorder.arithmetic, self.spec.train_op, self.cluster)
+        self.cluster.gather("ready")  # Any rank's refusal comes before the first write.
         if not plan.starts_over:  # The command that continues would not start over, so it must find the new run.
-            self._signal.check()
+            self.signal.check()
         self._recorder.begin_launch(promise)
         if promise:
             (console.tell if promise.level == guarantee.EXACT else console.warn)(f"Guarantee: {promise}.")
@@ -77,14 +80,15 @@ class Trainer(StepHook):
         if self._warm_starter and self.plan.warm_start:
             self._warm_starter.load(session)
             console.tell(f"Loaded {len(self._warm_starter.variables)} variables from {self.plan.warm_start.path}.")
-        snapshot = self._state.snapshot(session, self.step)
+        snapshot = self.share_weights(session)
         # Such as a lowest loss so far, which starts at infinity.
-        self._may_be_infinite = set(self._state.not_finite(snapshot)) - self._learned
+        self._may_be_infinite = set(self.state.not_finite(snapshot)) - self._learned
         if not self.plan.start or self._warm_starter:
             self._save(snapshot)
         if self._owes_evaluation:
             self.evaluate(snapshot)
-        if self._signal.received or self.threshold_reached:
+        self.agree()
+        if self.is_signalled or self.threshold_reached:
             raise NoStepWanted
         self._saved_at = time.monotonic()
 
@@ -107,14 +111,15 @@ class Trainer(StepHook):
             if self.step < self.plan.schedule.total_steps:
                 self._recorder.record_halt(self.step)
         ends_cycle = context.stop_requested or self.plan.schedule.evaluates_at(self.step)
-        if ends_cycle or self._signal.received or self.plan.saves_at(self.step) or self._is_save_due(seconds):
-            snapshot = self._state.snapshot(context.session, self.step)
+        if ends_cycle or self.is_signalled or self.plan.saves_at(self.step) or self._is_save_due(seconds):
+            snapshot = self.snapshot(context.session)
             self._save(snapshot)
             if ends_cycle:
                 self.evaluate(snapshot)
                 context.session.run(self._reset_running_metrics)
-            if self._signal.received or self.threshold_reached:
-                if self._signal.received and not self.plan.schedule.saves:
+                self.agree()
+            if self.is_signalled or self.threshold_reached:
+                if self.is_signalled and not self.plan.schedule.saves:
                     self._recorder.save(snapshot)
                 context.request_stop()
 
@@ -124,8 +129,7 @@ class Trainer(StepHook):
         self._owes_evaluation = True
         self._progress.evaluating(self.step)
         try:
-            self._signal.check()
-            row = self._evaluator.evaluate(weights, interrupt=self._signal.check)
+            row = self._evaluator.evaluate(weights)
         except Interrupted:
             return  # The next launch finds a checkpoint without its row, and evaluates it.
         self._owes_evaluation = False
@@ -150,7 +154,7 @@ class Trainer(StepHook):
 
     def _save(self, snapshot: Snapshot) -> None:
         # The loss is computed before the update, so it shows broken weights one step late.
-        if broken := [entry for entry in self._state.not_finite(snapshot) if entry not in self._may_be_infinite]:
+        if broken := [entry for entry in self.state.not_finite(snapshot) if entry not in self._may_be_infinite]:
             raise NotFinite(min(broken, key=lambda entry: entry not in self._learned).name)
         if self.plan.schedule.saves:
             self._recorder.save(snapshot)

@@ -1,7 +1,7 @@
 """Moves a graph's state to and from memory, and checks it against checkpoints."""
 
 import functools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +10,9 @@ import tensorflow as tf
 
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.replicas.loss_scale import is_loss_scale, loss_scale_variables
+from estimator_harness.training.dataflow import VARIABLES, nearest
 from estimator_harness.training.integrity import damage_of, open_checkpoint
 from estimator_harness.workload import WarmStart
 
@@ -40,6 +43,13 @@ class Snapshot:
     step: int
     values: Mapping[Entry, Any]
 
+    def of_chief(self, cluster: Cluster) -> "Snapshot":
+        """Rank 0's. The others' values may be left out."""
+        if cluster.shard.count == 1:
+            return self
+        items = cluster.from_chief(list(self.values.items()))
+        return self if cluster.is_chief else Snapshot(self.step, {Entry(*entry): value for entry, value in items})
+
 
 class GraphState:
     """Taps the `Saver` that the Estimator would use.
@@ -55,20 +65,17 @@ class GraphState:
         graph = tf.compat.v1.get_default_graph()
         self._restore = graph.get_operation_by_name(self.saver.saver_def.restore_op_name)
         save = graph.get_tensor_by_name(self.saver.saver_def.save_tensor_name).op
-        self._saved = {e: t for op in _ancestors(save, "SaveV2") for e, t in _entries(op, list(op.inputs)[3:])}
-        self._restored = {e: t for op in _ancestors(self._restore, "RestoreV2") for e, t in _entries(op, op.outputs)}
+        self._saved = {e: t for op in nearest(save, "SaveV2") for e, t in _entries(op, list(op.inputs)[3:])}
+        self._restored = {e: t for op in nearest(self._restore, "RestoreV2") for e, t in _entries(op, op.outputs)}
+        self._loss_scales = {Entry(name, ""): v.read_value() for name, v in loss_scale_variables().items()}
 
     @functools.cached_property
     def _sources(self) -> dict[tf.Operation, Entry]:
-        return {
-            source: entry
-            for entry, tensor in self._saved.items()
-            for source in _ancestors(tensor.op, "VarHandleOp", "VariableV2")
-        }
+        return {source: entry for entry, tensor in self._saved.items() for source in nearest(tensor.op, *VARIABLES)}
 
     def entry_of(self, variable: tf.Variable) -> Entry:
         """A partitioned or renamed variable is not saved under its own name."""
-        return self._sources.get(variable.op, Entry(variable.op.name, ""))
+        return self._sources.get(_copies(variable)[0].op, Entry(variable.op.name, ""))
 
     def size_in_bytes(self) -> int:
         """Without tables and strings, whose size the graph does not tell."""
@@ -76,11 +83,12 @@ class GraphState:
         return sum((tensor.shape.num_elements() or 0) * tensor.dtype.size for tensor in sized)
 
     def not_finite(self, snapshot: Snapshot) -> list[Entry]:
-        floats = (entry for entry, tensor in self._saved.items() if tensor.dtype.is_floating or tensor.dtype.is_complex)
-        return [entry for entry in floats if not np.isfinite(snapshot.values[entry]).all()]
+        floats = {entry for entry, tensor in self._saved.items() if tensor.dtype.is_floating or tensor.dtype.is_complex}
+        return [entry for entry, value in snapshot.values.items() if entry in floats and not np.isfinite(value).all()]
 
     def snapshot(self, session: tf.compat.v1.Session, step: int) -> Snapshot:
-        return Snapshot(step, dict(zip(self._saved, session.run(list(self._saved.values())), strict=True)))
+        tensors = {**self._loss_scales, **self._saved}
+        return Snapshot(step, dict(zip(tensors, session.run(list(tensors.values())), strict=True)))
 
     def load(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
         if missing := [entry.name for entry in self._restored if entry not in snapshot.values]:
@@ -107,7 +115,11 @@ class WarmStarter:
     def load(self, session: tf.compat.v1.Session) -> None:
         # The parts of a partitioned variable are views of one tensor.
         read = functools.cache(open_checkpoint(self._prefix).get_tensor)
-        values = {v.initializer: entry.part_of(read(entry.name)) for entry, v in self.variables.items()}
+        values = {
+            copy.initializer: entry.part_of(read(entry.name))
+            for entry, variable in self.variables.items()
+            for copy in _copies(variable)
+        }
         session.run(list(values), {initializer.inputs[1]: value for initializer, value in values.items()})
 
 
@@ -121,9 +133,8 @@ def _check_fits(
             misfits.append(f"it lacks {name}")
         elif not shape.is_compatible_with(stored[name]):
             misfits.append(f"{name} is {stored[name]} there and {shape.as_list()} here")
-    misfits += [
-        f"the network has no {name}" for name in sorted(stored.keys() - shapes.keys()) if not may_go_unused(name)
-    ]
+    unused = sorted(stored.keys() - shapes.keys())
+    misfits += [f"the network has no {name}" for name in unused if not (may_go_unused(name) or is_loss_scale(name))]
     if misfits:
         more = f"; and {len(misfits) - _SHOWN_MISFITS} more" if len(misfits) > _SHOWN_MISFITS else ""
         listed = "; ".join(misfits[:_SHOWN_MISFITS])
@@ -143,17 +154,6 @@ def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry
         yield Entry(name.decode(), part.decode()), tensor
 
 
-def _ancestors(op: tf.Operation, *op_types: str) -> list[tf.Operation]:
-    """The nearest operations of those types on which `op` depends."""
-    found, pending, seen = [], [op], {op}
-    while pending:
-        current = pending.pop()
-        if current.type in op_types:
-            found.append(current)
-            continue
-        parents = [
-            parent for parent in (*(t.op for t in current.inputs), *current.control_inputs) if parent not in seen
-        ]
-        seen.update(parents)
-        pending += dict.fromkeys(parents)
-    return found
+def _copies(variable: tf.Variable) -> Sequence[tf.Variable]:
+    """A mirrored variable has one on each device."""
+    return variable.values if isinstance(variable, tf.distribute.DistributedValues) else [variable]

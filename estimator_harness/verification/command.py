@@ -7,15 +7,18 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from estimator_harness import console
 from estimator_harness.cli.registry import find_workload
-from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.errors import HarnessError, Interrupted, Stopped, UsageError
 from estimator_harness.options.common import Run
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.flagfiles import expand_flagfiles
 from estimator_harness.options.spelling import by_flag
+from estimator_harness.ranks.launchers import find_launcher
+from estimator_harness.ranks.supervisor import run_ranks
 from estimator_harness.run_folder import checkpoints, history, layout
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.runtime.signals import StopSignal
@@ -32,7 +35,9 @@ class Verification(Flags):
     verify_steps: int = flag(8, "Steps of each run. The kill comes halfway.", minimum=2)
 
 
-def verify(words: list[str]) -> None:
+def verify(words: list[str], ranks: int) -> None:
+    if launcher := find_launcher():
+        raise UsageError(f"{launcher}, and verify starts its own. Use: -np {launcher.size} verify ...")
     if not words or words[0].startswith("-"):
         raise UsageError("Name the workload, as in: verify resnet --flagfile=flags/digits.flags")
     name, *rest = words
@@ -49,7 +54,7 @@ def verify(words: list[str]) -> None:
             console.tell(f"Training {label}.")
             notes = Path(scratch, f"{label}.jsonl")
             redirected = [f"--{output}={model_dir}.{output}" for output in outputs]
-            _run(Order(name, [*flags, *redirected], own.verify_steps, str(model_dir), str(notes), dies))
+            _run(Order(name, [*flags, *redirected], own.verify_steps, str(model_dir), str(notes), dies), ranks)
             return Notes.read(notes)
 
         unbroken = launch("straight through", straight)
@@ -74,20 +79,22 @@ def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], 
     return [*seed, *kept, *resume, *_SAVING, "--quiet"], in_use
 
 
-def _run(order: Order) -> None:
-    # Through stdin, because a flagfile's secrets do not belong in the list of processes.
-    done = subprocess.run(
-        [sys.executable, "-m", "estimator_harness.verification.probe"],
-        input=json.dumps(order._asdict()),
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.PIPE,
-        text=True,
-        errors="replace",
-    )
-    if done.returncode == UsageError.exit_status:
-        raise UsageError(done.stderr.rpartition("Error: ")[2].strip() if "Error: " in done.stderr else done.stderr)
-    if done.returncode != (-signal.SIGKILL if order.dies else 0):
-        raise HarnessError(f"A launch of verify ended with status {done.returncode}:\n{done.stderr.strip()}")
+def _run(order: Order, ranks: int) -> None:
+    # In a file, because a flagfile's secrets do not belong in the list of processes.
+    with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile("w+", errors="replace") as stderr:
+        json.dump(order._asdict(), file)
+        file.flush()
+        command = [sys.executable, "-m", "estimator_harness.verification.probe", file.name]
+        streams: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": stderr}
+        status = run_ranks(command, ranks, **streams)[0] if ranks > 1 else subprocess.call(command, **streams)
+        stderr.seek(0)
+        said = stderr.read().strip()
+    if status == UsageError.exit_status:
+        raise UsageError(said.rpartition("Error: ")[2])
+    if status == Stopped.exit_status:
+        raise Interrupted
+    if status != (-signal.SIGKILL if order.dies else 0):
+        raise HarnessError(f"A launch of verify ended with status {status}:\n{said}")
 
 
 def _judge(straight: Path, broken: Path, unbroken: Notes, killed: Notes, resumed: Notes) -> None:

@@ -1,4 +1,4 @@
-"""One launch of `verify`: the workload, cut to a few steps, noting each batch. It reads its order from stdin."""
+"""One launch of `verify`: the workload, cut to a few steps, noting each batch. Its argument is the order's file."""
 
 import dataclasses
 import hashlib
@@ -14,6 +14,7 @@ from estimator_harness.cli.main import main
 from estimator_harness.cli.registry import find_workload
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.sources import Data, IndexedSource
+from estimator_harness.lazy import call_with_those_it_takes
 from estimator_harness.options.settings import Settings
 from estimator_harness.planning.schedule import Schedule
 from estimator_harness.run_folder.checkpoints import Checkpoint
@@ -31,6 +32,7 @@ class _Probed:
         self._order = order
         self._input_is_replayed = False
         self._saved_step = 0
+        self._is_chief = False
 
     def workload(self) -> Workload:
         changes: dict[str, Any] = {"model_fn": self._model_fn, "data": self._data, "schedule": self._schedule}
@@ -50,11 +52,11 @@ class _Probed:
         return Schedule(total, save_steps={self._saved_step})
 
     def _model_fn(self, features: Any, labels: Any, mode: str, params: Params, config: Any) -> Any:
-        from estimator_harness.training.model import call_with_those_it_takes
         from estimator_harness.training.random_ops import find_unsaved_state
 
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": config}
         spec = call_with_those_it_takes(self._workload.model_fn, arguments)
+        self._is_chief = params.shard.index == 0 or self._is_chief  # Mirrored replicas share this object.
         self._note(random_ops=find_unsaved_state(spec.train_op, input_is_replayed=self._input_is_replayed).random_ops)
         hook = self._hook([features, [] if labels is None else labels], params.random_key[1])
         return spec._replace(training_hooks=(*spec.training_hooks, hook))
@@ -80,7 +82,7 @@ class _Probed:
         for array in map(np.asarray, arrays):
             digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
         self._note(step=step, batch=digest.hexdigest())
-        if self._order.dies and step == self._saved_step + 1:
+        if self._order.dies and self._is_chief and step == self._saved_step + 1:
             model_dir = Path(self._order.model_dir)
             index = Checkpoint(checkpoint_folder_of(model_dir) or model_dir, self._saved_step).index
             deadline = time.monotonic() + _SAVE_PATIENCE_SECONDS
@@ -89,12 +91,14 @@ class _Probed:
             os.kill(os.getpid(), signal.SIGKILL)
 
     def _note(self, **entry: Any) -> None:
+        if not self._is_chief:
+            return
         with Path(self._order.notes).open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
 
 
 if __name__ == "__main__":
     prepare_environment()
-    order = Order(**json.load(sys.stdin))
+    order = Order(**json.loads(Path(sys.argv[1]).read_bytes()))
     words = [*order.words, f"--model_dir={order.model_dir}"]
     sys.exit(main(words, workload=_Probed(find_workload(order.workload), order).workload()))

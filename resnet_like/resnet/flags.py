@@ -69,7 +69,7 @@ class Network(Flags):
     no_downsample: bool = flag(False, "Stride 1 in the last stage.", supported=False, network=True)
     pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), supported=False, network=True)
     embedding_size: int = flag(0, "Width of a layer before the classifier.", supported=False, network=True)
-    dtype: str = flag("fp32", "Compute type.", short="dt", choices=("fp16", "fp32"), supported=False)
+    dtype: str = flag("fp32", "fp16 is --use_amp with a loss scale of 128.", short="dt", choices=("fp16", "fp32"))
     data_format: str | None = flag(
         None,
         short="df",
@@ -84,7 +84,7 @@ class Network(Flags):
 class Length(Flags):
     """Length and evaluation"""
 
-    batch_size: int = flag(32, "Images per step, in evaluation too.", short="bs", minimum=1, on_resume="fixed")
+    batch_size: int = flag(32, "Images per step, over all GPUs and ranks.", short="bs", minimum=1, on_resume="fixed")
     train_epochs: int = flag(90, "In all, earlier launches included.", short="te", minimum=0)
     max_train_steps: int | None = flag(None, "End at this step; schedules keep their length.", short="mts", minimum=1)
     epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", short="ebe", minimum=1)
@@ -119,7 +119,7 @@ class Optimization(Flags):
     label_smoothing: float = flag(
         0.0, "Share of the target spread over all classes.", short="lblsm", minimum=0, maximum=1
     )
-    loss_scale: int | None = flag(None, "Static loss scale.", short="ls", minimum=1)
+    loss_scale: int | None = flag(None, "Fixed; with mixed precision, the most it may be.", short="ls", minimum=1)
     cls_loss_type: str = flag("softmax", "The loss.", choices=("softmax", "sigmoid"), supported=False)
     kd_temp: float = flag(0.0, "Distillation temperature.", supported=False)
     mixup_type: int = flag(0, "Mixup variant.", minimum=0, maximum=2, supported=False)

@@ -1,6 +1,7 @@
 """`resnet` as a workload. NumPy, Pillow and TensorFlow load only when they are needed, so that `--help` is quick."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from estimator_harness import (
     Data,
@@ -26,6 +27,7 @@ def build() -> Workload:
         flags=(flags.Input, flags.Network, flags.Length, flags.Optimization, flags.Logging),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.COMMON_SHORT_NAMES,
+        implied=_implied,
         model_fn=lazy("resnet_like.resnet.model:model_fn"),
         check=find_files,
         data=lazy("resnet_like.resnet.data:open_data"),
@@ -36,6 +38,10 @@ def build() -> Workload:
         exports=_exports,
         log=HookLines,
     )
+
+
+def _implied(settings: Settings) -> dict[str, dict[str, Any]]:
+    return {"dtype": {"use_amp": True, "loss_scale": 128}} if settings.dtype == "fp16" else {}
 
 
 def _schedule(settings: Settings, data: Data) -> Schedule:

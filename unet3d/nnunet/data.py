@@ -45,7 +45,7 @@ def open_data(settings: Settings) -> Data:
         return Data(batch_size=settings.batch_size, facts=facts)
     facts["best_elsewhere"] = _best_of_the_original(settings)
     cases = _raw_cases(settings, found, plan) if found else prepared.labelled_cases(location.folder, plan)
-    return _labelled_data(plan, facts, fold_of([[case] for case in cases], plan))
+    return _labelled_data(plan, facts, fold_of([[case] for case in cases], plan), settings.replica_count)
 
 
 def fold_of(groups: Sequence[Sequence[Any]], plan: Mapping[str, Any]) -> Fold:
@@ -83,11 +83,12 @@ def _raw_cases(settings: Settings, found: Survey, plan: Mapping[str, Any]) -> li
     )
 
 
-def _labelled_data(plan: Mapping[str, Any], facts: dict[str, Any], fold: Fold) -> Data:
+def _labelled_data(plan: Mapping[str, Any], facts: dict[str, Any], fold: Fold, replicas: int) -> Data:
     size, volumes, flag = plan["patch_size"], plan["batch_size"], "batch_size"
     if plan["dim"] == 2:
         volumes, flag = 1 if plan["benchmark"] else plan["nvol"], "nvol"
         size = (plan["batch_size"] // volumes, *size)
+    volumes *= replicas
     sampler = PatchSampler(
         size, plan["dim"], plan["oversampling"], plan["augmentations"], plan["revision"] == "earlier"
     )

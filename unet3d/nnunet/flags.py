@@ -79,8 +79,10 @@ class Sampling(Flags):
 
     nfolds: int = flag(5, "Folds of the cross-validation.", minimum=1, on_resume="fixed")
     fold: int = flag(0, "The one that is held out.", minimum=0, on_resume="fixed")
-    batch_size: int = flag(2, "Patches in 3D, slices in 2D.", minimum=1, on_resume="fixed")
-    nvol: int = flag(2, "In 2D, the volumes that a batch comes from.", minimum=1)
+    batch_size: int = flag(
+        2, "Patches in 3D, slices in 2D, for each rank.", minimum=1, on_resume="fixed", per_replica=True
+    )
+    nvol: int = flag(2, "In 2D, the volumes that a batch comes from.", minimum=1, per_replica=True)
     oversampling: float = flag(0.33, "The chance that a patch is aimed at an object.", minimum=0, maximum=1)
     augmentations: tuple[str, ...] = flag(AUGMENTATIONS, "Those in use; may be empty.", choices=AUGMENTATIONS)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import softmax
 
-from estimator_harness import AnyPath, Params, Predict, as_path, tell, warn
+from estimator_harness import AnyPath, Params, Predict, Spread, as_path, tell, warn
 from unet3d import sliding_window
 from unet3d.dice import dice_by_class, means_over_cases
 from unet3d.flags import class_metrics
@@ -17,7 +17,7 @@ from unet3d.nnunet.plans import multiples_of
 from unet3d.nnunet.preprocessing import restored
 from unet3d.nnunet.unlabelled import Preprocessed, Unlabelled, preprocessed
 from unet3d.timing import time_calls
-from unet3d.volumes.cases import write_array
+from unet3d.volumes.cases import Case, write_array
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.new_files import segment_new_files
 from unet3d.volumes.nifti import Volume, turned
@@ -36,15 +36,15 @@ def logits_of(predict: Predict, params: Params, image: Array) -> Array:
     return sliding_window.flip_averaged(once, image, range(3 - params.dim, 3)) if params.tta else once(image)
 
 
-def evaluate(predict: Predict, params: Params) -> dict[str, float]:
+def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, float]:
     """In the preprocessed geometry."""
-    scores = []
-    for case in params.cases.validation:
+
+    def score(case: Case) -> dict[str, float]:
         image, labels = case.whole()
         by_class = dice_by_class(logits_of(predict, params, image).argmax(axis=-1), labels, params.n_class)
-        named = dict(zip(class_metrics(params), by_class, strict=True))
-        scores.append((case.name, {**named, "mean_dice": float(np.mean(by_class[1:]))}))
-    return means_over_cases(params, scores)
+        return {**dict(zip(class_metrics(params), by_class, strict=True)), "mean_dice": float(np.mean(by_class[1:]))}
+
+    return means_over_cases(params, score, spread)
 
 
 def run_mode(predict: Predict, params: Params) -> None:

@@ -64,7 +64,7 @@ class NnunetLog(Log):
         self.open().log((), {"eval_dice": sum(by_class) / len(by_class), "eval_dice_nobg": row["mean_dice"]})
 
     def benchmark(self, results: Mapping[str, float], seconds: Sequence[float]) -> None:
-        self.timing("train", seconds, self.params.batch_size)
+        self.timing("train", seconds, self.params.batch_size * self.params.replica_count)
 
     def timing(self, mode: str, seconds: Sequence[float], batch_size: int) -> None:
         from unet3d.timing import timing_figures

@@ -38,7 +38,7 @@ def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) 
         objective = loss + weight_decay(options.weight_decay)
     update = optimizer.minimize(objective, v1.train.get_global_step())
 
-    mean_loss = _mean_over_epoch(loss, starts_epoch=tf.equal(step % params.epoch_steps, 0))
+    mean_loss = _mean_over_epoch(params.mean_over_replicas(loss), starts_epoch=tf.equal(step % params.epoch_steps, 0))
     v1.summary.scalar("learning_rate", rate)
     v1.summary.scalar("train_loss", mean_loss)
     train_op = tf.group(update, v1.get_collection(v1.GraphKeys.UPDATE_OPS))

@@ -80,10 +80,9 @@ def draw_crop(
 
 def _as_data(settings: Settings, facts: dict[str, Any], fold: Fold, crop: Sequence[int]) -> Data:
     draw = functools.partial(draw_crop, size=crop, flags={**settings, **facts})
-    source = (
-        patch_source(fold.train, draw, (*crop, facts["in_channels"]), settings.batch_size) if trains(settings) else None
-    )
-    return fold.as_data(source, facts, settings.batch_size, "batch_size")
+    batch_size = settings.batch_size * settings.replica_count
+    source = patch_source(fold.train, draw, (*crop, facts["in_channels"]), batch_size) if trains(settings) else None
+    return fold.as_data(source, facts, batch_size, "batch_size")
 
 
 def _records(settings: Settings, files: Sequence[AnyPath]) -> tuple[dict[str, Any], list[list[Case]]]:

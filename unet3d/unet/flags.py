@@ -35,7 +35,7 @@ class Input(Flags):
 
     num_folds: int = flag(5, "Folds of the cross-validation.", minimum=1, on_resume="fixed")
     fold: int = flag(0, "The one that is held out.", minimum=0, on_resume="fixed")
-    batch_size: int = flag(1, "Volumes a step.", minimum=1)
+    batch_size: int = flag(1, "Volumes a step, on each rank or GPU.", minimum=1, per_replica=True)
     input_shape: tuple[int, ...] = flag((128, 128, 128), "The training crop: three multiples of 32.", minimum=1)
     augment: bool = flag(False, "Add flips and brightness to the random crop.")
     preprocessing: str | None = flag(None, "Unset: by the data.", choices=("brats", "z_score"), on_resume="fixed")
@@ -72,7 +72,7 @@ class Network(Flags):
 class Training(Flags):
     """Training"""
 
-    max_steps: int = flag(16000, "Steps in all, with those before a resume.", minimum=1)
+    max_steps: int = flag(16000, "Summed over ranks or GPUs, with those before a resume.", minimum=1)
     learning_rate: float = flag(0.0002, "The latest revision uses 1/4, then 1/5, then 1/20 of it.", minimum=0)
     loss: str = flag("dice+ce", choices=("dice", "ce", "dice+ce"))
     include_background: bool = flag(False, "Class 0 joins the loss.")
@@ -94,6 +94,10 @@ def implied(settings: Settings) -> dict[str, dict[str, Any]]:
         timed = max(1, settings.max_steps - settings.warmup_steps)
         found["benchmark"] = {"benchmark_warmup_steps": settings.warmup_steps, "benchmark_steps": timed}
     return found
+
+
+def total_steps(settings: Settings) -> int:
+    return int(settings.max_steps // (1 if settings.benchmark else settings.replica_count))
 
 
 def is_synthetic(settings: Settings) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import softmax
 
-from estimator_harness import Params, Predict, as_path, tell, warn
+from estimator_harness import Params, Predict, Spread, as_path, tell, warn
 from unet3d import sliding_window
 from unet3d.dice import dice, dice_by_class, means_over_cases
 from unet3d.flags import class_metrics
@@ -14,20 +14,18 @@ from unet3d.timing import time_calls
 from unet3d.unet import brats
 from unet3d.unet.data import for_network, swapped_for_brats
 from unet3d.unet.log import UnetLog, whole_metric
-from unet3d.volumes.cases import write_array
+from unet3d.volumes.cases import Case, write_array
 from unet3d.volumes.geometry import Array, centred, cut
 from unet3d.volumes.new_files import segment_new_files
 from unet3d.volumes.nifti import Volume, turned
 
 
-def evaluate(predict: Predict, params: Params) -> dict[str, float]:
-    scores = []
-    for case in params.cases.validation:
+def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, float]:
+    def score(case: Case) -> dict[str, float]:
         image, labels = (_view(array, params) for array in case.whole())
-        scores.append(
-            (case.name, scores_of(hard_mask(_logits_of(predict, params, image), params.revision), labels, params))
-        )
-    return means_over_cases(params, scores)
+        return scores_of(hard_mask(_logits_of(predict, params, image), params.revision), labels, params)
+
+    return means_over_cases(params, score, spread)
 
 
 def scores_of(mask: Array, labels: Array, params: Params) -> dict[str, float]:

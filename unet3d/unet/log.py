@@ -66,6 +66,7 @@ class UnetLog(Log):
     def _figures(self, mode: str, seconds: Sequence[float]) -> dict[str, float]:
         from unet3d import timing
 
+        batch_size = self.params.batch_size * (self.params.replica_count if mode == "train" else 1)
         if self.params.revision == "2020":
-            return timing.timing_figures_of_2020(mode, seconds, self.params.batch_size)
-        return timing.timing_figures(mode, seconds, self.params.batch_size, mean_of_rates=True)
+            return timing.timing_figures_of_2020(mode, seconds, batch_size)
+        return timing.timing_figures(mode, seconds, batch_size, mean_of_rates=True)

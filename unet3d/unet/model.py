@@ -10,7 +10,7 @@ from unet3d import layers
 from unet3d.losses import unet3d_loss
 from unet3d.serving import prediction_spec
 from unet3d.unet.flags import GROUPS, Network
-from unet3d.unet.variables import AMP_SCOPE, LOSS_SCALE, NORM_SCOPES
+from unet3d.unet.variables import AMP_SCOPE, NORM_SCOPES
 
 v1 = tf.compat.v1
 
@@ -57,7 +57,7 @@ def unet(x: tf.Tensor, options: Network, classes: int, *, training: bool) -> tf.
 
 def learning_rate(step: Any, params: Params) -> tf.Tensor:
     """The latest revision never reaches the base rate. Users' results depend on that."""
-    base, steps, ranks = params.learning_rate, params.max_steps, params.shard.count
+    base, steps, ranks = params.learning_rate, params.max_steps, params.replica_count
     if params.revision == "2020":
         return tf.constant(base, tf.float32)
     passed = tf.cast(step > tf.constant([steps // (2 * ranks), 3 * steps // (4 * ranks)], tf.int64), tf.int32)
@@ -70,11 +70,10 @@ def _normalize(x: tf.Tensor, normalization: str, training: bool) -> tf.Tensor:
     return layers.group_norm(x, GROUPS, 1e-6) if normalization == "groupnorm" else layers.instance_norm(x, 1e-6)
 
 
-def _saver_like(stored: Collection[str]) -> tf.compat.v1.train.Saver:
-    """A checkpoint that the original trained with AMP goes on under its names, and keeps its loss scale."""
-    for name, dtype in LOSS_SCALE.items():
-        if name in stored:
-            v1.get_variable(name, [], dtype, v1.zeros_initializer(), trainable=False)
+def _saver_like(stored: Collection[str]) -> tf.compat.v1.train.Saver | None:
+    """A checkpoint that the original trained with AMP goes on under its names."""
+    if not any(name.startswith(AMP_SCOPE) for name in stored):
+        return None
     variables = {variable.op.name: variable for variable in v1.global_variables()}
     return v1.train.Saver(
         {AMP_SCOPE * (AMP_SCOPE + name in stored) + name: v for name, v in variables.items()}, sharded=True

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 NORM_SCOPES = {"instancenorm": "InstanceNorm", "groupnorm": "GroupNorm", "batchnorm": "batch_normalization"}
-LOSS_SCALE = {"current_loss_scale": "float32", "good_steps": "int64"}
 AMP_SCOPE = "cond_1/"
 """The original's AMP graph has Adam's two powers in it."""
 
 
 def is_training_only(name: str) -> bool:
-    return name in LOSS_SCALE or name.rpartition("/")[2] in ("Adam", "Adam_1", "beta1_power", "beta2_power")
+    return name.rpartition("/")[2] in ("Adam", "Adam_1", "beta1_power", "beta2_power")
 
 
 def flags_of_checkpoint(shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:

@@ -57,10 +57,14 @@ def build() -> Workload:
 def _check(settings: Settings) -> None:
     if trains(settings) and not settings.exec_mode:
         raise UsageError(f"--exec_mode is required. Use one of {', '.join(flags.EXEC_MODES)}.")
+    steps, replicas = flags.total_steps(settings), settings.replica_count
+    length = f"--max_steps={settings.max_steps}" + f", shared by {replicas} replicas," * (steps != settings.max_steps)
+    if trains(settings) and not steps:
+        raise UsageError(f"{length} leaves no step for each. Use {replicas} or more.")
     is_timed = trains(settings) and (settings.benchmark or settings.exec_mode == "debug_train")
-    if is_timed and settings.max_steps <= settings.warmup_steps:
+    if is_timed and steps <= settings.warmup_steps:
         raise UsageError(
-            f"--max_steps={settings.max_steps} leaves nothing to time after --warmup_steps={settings.warmup_steps}. "
+            f"{length} leaves nothing to time after --warmup_steps={settings.warmup_steps}. "
             "Raise the one, or lower the other."
         )
     if settings.log_dir:
@@ -75,7 +79,7 @@ def _schedule(settings: Settings, _data: Data) -> Schedule:
     evaluates = settings.exec_mode == "train_and_evaluate"
     if evaluates and settings.benchmark:
         tell("--benchmark keeps no weights, so nothing is evaluated.")
-    return Schedule(settings.max_steps, evaluates=evaluates)
+    return Schedule(flags.total_steps(settings), evaluates=evaluates)
 
 
 def _standalone(settings: Settings) -> Job | None:

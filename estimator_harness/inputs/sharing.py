@@ -1,0 +1,55 @@
+"""Deals the batches of a plain `input_fn` to the replicas."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_harness.inputs.pipelines import without_autograph
+
+
+def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.data.Dataset:
+    """Cuts each batch in `count`, and yields these parts of it, each with its `first` position and its `share`.
+
+    A part that a short batch leaves empty gets an example and no share, because a mean of nothing is NaN.
+    """
+
+    def parts_of(*batch: Any) -> tf.data.Dataset:
+        whole = batch if len(batch) > 1 else batch[0]
+        size = tf.cast(batch_size_of(whole), tf.int64)
+
+        def part(index: tf.Tensor) -> dict[str, Any]:
+            first, end = (size // count * n + tf.minimum(n, size % count) for n in (index, index + 1))
+            start = tf.minimum(first, size - 1)
+            rows = tf.nest.map_structure(lambda x: _rows(x, start, tf.maximum(end, start + 1)), whole)
+            return {
+                "batch": rows,
+                "first": first,
+                "share": tf.cast(end - first, tf.float64) / tf.cast(size, tf.float64),
+            }
+
+        return tf.data.Dataset.from_tensor_slices(tf.constant(parts, tf.int64)).map(without_autograph(part))
+
+    return batches.flat_map(without_autograph(parts_of))
+
+
+def without_empty_parts(parts: tf.data.Dataset) -> tf.data.Dataset:
+    filled = parts.filter(without_autograph(lambda part: part["share"] > 0))
+    return filled.map(without_autograph(lambda part: part["batch"]))
+
+
+def batch_size_of(batch: Any) -> Any:
+    """Labels tell it best, and they come last."""
+    tensors = (part for part in reversed(tf.nest.flatten(batch)) if part is not None and part.shape.rank != 0)
+    return next(
+        (part.nrows(tf.int32) if isinstance(part, tf.RaggedTensor) else tf.shape(part)[0] for part in tensors), 1
+    )
+
+
+def _rows(tensor: Any, start: tf.Tensor, end: tf.Tensor) -> Any:
+    if tensor.shape.rank == 0:
+        return tensor
+    if not isinstance(tensor, tf.SparseTensor):
+        return tensor[start:end]
+    others = tensor.dense_shape[1:]
+    return tf.sparse.slice(tensor, tf.concat([[start], 0 * others], 0), tf.concat([[end - start], others], 0))

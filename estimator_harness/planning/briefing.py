@@ -1,0 +1,111 @@
+"""Rank 0 makes the plan. The other ranks get its decisions and its checkpoint, so they read no run folder."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from estimator_harness.errors import UsageError
+from estimator_harness.inputs.fingerprints import fingerprints_of
+from estimator_harness.options.secrets import holds_redaction, redact
+from estimator_harness.options.settings import Origin, Settings
+from estimator_harness.options.values import as_assignment
+from estimator_harness.planning import planner
+from estimator_harness.planning.invocation import Invocation
+from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.planning.recorded_flags import typed
+from estimator_harness.run_folder import checkpoints
+from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.strict_json import plain
+
+Briefing = Mapping[str, Any]
+
+_DECISIONS = ("mode_flag", "evaluation_owed", "threshold_reached", "halted")
+
+
+def briefing_of(plan: Plan) -> Briefing:
+    briefing = {"given": _shown(plan.invocation.given, plan.invocation)}
+    if not _needs_all_ranks(plan):
+        return briefing
+    return {
+        **briefing,
+        "asked": _shown(plan.asked, plan.invocation),
+        "origins": {name: plan.asked.origin_of(name) for name in plan.asked},
+        "replica_count": plan.asked.replica_count,
+        "mode": plan.mode.name,
+        "decisions": {name: getattr(plan, name) for name in _DECISIONS},
+        "data": _description(plan),
+        "step": plan.first_step,
+        "checkpoint": {path.name: path.read_bytes() for path in plan.start.files()} if plan.start else {},
+    }
+
+
+def follow(briefing: Briefing, invocation: Invocation, folder: Path) -> Plan | None:
+    """This rank's plan, with `folder` as its run folder. None if rank 0 does the job alone."""
+    own_flags = _own_flags(briefing["given"], invocation)
+    if "mode" not in briefing:
+        return None
+    settings = _settings(briefing, invocation, own_flags)
+    for name, content in briefing["checkpoint"].items():
+        if checkpoints.CHECKPOINT_FILE.fullmatch(name):
+            (folder / name).write_bytes(content)
+    checkpoints.update_state(folder)
+
+    data, mode = planner.open_data(invocation.workload, settings), Mode[briefing["mode"]]
+    plan = Plan(
+        invocation=invocation,
+        asked=settings,
+        settings=planner.with_facts(settings, data),
+        data=data,
+        mode=mode,
+        model_dir=folder,
+        checkpoint_dir=folder,
+        start=Checkpoint(folder, briefing["step"]) if briefing["checkpoint"] else None,
+        fingerprints=fingerprints_of(data, settings) if mode is not Mode.BENCHMARK else {},
+        **briefing["decisions"],
+    )
+    plan = plan if mode is Mode.EVALUATE else planner.with_schedule(plan)
+    own, chiefs = _description(plan), briefing["data"]
+    if differing := [part for part in {**chiefs, **own} if own.get(part) != chiefs.get(part)]:
+        raise UsageError(f"The data ({', '.join(differing)}) is not that of rank 0. Give every machine the same copy.")
+    return plan
+
+
+def _needs_all_ranks(plan: Plan) -> bool:
+    has_work = plan.steps or plan.evaluation_owed or plan.mode is Mode.EVALUATE
+    return bool(has_work) and not plan.settings.dry_run
+
+
+def _shown(settings: Settings, invocation: Invocation) -> dict[str, Any]:
+    return redact(plain(dict(settings)), invocation.flag_set.specs)
+
+
+def _description(plan: Plan) -> dict[str, Any]:
+    return {**plan.fingerprints, "batch size": plan.data.batch_size, "steps": plan.schedule.total_steps}
+
+
+def _own_flags(chiefs: Mapping[str, Any], invocation: Invocation) -> set[str]:
+    """Those that differ from rank 0's and may, such as a machine's own path to the data."""
+    own = _shown(invocation.given, invocation)
+    if own.keys() != chiefs.keys():
+        raise UsageError("The workload has other flags than on rank 0. Give every machine the same code.")
+    differing = {name for name in own if own[name] != chiefs[name]}
+    for name in sorted(differing):
+        if invocation.flag_set.specs[name].on_resume != "free":
+            raise UsageError(
+                f"{as_assignment(name, own[name])}, but rank 0 has {as_assignment(name, chiefs[name])}. "
+                "The ranks of a launch train one model, so give them one command line."
+            )
+    return differing
+
+
+def _settings(briefing: Briefing, invocation: Invocation, own_flags: set[str]) -> Settings:
+    """What rank 0 has added to its command line, such as a drawn seed or a record's flags, joins this rank's."""
+    asked, given = briefing["asked"], briefing["given"]
+    added = {
+        name: value
+        for name, value in asked.items()
+        if value != given[name] and name not in own_flags and not holds_redaction(value)
+    }
+    values = {**invocation.given, **typed(added, invocation.flag_set, None, "Rank 0")}
+    origins = {name: Origin(*origin) for name, origin in briefing["origins"].items()}
+    return Settings(values, origins, briefing["replica_count"])

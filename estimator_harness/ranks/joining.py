@@ -1,0 +1,46 @@
+"""Finds out whether this process is one of several. A single one never imports Horovod."""
+
+import importlib.util
+import os
+
+from estimator_harness import console
+from estimator_harness.errors import UsageError
+from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.ranks.launchers import Launcher, find_launcher
+from estimator_harness.runtime.signals import StopSignal
+
+HOW_TO_GET_HOROVOD = "In a checkout, `./run.sh horovod` builds it; `estimator-harness doctor` tells the way elsewhere."
+
+_DEFAULTS = {
+    # Horovod fuses whatever happens to be ready, and the order of a sum depends on the place in the buffer.
+    "HOROVOD_FUSION_THRESHOLD": "0",
+    # The others wait while rank 0 indexes the data or exports, which is no stall.
+    "HOROVOD_STALL_CHECK_DISABLE": "1",
+    # Ranks that import TensorFlow from a network disk arrive far apart.
+    "HOROVOD_GLOO_TIMEOUT_SECONDS": "120",
+    # The first session would size the pool for all, and ours for messages come before the flags are read.
+    "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
+}
+
+
+def join_cluster(signal: StopSignal) -> Cluster:
+    if not (launcher := find_launcher()):
+        return Cluster()
+    if not importlib.util.find_spec("horovod"):
+        raise _refusal(launcher, "Horovod is not installed", HOW_TO_GET_HOROVOD)
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    from estimator_harness.ranks.horovod_cluster import HorovodCluster, Unusable
+
+    try:
+        cluster = HorovodCluster(launcher, signal)
+    except Unusable as reason:
+        raise _refusal(launcher, *reason.args) from None
+    if not cluster.is_chief:
+        console.mute()
+        signal.leave_to_the_chief()
+    return cluster
+
+
+def _refusal(launcher: Launcher, problem: str, fix: str) -> UsageError:
+    return UsageError(f"{launcher}, but {problem}, so each would train its own copy into the same folder. {fix}")

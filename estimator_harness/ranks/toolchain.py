@@ -1,0 +1,94 @@
+"""What this machine has for compiling Horovod."""
+
+import importlib.util
+import os
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+_LEAST_CMAKE = (3, 13)
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    compiler: str | None
+    make: str | None
+    cmake_version: tuple[int, ...] | None
+    mpi: str | None
+    """The first line of `mpirun --version`, where there is an MPI to compile against."""
+    has_gpu: bool
+    nvcc: Path | None
+    nccl: Path | None
+    """The folder with its `include/` and `lib/`."""
+
+    @classmethod
+    def find(cls) -> "Toolchain":
+        cmake = re.search(r"(\d+)\.(\d+)", _output_of(os.environ.get("HOROVOD_CMAKE") or "cmake", "--version"))
+        compiler = os.environ.get("CXX", "").split()[:1] or ["c++", "g++", "clang++"]
+        has_mpi = shutil.which("mpicxx") and not os.environ.get("HOROVOD_WITHOUT_MPI")
+        return cls(
+            compiler=next(filter(None, map(shutil.which, compiler)), None),
+            make=shutil.which("make"),
+            cmake_version=tuple(map(int, cmake.groups())) if cmake else None,
+            mpi=(_output_of("mpirun", "--version").partition("\n")[0] or "MPI") if has_mpi else None,
+            has_gpu=has_nvidia_gpu(),
+            nvcc=_find_nvcc(),
+            nccl=_find_nccl(),
+        )
+
+    def missing(self) -> list[str]:
+        """Each with its fix."""
+        install = "`sudo apt install {}`, `sudo dnf install {}` or your cluster's module".format
+        found = []
+        if not self.compiler:
+            found.append(f"a C++ compiler: use {install('g++', 'gcc-c++')}")
+        if not self.make:
+            found.append(f"make: use {install('make', 'make')}")
+        if (self.cmake_version or ()) < _LEAST_CMAKE:
+            found.append(f"CMake {'.'.join(map(str, _LEAST_CMAKE))} or newer: use {install('cmake', 'cmake')}")
+        return found
+
+    @property
+    def builds_nccl(self) -> bool:
+        """A login node has no GPU, so Horovod's own variable asks for it there."""
+        is_wanted = self.has_gpu or os.environ.get("HOROVOD_GPU_OPERATIONS") == "NCCL"
+        return bool(is_wanted and self.nvcc and self.nccl)
+
+    def why_not_nccl(self) -> str | None:
+        """On a machine that would gain from it."""
+        if self.builds_nccl or not self.has_gpu:
+            return None
+        if not self.nvcc:
+            return "nvcc was not found. Install the CUDA 12 toolkit, or name it in HOROVOD_CUDA_HOME"
+        return "nccl.h was not found. Install NCCL, or name it in HOROVOD_NCCL_HOME"
+
+
+def has_nvidia_gpu() -> bool:
+    """By the driver, whether or not TensorFlow can use it."""
+    return bool(re.search(r"GPU \d", _output_of("nvidia-smi", "-L")))
+
+
+def _find_nvcc() -> Path | None:
+    homes = filter(None, map(os.environ.get, ("HOROVOD_CUDA_HOME", "CUDA_HOME")))
+    places = [*(f"{home}/bin/nvcc" for home in homes), "nvcc", "/usr/local/cuda/bin/nvcc"]
+    return next((Path(found).resolve() for found in map(shutil.which, places) if found), None)
+
+
+def _find_nccl() -> Path | None:
+    """`tensorflow[and-cuda]` brings one, and the process must not load a second."""
+    packaged = importlib.util.find_spec("nvidia")
+    homes = [
+        *filter(None, [os.environ.get("HOROVOD_NCCL_HOME")]),
+        *(f"{place}/nccl" for place in (packaged and packaged.submodule_search_locations) or ()),
+        *("/usr", "/usr/local", "/usr/local/cuda"),
+    ]
+    return next((Path(home) for home in homes if Path(home, "include", "nccl.h").is_file()), None)
+
+
+def _output_of(*words: str) -> str:
+    try:
+        return subprocess.run(words, capture_output=True, text=True, errors="replace", timeout=60).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ""

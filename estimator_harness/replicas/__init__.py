@@ -1,0 +1,1 @@
+"""The training graph as one of several copies: averaged gradients and scaled losses."""

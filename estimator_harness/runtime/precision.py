@@ -1,0 +1,45 @@
+"""What mixed precision means on this machine."""
+
+import os
+
+from estimator_harness.console import warn
+from estimator_harness.errors import UsageError
+from estimator_harness.options.common import Hardware
+from estimator_harness.provenance import machine
+
+_BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
+_LIMITS_BELOW_BFLOAT16 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"}
+
+
+def uses_onednn() -> bool:
+    return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("1", "true")
+
+
+def why_not_bfloat16() -> str | None:
+    if _BFLOAT16_UNITS.isdisjoint(machine.hardware()["cpu_features"].split()):
+        return "this CPU has no bfloat16 instructions"
+    if not uses_onednn():
+        return "TF_ENABLE_ONEDNN_OPTS turns the bfloat16 kernels off"
+    for name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"):
+        if os.environ.get(name, "").upper() in _LIMITS_BELOW_BFLOAT16:
+            return f"{name} keeps oneDNN from its bfloat16 kernels"
+    return None
+
+
+def choose_amp_dtype(hardware: Hardware) -> str | None:
+    """`hardware` has its GPU count decided."""
+    asked = hardware.amp_dtype
+    if not hardware.use_amp:
+        if asked:
+            warn("--amp_dtype has no effect without --use_amp.")
+        return asked
+    if asked == "bfloat16" and (hardware.num_gpus or not uses_onednn()):
+        raise UsageError("--amp_dtype=bfloat16 needs a CPU run with TF_ENABLE_ONEDNN_OPTS=1. Leave the flag out.")
+    if asked:
+        return asked
+    if hardware.num_gpus:
+        return "float16"
+    if reason := why_not_bfloat16():
+        warn(f"float32 is used in place of mixed precision: no GPU is in use, and {reason}.")
+        return "float32"
+    return "bfloat16"

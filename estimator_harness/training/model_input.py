@@ -1,0 +1,115 @@
+"""A workload's sources as the datasets of this process, and the examples to blame when a step fails."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from estimator_harness.errors import Diverged, UsageError
+from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
+from estimator_harness.inputs.sharing import cut_up, without_empty_parts
+from estimator_harness.inputs.sources import IndexedSource, InputFn, Shard, Source
+from estimator_harness.lazy import call_with_those_it_takes, takes
+from estimator_harness.planning.plan import Plan
+from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.workload import Params
+
+ModeKeys = tf.estimator.ModeKeys
+
+
+class Part(NamedTuple):
+    """One replica's part of a step's global batch."""
+
+    features: Any
+    labels: Any
+    first: Any
+    """The position of its first example."""
+    share: Any
+
+
+class ModelInput:
+    def __init__(
+        self, plan: Plan, rank: Shard, mirrors: int, params: Params, config: tf.estimator.RunConfig, signal: StopSignal
+    ) -> None:
+        self._plan = plan
+        self._rank = rank
+        self._mirrors = mirrors
+        self._replicas = rank.count * mirrors
+        self._params = params
+        self._config = config
+        self._signal = signal
+
+    def training(self) -> tf.data.Dataset:
+        """Mirrored replicas take its elements in turn."""
+        source, rank, mirrors = self._plan.data.train, self._rank, self._mirrors
+        if source is None:
+            raise UsageError(f"The workload {self._plan.workload.name} has no training data. Use --eval_only.")
+        if isinstance(source, IndexedSource):
+            return self._pipeline(source, rank).training_batches(self._plan.steps, mirrors)
+        batches = self._call(source, ModeKeys.TRAIN, rank).repeat()
+        if self._is_cut_up(source):
+            batches = read_forward(batches, self._plan.first_step, self._signal)
+            parts = [rank.index] if rank.count > 1 else range(mirrors)
+            return cut_up(batches, parts, self._replicas)
+        if rank.count > 1 and not takes(source, "shard"):
+            batches = batches.shard(rank.count, rank.index)
+        return read_forward(batches, self._plan.first_step * mirrors, self._signal)
+
+    def part(self, features: Any, labels: Any, replica: Shard) -> Part:
+        """From an element of `training`."""
+        if self._is_cut_up(self._plan.data.train):
+            return Part(*features_and_labels(features["batch"]), features["first"], features["share"])
+        positions = replica.part_of(batch_size := self._plan.data.batch_size)
+        return Part(features, labels, positions.start, len(positions) / batch_size)
+
+    def evaluation(self, shard: Shard) -> tf.data.Dataset:
+        """In batches of one replica's size."""
+        source = self._plan.data.validation
+        assert source is not None
+        if isinstance(source, IndexedSource):
+            return self._pipeline(source, shard).evaluation_batches(self._evaluation_batch_size)
+        batches = self._call(source, ModeKeys.EVAL, shard)
+        if self._is_cut_up(source):
+            parts = range(self._replicas)[shard.index :: shard.count]
+            return without_empty_parts(cut_up(batches, parts, self._replicas))
+        return batches if takes(source, "shard") else batches.shard(shard.count, shard.index)
+
+    def divergence(self, what: str, step: int) -> Diverged:
+        """`step` is the one that the batch led to."""
+        if step == 0:
+            return Diverged(what, step)
+        if isinstance(source := self._plan.data.train, IndexedSource):
+            return Diverged(what, step, self._pipeline(source, Shard()).describe_training_step(step - 1))
+        return Diverged(what, step, [f"batch {step} of the input_fn, counted from 1 across its repeats"])
+
+    def blame_training_step(self, step: int) -> None:
+        """After a failure, raises a `UsageError` if an example is its cause."""
+        if isinstance(source := self._plan.data.train, IndexedSource):
+            self._pipeline(source, self._rank).blame_training_step(step)
+
+    def blame_evaluation_batch(self, batch: int, shard: Shard) -> None:
+        if isinstance(source := self._plan.data.validation, IndexedSource):
+            self._pipeline(source, shard).blame_evaluation_batch(batch, self._evaluation_batch_size)
+
+    @property
+    def _evaluation_batch_size(self) -> int:
+        return max(1, self._plan.data.batch_size // self._replicas)
+
+    def _is_cut_up(self, source: Source | None) -> bool:
+        return self._replicas > 1 and self._plan.yields_global_batches(source)
+
+    def _pipeline(self, source: IndexedSource, shard: Shard) -> IndexedPipeline:
+        return IndexedPipeline(source, self._plan.data.batch_size, self._plan.settings.seed, shard)
+
+    def _call(self, input_fn: InputFn, mode: str, shard: Shard) -> tf.data.Dataset:
+        # One that does not ask for its shard must yield everything, or examples would be left out twice.
+        params = Params(self._params, shard=shard if takes(input_fn, "shard") else Shard())
+        arguments = {"mode": mode, "params": params, "config": self._config, "shard": shard}
+        with tf.xla.experimental.jit_scope(compile_ops=False):  # As for an indexed source.
+            dataset = call_with_those_it_takes(input_fn, arguments)
+        if not isinstance(dataset, tf.data.Dataset):
+            raise UsageError("An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it.")
+        return dataset
+
+
+def features_and_labels(batch: Any) -> tuple[Any, Any]:
+    return batch if isinstance(batch, tuple) else (batch, None)

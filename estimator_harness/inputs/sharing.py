@@ -28,7 +28,7 @@ def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.dat
                 "share": tf.cast(end - first, tf.float64) / tf.cast(size, tf.float64),
             }
 
-        return tf.data.Dataset.from_tensor_slices(tf.constant(parts, tf.int64)).map(without_autograph(part))
+        return tf.data.Dataset.from_tensor_slices(tf.constant(list(parts), tf.int64)).map(without_autograph(part))
 
     return batches.flat_map(without_autograph(parts_of))
 

@@ -52,6 +52,10 @@ class MirroredReplica(Replica):
         return self._context.all_reduce("SUM", times(tensor, self._share))
 
     def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
+        # A `tf.Variable` lists each of its copies too, and a checkpoint with those would fit only this device count.
+        listed = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
+        copies = {id(copy) for variable in listed for copy in getattr(variable, "values", ())}
+        listed[:] = [variable for variable in listed if id(variable) not in copies]
         return spec._replace(loss=times(spec.loss, self._share * self.count))
 
 

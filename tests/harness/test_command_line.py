@@ -56,7 +56,8 @@ def test_help_is_grouped_and_short_and_helpfull_has_the_rest():
         (["resnet", "--model_dir=lr[0.1]"], "takes the [ for a pattern"),
         (["resnet", "--export_only"], "--export_dir"),
         (["resnet", "--benchmark", "--eval_only"], "Leave one out"),
-        (["resnet", "--use_amp"], "Not supported yet: --use_amp"),
+        (["-np", "two", "resnet"], "expected the number of processes"),
+        (["-np", "2", "doctor"], "runs in one process"),
         (["resnet", "--hparams_from=absent"], "there is no absent"),
         (["audit", "shw"], "Did you mean show?"),
         (["audit", "show"], "audit show RUN"),
@@ -69,11 +70,6 @@ def test_help_is_grouped_and_short_and_helpfull_has_the_rest():
 )
 def test_mistakes(words, message):
     assert message in refusal(*words)
-
-
-def test_several_ranks_are_refused_rather_than_train_copies(shards, run):
-    assert "HOROVOD_SIZE=2" in refusal(*tiny_resnet(shards, run), env={"HOROVOD_SIZE": "2"})
-    assert not run.exists()
 
 
 def test_more_gpus_than_exist(shards, run):

@@ -29,7 +29,7 @@ class Checkout:
         self.root, self.programs, self.notes = tmp_path / "my checkout", tmp_path / "bin", tmp_path / "notes"
         self.root.mkdir()
         self.programs.mkdir()
-        for name in ("run.sh", "requirements.txt", "pyproject.toml"):
+        for name in ("run.sh", "requirements.txt", "requirements-horovod.txt", "pyproject.toml"):
             shutil.copy(ROOT / name, self.root)
         for name in filter(shutil.which, SHELL_TOOLS):
             (self.programs / name).symlink_to(shutil.which(name))
@@ -91,8 +91,17 @@ def test_cuda_is_added_when_a_gpu_appears(checkout):
     assert checkout.run() == []
 
 
-def test_a_python_without_pip_downloads_uv(checkout, tmp_path):
+def test_horovod_is_built_once_and_only_for_several_ranks(checkout):
+    assert verbs(checkout.run("-np", "1", "resnet")) == ["venv", "pip"]
+    needs, *wheel = checkout.run("-np", "2", "resnet")
+    assert "cloudpickle==" in needs
+    assert "horovod==" not in needs
+    assert wheel[-2:] == ["estimator_harness.ranks.build", "horovod==0.28.1"]  # This `python` echoes its arguments.
+    assert checkout.done.stdout.splitlines()[1:] == ["-np", "2", "resnet"]
+    assert checkout.run("--np=16", "resnet") == []
 
+
+def test_a_python_without_pip_downloads_uv(checkout, tmp_path):
     checkout.add_program("python3", f'#!/bin/bash\n[[ $1 != -m ]] && exec "{sys.executable}" "$@"')
     uv = (checkout.programs / "uv").rename(tmp_path / "uv")
     mirror = {"UV_INSTALLER_GITHUB_BASE_URL": (tmp_path / "mirror").as_uri()}

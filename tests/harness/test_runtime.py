@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 from as_a_user import command
 
-from estimator_harness import UsageError
+from estimator_harness import Shard, UsageError
 from estimator_harness.options.common import Hardware
+from estimator_harness.ranks.cluster import Cluster, Seat
 from estimator_harness.runtime import configs, devices
 
 FIRST_CONVOLUTION = """
@@ -38,24 +39,46 @@ def machine_with_gpus(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda process: range(16))
 
 
-def pools(hardware):
+def fitted(hardware, seat=None):
+    """With a `seat`, for one of eight ranks."""
+    cluster = Cluster()
+    if seat:
+        cluster.shard, cluster.seat = Shard(0, 8), seat
+    return devices.fit_to_machine(hardware, cluster)
+
+
+def pools(*arguments):
+    hardware = fitted(*arguments)
     return hardware.num_gpus, hardware.intra_op_parallelism_threads, hardware.inter_op_parallelism_threads
 
 
 def test_threads_are_narrowed_only_beside_a_gpu(machine_with_gpus, monkeypatch):
-    assert pools(devices.fit_to_machine(Hardware(), processes=1)) == (1, 1, 14)
-    assert pools(devices.fit_to_machine(Hardware(num_gpus=0), processes=1)) == (0, 0, 0)
-    assert pools(devices.fit_to_machine(Hardware(intra_op_parallelism_threads=4), processes=8)) == (1, 4, 2)
+    assert pools(Hardware()) == (1, 1, 14)
+    assert pools(Hardware(num_gpus=-1)) == (2, 1, 14)
+    assert pools(Hardware(num_gpus=0)) == (0, 0, 0)
+    assert pools(Hardware(intra_op_parallelism_threads=4)) == (1, 4, 14)
     monkeypatch.setenv("TF_NUM_INTRAOP_THREADS", "6")
-    assert pools(devices.fit_to_machine(Hardware(), processes=1)) == (1, 0, 14)
-    with pytest.raises(UsageError, match="several GPUs are not supported yet"):
-        devices.fit_to_machine(Hardware(num_gpus=-1), processes=1)
+    assert pools(Hardware()) == (1, 0, 14)
+
+
+def test_a_rank_shares_cores_and_gpus_only_with_those_on_its_machine(machine_with_gpus):
+    assert pools(Hardware(), Seat(gpu=1, gpu_sharers=2, core_sharers=2)) == (1, 1, 6)
+    assert pools(Hardware(num_gpus=0), Seat(gpu=3, gpu_sharers=4, core_sharers=4)) == (0, 4, 4)
+    with pytest.raises(UsageError, match="4 ranks want a GPU each, but TensorFlow sees 2"):
+        pools(Hardware(), Seat(gpu=0, gpu_sharers=4, core_sharers=4))
+
+
+def test_mixed_precision_on_a_gpu_is_float16(machine_with_gpus):
+    for use_amp in (False, True):
+        rewrites = configs.session_config(fitted(Hardware(use_amp=use_amp))).graph_options.rewrite_options
+        assert (rewrites.auto_mixed_precision == rewrites.ON) == use_amp
+        assert rewrites.auto_mixed_precision_cpu == rewrites.auto_mixed_precision_onednn_bfloat16 == rewrites.DEFAULT
 
 
 def test_gpu_memory_grows_unless_it_is_limited():
-    growing = configs.session_config(Hardware(num_gpus=1), local_rank=3).gpu_options
-    limited = configs.session_config(Hardware(num_gpus=1, memory_limit=2048), local_rank=0).gpu_options
+    growing = configs.session_config(Hardware(num_gpus=1), first_gpu=3).gpu_options
+    limited = configs.session_config(Hardware(num_gpus=2, memory_limit=2048), first_gpu=0).gpu_options
     assert (growing.allow_growth, growing.visible_device_list) == (True, "3")
-    assert not limited.allow_growth
-    assert [list(device.memory_limit_mb) for device in limited.experimental.virtual_devices] == [[2048]]
+    assert (limited.allow_growth, limited.visible_device_list) == (False, "0,1")
+    assert [list(device.memory_limit_mb) for device in limited.experimental.virtual_devices] == [[2048], [2048]]
     assert configs.session_config(Hardware(num_gpus=0)).device_count == {"GPU": 0}

@@ -126,7 +126,7 @@ def test_a_checkpoint_of_the_original_resumes(records, run, name, folder, amp):
     )
     (run / folder / "checkpoint").write_text('model_checkpoint_path: "/results/elsewhere/model.ckpt-700"\n')
 
-    done = cli(*unet3d(records, run, "train_and_evaluate")[:-1], "--resume", "--max_steps=701")
+    done = cli(*unet3d(records, run, "train_and_evaluate")[:-1], "--resume", "--max_steps=701", f"--amp={amp}")
     assert "Guarantee: weights only" in done.stderr
     assert ("MeanDice" if "2020" in name else "mean_dice") in done.stdout.splitlines()[-1]
     assert (hparams(run)["normalization"], hparams(run)["revision"]) == (*name.split("_"), "latest")[:2]
@@ -135,7 +135,7 @@ def test_a_checkpoint_of_the_original_resumes(records, run, name, folder, amp):
     assert (after.keys(), after[power], after["global_step"]) == (values.keys(), pytest.approx(0.45), 701)
     assert 0 < np.abs(after["conv3d_1/kernel"] - values["conv3d_1/kernel"]).max() < 1e-3
     if amp:
-        assert after["current_loss_scale"] == 4096
+        assert (after["current_loss_scale"], after["good_steps"]) == (4096, 13)
         assert "it lacks InstanceNorm" in refusal(*unet3d(records, run, "evaluate", "--normalization=instancenorm"))
 
 
@@ -237,10 +237,6 @@ def test_verify_finds_the_resume_bit_identical(records):
 def test_a_mistake_is_named_before_any_work(records, run, flags, message):
     assert message in refusal(*unet3d(records, run, "train", *flags))
     assert not run.exists()
-
-
-def test_several_ranks_never_train_or_score_copies_of_their_own(records, run):
-    assert "2 processes" in refusal(*unet3d(records, run, "train_and_evaluate"), env={"HOROVOD_SIZE": "2"})
 
 
 def test_the_package_runs_as_a_module():

@@ -24,8 +24,8 @@ class Replica:
         return self.averaged(gradients)
 
     def mean(self, tensor: Any) -> Any:
-        """Over the replicas, weighted by their shares of the batch."""
-        return tensor
+        """Over the replicas, weighted by their shares of the batch. No gradient passes it."""
+        return tf.stop_gradient(tensor)
 
     def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
         """Makes the Estimator's loss that of the global batch."""
@@ -49,7 +49,11 @@ class MirroredReplica(Replica):
         return [times(gradient, self._share) for gradient in gradients]
 
     def mean(self, tensor: Any) -> Any:
-        return self._context.all_reduce("SUM", times(tensor, self._share))
+        # Not `all_reduce`, which fails to find the variables behind the tensor.
+        term = tf.stop_gradient(times(tensor, self._share))
+        return self._context.merge_call(
+            lambda strategy, terms: strategy.extended.reduce_to("SUM", terms, terms), (term,)
+        )
 
     def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
         # A `tf.Variable` lists each of its copies too, and a checkpoint with those would fit only this device count.
@@ -83,7 +87,7 @@ class RankReplica(Replica):
 
     def mean(self, tensor: Any) -> Any:
         with tf.name_scope("mean_over_ranks"):
-            self._means.append(self._weighted_sum(tensor))
+            self._means.append(tf.stop_gradient(self._weighted_sum(tensor)))
         return self._means[-1]
 
     def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:

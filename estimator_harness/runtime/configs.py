@@ -26,8 +26,6 @@ def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compa
     if hardware.use_amp:
         if hardware.amp_dtype == "bfloat16":
             rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON
-        elif hardware.amp_dtype == "float16" and hardware.num_gpus == 0:
-            rewrites.auto_mixed_precision_cpu = rewrites.ON
         elif hardware.amp_dtype != "float32":
             rewrites.auto_mixed_precision = rewrites.ON
     if hardware.use_xla:

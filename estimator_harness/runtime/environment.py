@@ -32,6 +32,7 @@ def prepare_environment() -> None:
     logging.getLogger("tensorflow").addFilter(_is_news)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
+    warnings.filterwarnings("ignore", message="To make it possible to preserve tf.data options")
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -1,5 +1,6 @@
 """The checks of `doctor`. Each tries the thing itself, rather than trust a version number."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 import importlib.util
@@ -79,8 +80,20 @@ def _ops_of_a_convolution(*, use_xla: bool) -> set[str]:
         x = tf.compat.v1.placeholder(tf.float32, [1, 1, 1, 1])
         y = tf.tanh(tf.nn.relu(tf.nn.conv2d(tf.sin(x) + x, tf.ones([3, 3, 1, 8]), 1, "SAME")))
         options, trace = tf.compat.v1.RunOptions(output_partition_graphs=True), tf.compat.v1.RunMetadata()
-        session.run(y, {x: [[[[0]]]]}, options, trace)
+        with _without_stderr():  # XLA announces its first cluster at any log level.
+            session.run(y, {x: [[[[0]]]]}, options, trace)
     return {node.op for graph in trace.partition_graphs for node in graph.node}
+
+
+@contextlib.contextmanager
+def _without_stderr() -> Iterator[None]:
+    saved = os.dup(sys.stderr.fileno())
+    console.send_nowhere(sys.stderr)
+    try:
+        yield
+    finally:
+        os.dup2(saved, sys.stderr.fileno())
+        os.close(saved)
 
 
 def _gpus(toolchain: Toolchain) -> Iterator[Finding]:

@@ -35,6 +35,8 @@ def choose_amp_dtype(hardware: Hardware) -> str | None:
         return asked
     if asked == "bfloat16" and (hardware.num_gpus or not uses_onednn()):
         raise UsageError("--amp_dtype=bfloat16 needs a CPU run with TF_ENABLE_ONEDNN_OPTS=1. Leave the flag out.")
+    if asked == "float16" and not hardware.num_gpus:  # TensorFlow's emulation of it crashes on a ResNet.
+        raise UsageError("--amp_dtype=float16 needs a GPU. Leave the flag out, or try bfloat16.")
     if asked:
         return asked
     if hardware.num_gpus:

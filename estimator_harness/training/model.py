@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_harness.console import warn
 from estimator_harness.inputs.order import Stream, stream_seed
+from estimator_harness.inputs.pipelines import without_autograph
 from estimator_harness.inputs.sharing import batch_size_of
 from estimator_harness.inputs.sources import Shard
 from estimator_harness.lazy import call_with_those_it_takes
@@ -60,9 +61,12 @@ class Model:
 
     def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
         """An Estimator whose specs pass through `finish`."""
-        return tf.estimator.Estimator(
-            lambda features, labels, mode: finish(self.build(features, labels, mode)), config=self.config
-        )
+
+        def model_fn(features: Any, labels: Any, mode: str) -> Any:
+            # Mirroring would put the workload's code through AutoGraph, which one device does not.
+            return without_autograph(lambda: finish(self.build(features, labels, mode)))()
+
+        return tf.estimator.Estimator(model_fn, config=self.config)
 
     def params(self, **extras: Any) -> Params:
         plan = self._plan

@@ -25,9 +25,9 @@ def assert_same_scores(first, second):
 def test_resnet_splits_its_batch_and_scores_each_image_once_from_one_file(tmp_path, run):
     data = write_shards(tmp_path / "shards")
     assert len(list(data.glob("validation*"))) < 3
-    words = [*tiny_resnet(data, run), "--train_epochs=1", "--batch_size=8", "--dtype=fp16", "--amp_dtype=float16"]
+    words = [*tiny_resnet(data, run), "--train_epochs=1", "--batch_size=8", "--dtype=fp16", "--amp_dtype=bfloat16"]
     done = on_ranks(3, *words, f"--export_dir={tmp_path / 'served'}")
-    assert "on 3 CPU ranks in float16, with batch 8" in done.stderr
+    assert "on 3 CPU ranks in bfloat16, with batch 8" in done.stderr
     assert (evaluated_steps(run), weights(run)["current_loss_scale"]) == ([4], 128)
     assert len(list((tmp_path / "served").rglob("saved_model.pb"))) == done.stderr.count("Exported") > 0
     alone = json.loads(cli("resnet", f"--model_dir={run}", "--eval_only").stdout)
@@ -69,7 +69,9 @@ def test_unet3d_refuses_fewer_steps_than_ranks(task, run):
 @needs_horovod
 def test_nnunet_takes_the_real_rank_count_and_resumes_bit_for_bit(task, run, tmp_path):
     def words(folder, *flags):
-        return tiny_nnunet(task, folder, "--resume_training", "--batch_size=1", "--gpus=8", "--amp", "--lookahead", *flags)
+        return tiny_nnunet(
+            task, folder, "--resume_training", "--batch_size=1", "--gpus=8", "--amp", "--lookahead", *flags
+        )
 
     unbroken, mirrored = tmp_path / "unbroken", tmp_path / "mirrored"
     on_ranks(2, *words(unbroken, "--epochs=3"))

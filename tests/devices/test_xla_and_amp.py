@@ -11,7 +11,7 @@ from as_a_user import cli, differing_weights, history, hparams, rows, weights
 from estimator_harness.provenance import machine
 from estimator_harness.runtime import precision
 
-FLOAT16 = ["--use_amp", "--amp_dtype=float16"]
+ONLY_SCALED = ["--use_amp", "--amp_dtype=float32"]
 
 
 def nodes(run):
@@ -50,15 +50,19 @@ def test_xla_compiles_with_the_patch_and_resumes_bit_for_bit(alone, run):
     assert differing_weights(run, alone(*flags)) == []
 
 
-@pytest.mark.parametrize(("dtype", "cast"), [("float16", "CastToFp16"), ("bfloat16", "CastToBf16")])
-def test_amp_casts_and_scales(alone, dtype, cast):
-    run = alone("--use_amp", f"--amp_dtype={dtype}", "--loss_scale=64")
-    assert casts(run) == {cast}
+def test_amp_casts_and_scales(alone):
+    run = alone("--use_amp", "--amp_dtype=bfloat16")
+    assert casts(run) == {"CastToBf16"}
     assert "IsFinite" in ops(run)
-    if dtype == "bfloat16":
-        assert tf.bfloat16.as_datatype_enum in {kind for op, _, _, kind in nodes(run) if "MatMul" in op}
-    difference = np.abs(weights(run)["first"] - weights(alone())["first"]).max()
-    assert 0 < difference < 0.1
+    assert tf.bfloat16.as_datatype_enum in {kind for op, _, _, kind in nodes(run) if "MatMul" in op}
+    assert 0 < np.abs(weights(run)["first"] - weights(alone())["first"]).max() < 0.1
+
+
+def test_the_scale_falls_until_float16_holds_the_gradients(alone):
+    run = alone(*ONLY_SCALED, "--emulate_float16", "--steps=60", f"--loss_scale={2**24}")
+    assert casts(run) == {"CastToFp16"}
+    assert 1 < scale(run)[0] < 2**16
+    assert rows(run, "eval")[-1]["loss"] < rows(alone("--steps=1"), "eval")[-1]["loss"] / 2
 
 
 def test_a_cpu_without_bfloat16_says_so_in_one_line(run):
@@ -77,7 +81,7 @@ def test_bfloat16_needs_its_instructions(monkeypatch, features, fits):
 
 @pytest.mark.parametrize("optimizer", ["adam", "keras", "clipped"])
 def test_an_overflow_skips_its_step_and_the_scale_is_resumed(alone, run, optimizer):
-    flags = [*FLOAT16, "--loss_scale=64", "--overflow_at=2,5", f"--optimizer={optimizer}"]
+    flags = [*ONLY_SCALED, "--loss_scale=64", "--overflow_at=2,5", f"--optimizer={optimizer}"]
     unbroken = alone(*flags, "--save_checkpoints_steps=1", "--keep_checkpoint_max=0", "--save_summary_steps=1")
     changed = [differing_weights(unbroken / f"model.ckpt-{n}", unbroken / f"model.ckpt-{n + 1}") for n in range(3)]
     assert ["first" in names for names in changed] == [True, False, True]
@@ -91,20 +95,20 @@ def test_an_overflow_skips_its_step_and_the_scale_is_resumed(alone, run, optimiz
 
 
 def test_the_scale_doubles_after_2000_good_steps_and_never_passes_a_given_one(alone):
-    flags = ["--use_amp", "--amp_dtype=float32", "--steps=2003"]
+    flags = [*ONLY_SCALED, "--steps=2003"]
     assert scale(alone(*flags)) == (2**16, 3)
     assert scale(alone(*flags, "--loss_scale=8")) == (8, 3)
 
 
 def test_an_overflow_at_the_lowest_scale_is_divergence(run):
-    done = cli(*teamwork(run, *FLOAT16, "--loss_scale=2", "--overflow_at=3,4"), status=1)
+    done = cli(*teamwork(run, *ONLY_SCALED, "--loss_scale=2", "--overflow_at=3,4"), status=1)
     assert "is not finite at step 5" in done.stderr
 
 
 def test_amp_may_be_turned_on_and_off_in_a_run(run):
     cli(*teamwork(run, "--optimizer=adam", "--steps=2"))
     plain_names = weights(run).keys()
-    assert "use_amp" in cli(*teamwork(run, "--optimizer=adam", "--steps=4", *FLOAT16, "--loss_scale=8")).stderr
+    assert "use_amp" in cli(*teamwork(run, "--optimizer=adam", "--steps=4", *ONLY_SCALED, "--loss_scale=8")).stderr
     assert weights(run).keys() - plain_names == {"current_loss_scale", "good_steps"}
     cli(*teamwork(run, "--optimizer=adam"))
     assert weights(run).keys() == plain_names
@@ -112,7 +116,7 @@ def test_amp_may_be_turned_on_and_off_in_a_run(run):
 
 @pytest.mark.parametrize("ranks", [False, pytest.param(True, marks=needs_horovod)])
 def test_one_replica_s_overflow_skips_the_step_on_all(alone, run, ranks):
-    flags = ["--use_amp", "--amp_dtype=float32", "--overflow_at=2,5", "--optimizer=adam"]
+    flags = [*ONLY_SCALED, "--overflow_at=2,5", "--optimizer=adam"]
     if ranks:
         on_ranks(2, *teamwork(run, *flags, "--use_xla"))
         assert {"_XlaRun", "HorovodAllreduce"} <= ops(run)

@@ -26,6 +26,7 @@ class Network(Flags):
     input: str = flag("indexed", choices=("indexed", "plain", "sharded"))
     loss_scale: int | None = flag(None)
     overflow_at: tuple[int, ...] = flag((), "The steps whose first example has an infinite gradient.")
+    emulate_float16: bool = flag(False, "What --use_amp does on a GPU, as far as a CPU can.")
     running_maximum: bool = flag(False, "A metric that does not add up.")
     own_state: bool = flag(False, "Training reads a variable that each replica fills from its own batches.")
 
@@ -110,7 +111,10 @@ class Watcher(v1.train.SessionRunHook):
         pass_by(self.params, f"step {seen['step'] + 1}")
 
 
-def model_fn(features, labels, mode, params):
+def model_fn(features, labels, mode, params, config):
+    if params.emulate_float16:
+        rewrites = config.session_config.graph_options.rewrite_options
+        rewrites.auto_mixed_precision_cpu = rewrites.ON
     errors = network(features, params.example_keys if mode == "train" else None) - labels
     loss = v1.losses.compute_weighted_loss(tf.square(errors), tf.ones_like(labels), loss_collection=None)
     if params.own_state:

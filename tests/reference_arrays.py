@@ -39,7 +39,7 @@ def params_of(workload, **values):
     """As a `model_fn` gets them."""
     defaults = {name: spec.default for name, spec in workload.flag_set().specs.items()}
     extras = {"shard": Shard(), "wrap_optimizer": lambda optimizer: optimizer, "stored_variables": (), "trained_on": {}}
-    return Params({**defaults, **extras, **values})
+    return Params({**defaults, **extras, "replica_count": 1, **values})
 
 
 def session_with(values):

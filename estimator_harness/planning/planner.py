@@ -94,7 +94,7 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if mode in (Mode.TRAIN, Mode.BENCHMARK):
         if isinstance(data.train, IndexedSource):
             check_batch_fits(data.batch_size, data.train.count, data.batch_size_flag)
-        check_batch_splits(data, settings.replica_count, are_ranks=invocation.rank_count > 1)
+        check_batch_splits(data, settings, are_ranks=invocation.rank_count > 1)
         plan = with_schedule(plan)
         plan = _plan_training(plan) if mode is Mode.TRAIN else plan
     if plan.mode is Mode.EVALUATE and not plan.can_evaluate:

@@ -126,7 +126,7 @@ def test_the_validation_input_is_closed_before_training_goes_on(run):
 
 def test_indexed_input_has_no_autotuner_to_wait_for():
     pipeline = IndexedPipeline(IndexedSource(8, lambda index, key: (index, key)), 4, 0, Shard())
-    for batches in (pipeline.training_batches(range(2)), pipeline.evaluation_batches()):
+    for batches in (pipeline.training_batches(range(2)), pipeline.evaluation_batches(2)):
         assert batches.options().autotune.enabled is False
 
 

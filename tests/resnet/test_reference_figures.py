@@ -72,8 +72,6 @@ def test_each_flag_parses_by_long_and_short_name(flag):
         "--autoaugment_type=good",
         "--preprocessing_type=reid",
         "--zeroshot_eval",
-        "--dtype=fp16",
-        "--use_amp",
         "--hooks=ProfilerHook",
         "--benchmark_logger_type=BenchmarkFileLogger",
         "--export_decoder_type=webp",

@@ -15,10 +15,10 @@ def planned(done):
 
 
 def test_the_plan_of_a_new_run_foretells_it_and_writes_nothing(finished, shards, run, tmp_path):
-    flags = [*FOUR_EPOCHS, "--save_checkpoints_secs=0", "--num_best_ckpt_to_keep=4", "--num_gpus=8", "--dry_run"]
+    flags = [*FOUR_EPOCHS, "--save_checkpoints_secs=0", "--num_best_ckpt_to_keep=4", "--num_gpus=4", "--dry_run"]
     done = cli(*tiny_resnet(shards, run), *flags, env={"XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert not list(tmp_path.iterdir())
-    assert "Warning: A real launch on this machine would be refused: --num_gpus=8" in done.stderr
+    assert "Warning: A real launch on this machine would be refused: --num_gpus=4" in done.stderr
     plan = planned(done)
     assert plan["checkpoint"] == "none, so fresh weights"
     assert plan["steps"] == "32 remain, from 0 to 32"

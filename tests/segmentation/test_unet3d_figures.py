@@ -114,3 +114,6 @@ def test_the_latest_schedule_never_reaches_the_base_rate():
         for r in ("latest", "2020")
     }
     assert rates == {"latest": pytest.approx([5e-5, 5e-5, 4e-5, 4e-5, 1e-5]), "2020": pytest.approx([2e-4] * 5)}
+    on_eight = params_of(replica_count=8)
+    shared = [float(model.learning_rate(tf.constant(step, tf.int64), on_eight)) for step in (1000, 1001, 1501)]
+    assert shared == pytest.approx([5e-5, 4e-5, 1e-5])

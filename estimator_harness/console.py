@@ -49,7 +49,7 @@ def warn(message: str) -> None:
 def say(line: str) -> None:
     try:
         if not _muted:
-            print(line, file=sys.stderr, flush=True)
+            print(f"{line}\n", end="", file=sys.stderr, flush=True)  # One write, as launchers label each.
     except OSError:  # Ctrl-C also ends the `tee` that reads us, and the checkpoint must still be written.
         send_nowhere(sys.stderr)
 

@@ -5,7 +5,21 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_harness.console import warn
 from estimator_harness.inputs.pipelines import without_autograph
+from estimator_harness.inputs.sources import Shard
+
+
+def in_one_order(batches: tf.data.Dataset) -> tf.data.Dataset:
+    """Ranks that each take a part of one stream must all see the same stream."""
+    graph = tf.compat.v1.get_default_graph().as_graph_def()
+    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
+    if any(node.attr["deterministic"].s == b"false" or node.attr["sloppy"].b for node in nodes):
+        warn("The ranks need the input_fn's batches in one order, so it is made deterministic, which can slow it.")
+        tf.config.experimental.enable_op_determinism()  # Nothing else overrides an operation's own choice.
+    options = tf.data.Options()
+    options.deterministic = True
+    return batches.with_options(options)
 
 
 def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.data.Dataset:
@@ -18,10 +32,17 @@ def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.dat
         whole = batch if len(batch) > 1 else batch[0]
         size = tf.cast(batch_size_of(whole), tf.int64)
 
+        def rows_of(tensor: Any, start: tf.Tensor, end: tf.Tensor) -> Any:
+            rows = _rows(tensor, start, end)
+            if isinstance(rows, tf.Tensor) and tensor.shape.rank and tensor.shape[0]:
+                sizes = {max(1, len(Shard(index, count).part_of(tensor.shape[0]))) for index in parts}
+                rows.set_shape([sizes.pop() if len(sizes) == 1 else None, *tensor.shape[1:]])
+            return rows
+
         def part(index: tf.Tensor) -> dict[str, Any]:
             first, end = (size // count * n + tf.minimum(n, size % count) for n in (index, index + 1))
             start = tf.minimum(first, size - 1)
-            rows = tf.nest.map_structure(lambda x: _rows(x, start, tf.maximum(end, start + 1)), whole)
+            rows = tf.nest.map_structure(lambda x: rows_of(x, start, tf.maximum(end, start + 1)), whole)
             return {
                 "batch": rows,
                 "first": first,

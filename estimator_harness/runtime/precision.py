@@ -9,6 +9,15 @@ from estimator_harness.provenance import machine
 
 _BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
 _LIMITS_BELOW_BFLOAT16 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"}
+_REWRITE = "TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_"
+_OPS_OF_LOSSES = "Softmax,LogSoftmax,Log,Log1p,Sum,Mean"
+
+
+def keep_losses_in_float32() -> None:
+    """In 16 bits 1 - 1e-7 is 1, so a clipped probability would still reach log(0). What follows these stays too."""
+    changes = ("DENYLIST_ADD", "INFERLIST_REMOVE", "CLEARLIST_REMOVE")
+    if not any(name.startswith(_REWRITE) and "LIST" in name for name in os.environ):
+        os.environ.update({_REWRITE + change: _OPS_OF_LOSSES for change in changes})
 
 
 def uses_onednn() -> bool:

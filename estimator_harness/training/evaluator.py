@@ -78,7 +78,7 @@ class Evaluator:
             return False
         if evaluator := self._plan.workload.evaluator:
             return takes(evaluator, "spread")
-        return self._shared_metric_ops.adds_up
+        return self._model.input.can_share_evaluation and self._shared_metric_ops.adds_up
 
     @functools.cached_property
     def _shared_metric_ops(self) -> MetricOps:

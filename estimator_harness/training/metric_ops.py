@@ -114,7 +114,8 @@ class MetricOps:
     def _build_sums(self) -> None:
         ops = dataflow.reached([self._update], dataflow.all_inputs)
         added_to = {variable for op in ops if op.type in _ADDITIONS for variable in dataflow.changed_by(op)}
-        self._sums = list({v.op: v for v in tf.compat.v1.local_variables() if v.op in added_to}.values())
+        by_name = {v.op.name: v for v in tf.compat.v1.local_variables() if v.op in added_to}
+        self._sums = [by_name[name] for name in sorted(by_name)]  # Keras metrics list theirs in any order.
         self._terms = [tf.compat.v1.placeholder(variable.dtype.base_dtype) for variable in self._sums]
         self._add = tf.group(
             [variable.assign_add(term) for variable, term in zip(self._sums, self._terms, strict=True)]

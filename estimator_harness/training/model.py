@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from estimator_harness.console import warn
 from estimator_harness.inputs.order import Stream, stream_seed
-from estimator_harness.inputs.pipelines import without_autograph
 from estimator_harness.inputs.sharing import batch_size_of
 from estimator_harness.inputs.sources import Shard
 from estimator_harness.lazy import call_with_those_it_takes
@@ -18,6 +17,7 @@ from estimator_harness.replicas.kinds import MirroredReplica, RankReplica, Repli
 from estimator_harness.replicas.loss_scale import DynamicLossScale, LossScale
 from estimator_harness.replicas.optimizers import wrapped
 from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.training.across_devices import check_loss_is_own
 from estimator_harness.training.across_ranks import check_gradients_are_averaged
 from estimator_harness.training.integrity import open_checkpoint, variable_shapes
 from estimator_harness.training.model_input import ModeKeys, ModelInput, Part, features_and_labels
@@ -44,8 +44,12 @@ class Model:
         if is_mirrored := context.num_replicas_in_sync > 1:
             shard = Shard(int(tf.get_static_value(context.replica_id_in_sync_group)), context.num_replicas_in_sync)
         part = self.input.part(features, labels, shard)
-        if self.cluster.shard.count == 1:
-            return self._call(part, mode, shard, MirroredReplica(part.share) if is_mirrored else Replica())
+        if is_mirrored:
+            spec = self._call(part, mode, shard, MirroredReplica(part.share))
+            check_loss_is_own(spec.loss, shard.index)
+            return spec
+        if shard.count == 1:
+            return self._call(part, mode, shard, Replica())
         # Only now, as every rank's input must shuffle alike. Stateful dropout must not.
         tf.compat.v1.set_random_seed((self.config.tf_random_seed + shard.index) % 2**31)
         spec = self._call(part, mode, shard, RankReplica(self.cluster, part.share))
@@ -61,12 +65,13 @@ class Model:
 
     def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
         """An Estimator whose specs pass through `finish`."""
-
-        def model_fn(features: Any, labels: Any, mode: str) -> Any:
-            # Mirroring would put the workload's code through AutoGraph, which one device does not.
-            return without_autograph(lambda: finish(self.build(features, labels, mode)))()
-
-        return tf.estimator.Estimator(model_fn, config=self.config)
+        # Mirroring would put the workload's code through AutoGraph, which one device does not.
+        # `do_not_convert` would also turn it off for Keras layers, which rely on it.
+        autograph = tf.__internal__.autograph
+        build = autograph.tf_convert(
+            lambda *batch: finish(self.build(*batch)), autograph.control_status_ctx(), convert_by_default=False
+        )
+        return tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=self.config)
 
     def params(self, **extras: Any) -> Params:
         plan = self._plan

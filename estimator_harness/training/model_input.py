@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from estimator_harness.errors import Diverged, UsageError
 from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
-from estimator_harness.inputs.sharing import cut_up, without_empty_parts
+from estimator_harness.inputs.sharing import cut_up, in_one_order, without_empty_parts
 from estimator_harness.inputs.sources import IndexedSource, InputFn, Shard, Source
 from estimator_harness.lazy import call_with_those_it_takes, takes
 from estimator_harness.planning.plan import Plan
@@ -46,6 +46,8 @@ class ModelInput:
         if isinstance(source, IndexedSource):
             return self._pipeline(source, rank).training_batches(self._plan.steps, mirrors)
         batches = self._call(source, ModeKeys.TRAIN, rank).repeat()
+        if rank.count > 1 and not takes(source, "shard"):
+            batches = in_one_order(batches)
         if self._is_cut_up(source):
             batches = read_forward(batches, self._plan.first_step, self._signal)
             parts = [rank.index] if rank.count > 1 else range(mirrors)
@@ -61,6 +63,12 @@ class ModelInput:
         positions = replica.part_of(batch_size := self._plan.data.batch_size)
         return Part(features, labels, positions.start, len(positions) / batch_size)
 
+    @property
+    def can_share_evaluation(self) -> bool:
+        """An `input_fn` that yields everything may do so in another order on each rank."""
+        source = self._plan.data.validation
+        return isinstance(source, IndexedSource) or (source is not None and takes(source, "shard"))
+
     def evaluation(self, shard: Shard) -> tf.data.Dataset:
         """In batches of one replica's size."""
         source = self._plan.data.validation
@@ -69,9 +77,17 @@ class ModelInput:
             return self._pipeline(source, shard).evaluation_batches(self._evaluation_batch_size)
         batches = self._call(source, ModeKeys.EVAL, shard)
         if self._is_cut_up(source):
-            parts = range(self._replicas)[shard.index :: shard.count]
-            return without_empty_parts(cut_up(batches, parts, self._replicas))
-        return batches if takes(source, "shard") else batches.shard(shard.count, shard.index)
+            return without_empty_parts(cut_up(batches, range(self._replicas), self._replicas))
+        return batches
+
+    def ran_out(self, step: int) -> UsageError:
+        source = self._plan.data.train
+        if self._rank.count > 1 and callable(source) and takes(source, "shard"):
+            return UsageError(
+                "The input_fn yields nothing for this rank's shard, as when there are fewer files than ranks. "
+                "Shard the records instead of the files, or take no `shard` and leave it to the harness."
+            )
+        return UsageError(f"The training input ran out at step {step}. Check --data_dir.")
 
     def divergence(self, what: str, step: int) -> Diverged:
         """`step` is the one that the batch led to."""

@@ -1,8 +1,10 @@
 """The one `Estimator.train` call, and the hook that counts and times its steps."""
 
+import contextlib
 import math
 import re
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -104,11 +106,16 @@ def run_steps(model: Model, hook: StepHook) -> None:
 
     seed_python(hook.plan.settings.seed)  # Again, so that the graph does not depend on what `data` drew.
     try:
-        model.estimator(attach).train(model.input.training)
+        with _unwrapping_errors():
+            model.estimator(attach).train(model.input.training)
     except tf.compat.v1.train.NanLossDuringTrainingError:
         raise model.input.divergence("The loss", hook.step + 1) from None
     except NotFinite as variable:
         raise model.input.divergence(str(variable), hook.step) from None
+    except ValueError as error:
+        if "when determinism is enabled" in str(error):
+            raise _not_repeatable(str(error).strip().rpartition("ValueError: ")[2].partition(" ")[0]) from None
+        raise
     except tf.errors.OpError as error:
         model.cluster.check(error)
         _name_what_forbids_determinism(error)
@@ -119,16 +126,30 @@ def run_steps(model: Model, hook: StepHook) -> None:
         raise
     model.cluster.check()
     if not hook.was_stopped and not model.signal.ends_work:
-        raise UsageError(f"The training input ran out at step {hook.step}. Check --data_dir.")
+        raise model.input.ran_out(hook.step)
+
+
+@contextlib.contextmanager
+def _unwrapping_errors() -> Iterator[None]:
+    """Under mirroring, AutoGraph replaces what a `model_fn` raises."""
+    try:
+        yield
+    except Exception as error:
+        if hasattr(error, "ag_error_metadata") and isinstance(error.__context__, HarnessError):
+            raise error.__context__ from None
+        raise
 
 
 def _name_what_forbids_determinism(error: tf.errors.OpError) -> None:
     if isinstance(error, tf.errors.UnimplementedError) and re.search(r"[Dd]eterminis(tic|m)\b", error.message):
-        operation = f"{error.op.name} ({error.op.type})" if error.op else "An operation"
-        raise UsageError(
-            f"{operation} has no GPU kernel that repeats bit for bit. Replace it, or use --nodeterministic, "
-            "with which a resume sees the same data but rounds otherwise."
-        ) from None
+        raise _not_repeatable(f"{error.op.name} ({error.op.type})" if error.op else "An operation") from None
+
+
+def _not_repeatable(operation: str) -> UsageError:
+    return UsageError(
+        f"{operation} cannot repeat bit for bit on a GPU. Replace it, or use --nodeterministic, "
+        "with which a resume sees the same data but rounds otherwise."
+    )
 
 
 def _check_step_advanced(session: tf.compat.v1.Session, expected: int) -> None:

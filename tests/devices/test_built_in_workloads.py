@@ -30,9 +30,9 @@ def test_resnet_splits_its_batch_and_scores_each_image_once_from_one_file(tmp_pa
     assert "on 3 CPU ranks in bfloat16, with batch 8" in done.stderr
     assert (evaluated_steps(run), weights(run)["current_loss_scale"]) == ([4], 128)
     assert len(list((tmp_path / "served").rglob("saved_model.pb"))) == done.stderr.count("Exported") > 0
-    alone = json.loads(cli("resnet", f"--model_dir={run}", "--eval_only").stdout)
+    alone = json.loads(cli("resnet", f"--model_dir={run}", "--eval_only", "--amp_dtype=bfloat16").stdout)
     for name in ("accuracy", "ece", "loss"):
-        assert rows(run, "eval")[0][name] == pytest.approx(alone[name], rel=5e-3)  # bfloat16 rounds coarsely.
+        assert rows(run, "eval")[0][name] == pytest.approx(alone[name], rel=1e-3)
 
 
 def test_resnet_mirrors_from_a_warm_start(shards, finished, run, tmp_path):
@@ -85,3 +85,8 @@ def test_nnunet_takes_the_real_rank_count_and_resumes_bit_for_bit(task, run, tmp
     assert weights(mirrored / "ckpt").keys() == weights(unbroken / "ckpt").keys()
     losses = [[row["train_loss"] for row in rows(each, "train")] for each in (mirrored, unbroken)]
     assert losses[0] == pytest.approx(losses[1], rel=1e-2)
+
+
+def test_unet3d_s_clipped_cross_entropy_survives_16_bits(task, run):
+    cli(*tiny_unet3d(task, run, "--max_steps=2", "--exec_mode=train", "--amp", "--amp_dtype=bfloat16"))
+    assert weights(run / "model_checkpoint")["good_steps"] == 2

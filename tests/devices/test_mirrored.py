@@ -45,6 +45,7 @@ def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_dat
         (["--num_gpus=2"], "--num_gpus=2, but TensorFlow sees 0 GPUs"),
         (["--num_gpus=2", "--logical_cpus=2"], "Use one"),
         (["--use_amp", "--amp_dtype=float16"], "needs a GPU"),
+        (["--logical_cpus=2", "--total_loss"], "The loss includes another device's"),
     ],
 )
 def test_mistakes(run, flags, message):

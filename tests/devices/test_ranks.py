@@ -34,10 +34,10 @@ def test_ranks_compute_what_one_process_does_with_the_global_batch(alone, run, r
     assert_same_rows(run, alone(*flags))
     assert done.stderr.count(f"on {ranks} CPU ranks") == done.stderr.count("Trained from step 0 to 7") == 1
     assert len(history(run)) == 1
+    shares = evaluated(run, ranks)
     if "--input=plain" not in flags:
         assert batches(run, ranks) == batches(alone(*flags))
-    shares = evaluated(run, ranks)
-    assert all(shares)
+        assert all(shares)
     assert sorted(index for share in shares for index in share) == list(range(11))
 
 
@@ -53,6 +53,18 @@ def test_each_example_comes_once_an_epoch_and_fewer_than_ranks_are_evaluated_onc
     assert evaluated(run, ranks) == [[0], *[[]] * (ranks - 1)]
     if form == "indexed":
         assert len({noise for batch in seen.values() for _, noise in batch}) == 28
+
+
+def test_an_input_fn_without_an_order_still_gives_each_example_once(run):
+    done = on_ranks(2, *teamwork(run, "--input=sloppy", "--batch_size=2", "--validation=10"))
+    assert "it is made deterministic" in done.stderr
+    assert [index for batch in batches(run, 2).values() for index, _ in batch] == list(range(14))
+    assert [sorted(share) for share in evaluated(run, 2)] == [list(range(10)), []]
+
+
+def test_an_input_fn_that_leaves_a_rank_nothing_is_told_the_fix(run):
+    done = on_ranks(3, *teamwork(run, "--input=two files"), status=2)
+    assert "Rank 2: The input_fn yields nothing for this rank's shard" in done.stderr
 
 
 def test_a_metric_that_does_not_add_up_is_left_to_rank_0(alone, run):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from as_a_team import assert_close_weights, diary, needs_horovod, on_ranks, teamwork
-from as_a_user import cli, differing_weights, history, hparams, rows, weights
+from as_a_user import cli, differing_weights, history, hparams, refusal, rows, weights
 
 from estimator_harness.provenance import machine
 from estimator_harness.runtime import precision
@@ -124,3 +124,7 @@ def test_one_replica_s_overflow_skips_the_step_on_all(alone, run, ranks):
         cli(*teamwork(run, *flags, "--logical_cpus=2"))
     assert scale(run) == (2**13, 2)
     assert_close_weights(run, alone(*flags))
+
+
+def test_an_operation_that_forbids_determinism_is_named(run):
+    assert "image.sample_distorted_bounding_box cannot repeat" in refusal(*teamwork(run, "--unseeded_crop"))

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +24,12 @@ class Network(Flags):
     batch_size: int = flag(6)
     validation: int = flag(11)
     optimizer: str = flag("momentum", choices=OPTIMIZERS)
-    input: str = flag("indexed", choices=("indexed", "plain", "sharded"))
+    input: str = flag("indexed", choices=("indexed", "plain", "sharded", "sloppy", "two files"))
+    total_loss: bool = flag(False, "Take the loss from the graph's collection.")
     loss_scale: int | None = flag(None)
     overflow_at: tuple[int, ...] = flag((), "The steps whose first example has an infinite gradient.")
     emulate_float16: bool = flag(False, "What --use_amp does on a GPU, as far as a CPU can.")
+    unseeded_crop: bool = flag(False, "With op determinism on, as on a GPU.")
     running_maximum: bool = flag(False, "A metric that does not add up.")
     own_state: bool = flag(False, "Training reads a variable that each replica fills from its own batches.")
 
@@ -62,12 +65,19 @@ def example(index, key=None):
     return {"x": x + noise, "index": index, "noise": noise}, x[0] - 2 * x[1]
 
 
-def network(features, keys):
+class Rectifier(tf.keras.layers.Layer):
+    def call(self, x):
+        if tf.reduce_max(x) > 0:  # Keras gives this to AutoGraph.
+            x = tf.nn.relu(x)
+        return x
+
+
+def network(features, keys, rectify):
     def weight(name, *shape):
         return v1.get_variable(name, shape, initializer=v1.random_normal_initializer(stddev=0.5))
 
     hidden = tf.matmul(features["x"], weight("first", 4, 8)) + tf.gather(weight("table", 3, 8), features["index"] % 3)
-    hidden = tf.nn.relu(hidden)
+    hidden = rectify(hidden)
     if keys is not None:
         hidden *= tf.map_fn(lambda key: tf.random.stateless_uniform([8], key, 0.5, 1.5), keys, tf.float32)
     return tf.matmul(hidden, weight("second", 8, 2))[:, 0]
@@ -115,8 +125,11 @@ def model_fn(features, labels, mode, params, config):
     if params.emulate_float16:
         rewrites = config.session_config.graph_options.rewrite_options
         rewrites.auto_mixed_precision_cpu = rewrites.ON
-    errors = network(features, params.example_keys if mode == "train" else None) - labels
-    loss = v1.losses.compute_weighted_loss(tf.square(errors), tf.ones_like(labels), loss_collection=None)
+    rectify = Rectifier() if params.optimizer == "keras" else tf.nn.relu
+    errors = network(features, params.example_keys if mode == "train" else None, rectify) - labels
+    loss = v1.losses.compute_weighted_loss(tf.square(errors), tf.ones_like(labels))
+    loss = v1.losses.get_total_loss() if params.total_loss else loss
+    assert params.input != "sloppy" or labels.shape[0], "The batch size was static."
     if params.own_state:
         aggregation = tf.VariableAggregation.MEAN
         level = v1.get_variable("level", initializer=1.0, trainable=False, aggregation=aggregation)
@@ -130,12 +143,18 @@ def model_fn(features, labels, mode, params, config):
 
         loss += tf.ensure_shape(tf.numpy_function(evaluated, [features["index"]], tf.float32, stateful=False), [])
         metrics = {"error": v1.metrics.mean(tf.abs(errors))}
+        for power in range(4):
+            metrics[f"moment {power}"] = tf.keras.metrics.Mean()
+            metrics[f"moment {power}"].update_state(tf.abs(errors) ** power)
         if params.running_maximum:
             worst = v1.Variable(0.0, collections=[v1.GraphKeys.LOCAL_VARIABLES], trainable=False)
             metrics["worst"] = worst.read_value(), worst.assign(tf.maximum(worst, tf.reduce_max(tf.abs(errors))))
         return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
 
     pass_by(params, "graph")
+    if params.unseeded_crop:
+        tf.config.experimental.enable_op_determinism()
+        v1.image.sample_distorted_bounding_box([8, 8, 3], [[[0.0, 0, 1, 1]]])
     step = params.random_key[1]
     if params.overflow_at:
         is_hit = tf.reduce_any(tf.equal(step + 1, params.overflow_at)) & (params.shard.index == 0)
@@ -156,7 +175,22 @@ def source(count, settings):
         own = tf.data.Dataset.range(count).shard(shard.count, shard.index)
         return own.map(example).batch(len(shard.part_of(settings.batch_size)))
 
-    return {"indexed": IndexedSource(count, example), "plain": plain, "sharded": sharded}[settings.input]
+    def dawdle(index):
+        time.sleep(0.05 * (index % 2 == RANK))
+        return index
+
+    def sloppy():
+        def read(index):
+            return example(tf.ensure_shape(tf.numpy_function(dawdle, [index], tf.int64, stateful=False), []))
+
+        examples = tf.data.Dataset.range(count).map(read, num_parallel_calls=4, deterministic=False)
+        return examples.batch(settings.batch_size, drop_remainder=True)
+
+    def two_files(shard):
+        return tf.data.Dataset.range(2).shard(shard.count, shard.index).flat_map(lambda _: plain())
+
+    forms = {"plain": plain, "sharded": sharded, "sloppy": sloppy, "two files": two_files}
+    return forms.get(settings.input) or IndexedSource(count, example)
 
 
 def data(settings):

@@ -11,6 +11,7 @@ _BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
 _LIMITS_BELOW_BFLOAT16 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"}
 _REWRITE = "TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_"
 _OPS_OF_LOSSES = "Softmax,LogSoftmax,Log,Log1p,Sum,Mean"
+_FILTER_GRADIENTS = "Conv2DBackpropFilter,Conv3DBackpropFilterV2,DepthwiseConv2dNativeBackpropFilter"
 
 
 def keep_losses_in_float32() -> None:
@@ -18,6 +19,16 @@ def keep_losses_in_float32() -> None:
     changes = ("DENYLIST_ADD", "INFERLIST_REMOVE", "CLEARLIST_REMOVE")
     if not any(name.startswith(_REWRITE) and "LIST" in name for name in os.environ):
         os.environ.update({_REWRITE + change: _OPS_OF_LOSSES for change in changes})
+
+
+def keep_filter_gradients_in_float32() -> None:
+    """oneDNN's bfloat16 kernels return garbage for the smallest maps: a depth of 2, or a width of 1 at stride 2.
+
+    The rewrite chooses by kind of operation, not by shape.
+    """
+    name = _REWRITE + "ALLOWLIST_REMOVE"
+    if _FILTER_GRADIENTS not in (own := os.environ.get(name, "")):
+        os.environ[name] = f"{own},{_FILTER_GRADIENTS}".lstrip(",")
 
 
 def uses_onednn() -> bool:

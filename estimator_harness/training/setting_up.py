@@ -15,7 +15,7 @@ from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.devices import claim_gpus, fit_to_machine
-from estimator_harness.runtime.precision import keep_losses_in_float32
+from estimator_harness.runtime.precision import keep_filter_gradients_in_float32, keep_losses_in_float32
 
 _DECIDED = ("num_gpus", "inter_op_parallelism_threads", "intra_op_parallelism_threads", "amp_dtype")
 
@@ -28,6 +28,8 @@ def set_up(plan: Plan, cluster: Cluster) -> Iterator[tuple[Plan, tf.estimator.Ru
     claim_gpus(hardware, cluster.seat.gpu)
     if hardware.use_amp:
         keep_losses_in_float32()
+        if hardware.amp_dtype == "bfloat16":
+            keep_filter_gradients_in_float32()
     with contextlib.ExitStack() as stack:
         if hardware.use_xla and hardware.patch_assert_broadcastable:
             stack.enter_context(BroadcastPatch())

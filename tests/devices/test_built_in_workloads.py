@@ -5,7 +5,18 @@ import json
 import numpy as np
 import pytest
 from as_a_team import assert_close_weights, needs_horovod, on_ranks
-from as_a_user import cli, differing_weights, evaluated_steps, history, hparams, rows, saved_steps, tiny_resnet, weights
+from as_a_user import (
+    cli,
+    differing_weights,
+    evaluated_steps,
+    history,
+    hparams,
+    program,
+    rows,
+    saved_steps,
+    tiny_resnet,
+    weights,
+)
 from tiny_data import write_shards
 from tiny_volumes import dice_table, logged, tiny_nnunet
 
@@ -87,6 +98,8 @@ def test_nnunet_takes_the_real_rank_count_and_resumes_bit_for_bit(task, run, tmp
     assert losses[0] == pytest.approx(losses[1], rel=1e-2)
 
 
-def test_unet3d_s_clipped_cross_entropy_survives_16_bits(task, run):
-    cli(*tiny_unet3d(task, run, "--max_steps=2", "--exec_mode=train", "--amp", "--amp_dtype=bfloat16"))
-    assert weights(run / "model_checkpoint")["good_steps"] == 2
+def test_unet3d_s_clipped_cross_entropy_and_smallest_maps_survive_16_bits(task, run):
+    words = tiny_unet3d(task, run, "--max_steps=3", "--exec_mode=train", "--amp", "--amp_dtype=bfloat16")
+    # glibc fills new memory with huge numbers, so a kernel that reads memory it never wrote overflows.
+    program(*words, env={"MALLOC_PERTURB_": "128"})
+    assert weights(run / "model_checkpoint")["good_steps"] == 3

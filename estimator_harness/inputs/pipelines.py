@@ -82,7 +82,9 @@ class IndexedPipeline:
                         session.run(loaded, {inputs: (index, position)})
                     except tf.errors.OpError as error:
                         name = self._source.describe(int(index))
-                        raise UsageError(f"{name} cannot be loaded: {_reason(error)}. Replace or repair it.") from None
+                        raise UsageError(
+                            f"{name} cannot be loaded: {reason_of(error)}. Replace or repair it."
+                        ) from None
 
 
 def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf.data.Dataset:
@@ -98,7 +100,7 @@ def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf
     return numbered.skip(count).map(without_autograph(lambda _, batch: batch))
 
 
-def _reason(error: tf.errors.OpError) -> str:
+def reason_of(error: tf.errors.OpError) -> str:
     """The one line of an `OpError` that is not a stack trace."""
     message = error.__context__.message if isinstance(error.__context__, tf.errors.OpError) else error.message
     return re.sub(r"\{\{.*?\}\}|^\w+Error: ", "", message.strip().splitlines()[0].strip()).strip(" .")

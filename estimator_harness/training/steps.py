@@ -1,15 +1,17 @@
 """The one `Estimator.train` call, and the hook that counts and times its steps."""
 
 import contextlib
+import functools
 import math
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.inputs.pipelines import reason_of
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.training.model import Model
@@ -35,6 +37,7 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         self.was_stopped = False
         self._started_at = 0.0
         self._has_session = False
+        self._abort = ""
 
     def begin(self) -> None:
         self.state = GraphState(self.spec.scaffold)
@@ -72,9 +75,24 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         # After some errors the Estimator goes back to the last checkpoint by itself, but not with the data.
         if self._has_session:
-            raise HarnessError(f"TensorFlow lost its session after step {self.step}. Run the same command again.")
+            raise HarnessError(
+                f"TensorFlow gave up its session after step {self.step}{self._abort}. "
+                "If the cause has passed, the same command continues."
+            )
         self._has_session = True
+        session.run = functools.partial(self._run_noting_aborts, session.run)
         self.prepare(session)
+
+    def end(self, session: tf.compat.v1.Session) -> None:
+        del session.run  # That cycle would keep the session's memory.
+
+    def _run_noting_aborts(self, run: Callable[..., Any], *arguments: Any, **named: Any) -> Any:
+        """The Estimator swallows these errors, and oneDNN reports all of its own as such."""
+        try:
+            return run(*arguments, **named)
+        except (tf.errors.AbortedError, tf.errors.UnavailableError) as error:
+            self._abort = f": {reason_of(error)}"
+            raise
 
     def before_run(self, run_context: tf.compat.v1.train.SessionRunContext) -> tf.compat.v1.train.SessionRunArgs:
         fetches, feeds = self.request()

@@ -283,3 +283,10 @@ def test_thread_flags_reach_both_sessions(run):
         config = diary(run, "built", mode)[0]["session_config"]
         assert "inter_op_parallelism_threads: 3" in config
         assert "intra_op_parallelism_threads: 1" in config
+
+
+def test_an_error_that_the_estimator_swallows_is_named(run):
+    message = toy(run, "--fault=abort", status=1).stderr.splitlines()[-1]
+    assert message.startswith("Error: TensorFlow gave up its session after step 3: ")
+    assert "no kernel for this CPU" in message
+    assert saved_steps(run) == [0, 2]

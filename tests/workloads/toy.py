@@ -50,6 +50,7 @@ class Toy(Flags):
             "nan_gradient",
             "slot",
             "histogram",
+            "abort",
             "bad_example",
             "bad_validation_example",
         ),
@@ -95,6 +96,10 @@ def fail_on_cell_4(index):
     return index
 
 
+def abort(*_, **__):
+    raise tf.errors.AbortedError(None, None, "no kernel for this CPU")
+
+
 def source(count, params, is_faulty):
     def load(index, key):
         note(params, built="input")
@@ -112,9 +117,12 @@ class Watcher(v1.train.SessionRunHook):
 
     def after_create_session(self, session, coord):
         self.runs = 0
+        self.session = session
         note(self.params, began=self.mode, step=int(session.run(v1.train.get_global_step())))
 
     def before_run(self, run_context):
+        if self.params.fault == "abort" and self.runs == 3:  # No operation raises this error on every machine.
+            self.session._do_run = abort
         options = v1.RunOptions(output_partition_graphs=self.runs == 0)
         return v1.train.SessionRunArgs(self.fetches, options=options)
 
@@ -135,6 +143,8 @@ def model_fn(features, labels, mode, params, config):
     note(
         params, built=mode, session_config=str(config.session_config), shard=[params.shard.index, params["shard"].count]
     )
+    # Most tests launch this workload, and Grappler would take a third of each launch.
+    config.session_config.graph_options.rewrite_options.disable_meta_optimizer = not params.use_xla
     partitioner = v1.fixed_size_partitioner(2) if params.averaged else None
     w = v1.get_variable("w", [2], initializer=v1.zeros_initializer(), partitioner=partitioner)
     prediction = tf.reduce_sum(features["x"] * tf.convert_to_tensor(w), axis=1)

@@ -1,9 +1,14 @@
 """What must be in place before TensorFlow is imported."""
 
+import contextlib
+import gc
 import logging
 import os
 import platform
 import warnings
+from collections.abc import Iterator
+
+from estimator_harness.import_hooks import around_import
 
 _DEFAULTS = {
     # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
@@ -29,10 +34,24 @@ def prepare_environment() -> None:
     if platform.machine().lower() in ("x86_64", "amd64"):
         # TensorFlow turns oneDNN on by itself only with AVX-512, but it is faster with AVX2 too.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    around_import("tensorflow", _unseen_by_the_collector)
     logging.getLogger("tensorflow").addFilter(_is_news)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
     warnings.filterwarnings("ignore", message="To make it possible to preserve tf.data options")
+
+
+@contextlib.contextmanager
+def _unseen_by_the_collector() -> Iterator[None]:
+    """TensorFlow's modules are never garbage, and searching them takes a second at the start and again at the exit."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -13,10 +13,11 @@ from estimator_harness.ranks.cluster import Cluster, Seat
 from estimator_harness.runtime import configs, devices
 
 FIRST_CONVOLUTION = """
-import json, os
+import gc, json, os
 from estimator_harness import main
 main(["--version"])
 import tensorflow.compat.v1 as tf
+assert gc.isenabled() and gc.get_freeze_count() > 100_000
 with tf.Graph().as_default(), tf.Session() as session:
     x, trace = tf.placeholder(tf.float32, [1, 4, 4, 8]), tf.RunMetadata()
     options = tf.RunOptions(output_partition_graphs=True)

@@ -124,7 +124,7 @@ elif [[ $1 == horovod ]]; then
   exit
 elif [[ $1 == test ]]; then
   cd -- "$root"
-  exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 "${@:2}"
+  exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal "${@:2}"
 fi
 # So that the command printed for continuing names this script.
 ESTIMATOR_HARNESS_WRAPPER=$0 exec "$venv/bin/estimator-harness" "$@"

@@ -3,6 +3,7 @@
 import json
 import multiprocessing
 import os
+import runpy
 import subprocess
 import sys
 import tempfile
@@ -99,7 +100,25 @@ def _main(words, variables, cwd, outputs):
     os.environ.update(variables)
     os.chdir(cwd)
     sys.argv = [PROGRAM, *words]
+    if words[:1] == ["verify"]:
+        subprocess.call = _call_as_a_fork
     sys.exit(main())
+
+
+def _call_as_a_fork(command, *, stdout, stderr):
+    """For the three launches of `verify`. Under `program`, they are new interpreters."""
+    assert (command[:2], stdout) == ([sys.executable, "-m"], subprocess.DEVNULL)
+
+    def run_module():
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        os.dup2(stderr.fileno(), 2)
+        sys.argv = command[2:]
+        runpy.run_module(command[2], run_name="__main__")
+
+    process = multiprocessing.get_context("fork").Process(target=run_module)
+    process.start()
+    process.join()
+    return process.exitcode
 
 
 def refusal(*words, **options):

@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from as_a_user import FOUR_EPOCHS, cli, program, tiny_resnet, toy
+from as_a_user import FOUR_EPOCHS, program, tiny_resnet, toy
 from hypothesis import settings
 from tiny_data import write_folders, write_shards
 from tiny_volumes import LEARNING, tiny_nnunet, write_task
@@ -73,7 +73,7 @@ def task(tmp_path_factory):
 def segmenter(task, tmp_path_factory):
     """A run of nnunet that has learned that task, and its output."""
     run = tmp_path_factory.mktemp("nnunet") / "run"
-    return run, cli(*tiny_nnunet(task, run), *LEARNING)
+    return run, program(*tiny_nnunet(task, run), *LEARNING)
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import reference_arrays as reference
 import tensorflow as tf
-from as_a_user import cli, command, contents, history, hparams, refusal, rows, saved_steps, weights
+from as_a_user import cli, command, contents, history, hparams, program, refusal, rows, saved_steps, weights
 from tiny_volumes import cubes, dice_table, log_records, logged, save, voxels_of, write_patients, write_task
 
 from unet3d import timing
@@ -213,7 +213,7 @@ def test_the_debug_modes_need_no_data(run):
 
 
 def test_verify_finds_the_resume_bit_identical(records):
-    done = cli("verify", *unet3d(records, "unused", "train_and_evaluate", "--augment", "--verify_steps=2"))
+    done = program("verify", *unet3d(records, "unused", "train_and_evaluate", "--augment", "--verify_steps=2"))
     assert done.stdout.startswith("The resume is bit-identical")
 
 

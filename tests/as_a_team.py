@@ -16,6 +16,7 @@ from estimator_harness.ranks.supervisor import meeting_place
 TEAMWORK = str(TESTS / "workloads" / "teamwork.py")
 PROMPTLY = 60
 """Seconds that a busy test machine may take. A hang lasts for ever."""
+_SELDOM_POLLING = {"HOROVOD_CYCLE_TIME": "10"}  # Each millisecond, it would take a fifth of these short launches.
 
 
 def unless_it_is_ci(lacks, reason):
@@ -37,7 +38,7 @@ def on_ranks(count, *words, status=0, own_words=lambda rank: [], env=None):
     statuses = status if isinstance(status, list) else [status] * count
     with meeting_place(count) as places, contextlib.ExitStack() as stack:
         ranks = [
-            stack.enter_context(Launched(*words, *own_words(rank), env={**place, **(env or {})}))
+            stack.enter_context(Launched(*words, *own_words(rank), env={**place, **_SELDOM_POLLING, **(env or {})}))
             for rank, place in enumerate(places)
         ]
         done = [rank.wait(each, 600 if status == 0 else PROMPTLY) for rank, each in zip(ranks, statuses, strict=True)]

@@ -143,7 +143,7 @@ def model_fn(features, labels, mode, params, config):
 
         loss += tf.ensure_shape(tf.numpy_function(evaluated, [features["index"]], tf.float32, stateful=False), [])
         metrics = {"error": v1.metrics.mean(tf.abs(errors))}
-        for power in range(4):
+        for power in range(4 if params.optimizer == "keras" else 0):
             metrics[f"moment {power}"] = tf.keras.metrics.Mean()
             metrics[f"moment {power}"].update_state(tf.abs(errors) ** power)
         if params.running_maximum:

@@ -24,7 +24,13 @@ class InferenceGraph:
             self._set_step = tf.compat.v1.train.create_global_step().initializer
             self.spec = build()
             self._state = GraphState(self.spec.scaffold)
-            scaffold = tf.compat.v1.train.Scaffold(saver=self._state.saver, copy_from_scaffold=self.spec.scaffold)
+            unused = tf.constant([], tf.string)  # Or the Scaffold builds two checks of each variable.
+            scaffold = tf.compat.v1.train.Scaffold(
+                saver=self._state.saver,
+                ready_op=unused,
+                ready_for_local_init_op=unused,
+                copy_from_scaffold=self.spec.scaffold,
+            )
             self._reset_local_variables = scaffold.finalize().local_init_op
             self._initialize = scaffold.init_op
             self.session = tf.compat.v1.Session(config=model.config.session_config)

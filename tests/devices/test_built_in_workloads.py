@@ -43,7 +43,7 @@ def test_resnet_splits_its_batch_and_scores_each_image_once_from_one_file(tmp_pa
     assert len(list((tmp_path / "served").rglob("saved_model.pb"))) == done.stderr.count("Exported") > 0
     alone = json.loads(cli("resnet", f"--model_dir={run}", "--eval_only", "--amp_dtype=bfloat16").stdout)
     for name in ("accuracy", "ece", "loss"):
-        assert rows(run, "eval")[0][name] == pytest.approx(alone[name], rel=1e-3)
+        assert rows(run, "eval")[0][name] == pytest.approx(alone[name], rel=1e-4)
 
 
 def test_resnet_mirrors_from_a_warm_start(shards, finished, run, tmp_path):

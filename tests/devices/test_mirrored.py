@@ -26,8 +26,8 @@ def test_devices_compute_what_one_does_with_the_global_batch(alone, run, devices
     assert len(used) == int(devices[0][-1])
 
 
-def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_data(alone, run, tmp_path):
-    optimizer = "--optimizer=adam"
+@pytest.mark.parametrize("optimizer", ["--optimizer=adam", "--optimizer=keras"])
+def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_data(alone, run, tmp_path, optimizer):
     flags = ["--logical_cpus=3", optimizer, "--steps=6"]
     cli(*teamwork(tmp_path / "unbroken", *flags))
     cli(*teamwork(run, *flags, "--mishap=SIGKILL", "--mishap_rank=0"), status=-signal.SIGKILL)
@@ -36,13 +36,6 @@ def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_dat
     cli(*teamwork(run, optimizer))
     assert [line["guarantee"] for line in history(run)[1:]] == ["exact", "same data"]
     assert_close_weights(run, alone(optimizer))
-
-
-def test_a_keras_optimizer_resumes_bit_for_bit(alone, run):
-    flags = ["--logical_cpus=2", "--optimizer=keras"]
-    cli(*teamwork(run, *flags, "--steps=2"))
-    cli(*teamwork(run, *flags))
-    assert (history(run)[1]["guarantee"], differing_weights(run, alone(*flags))) == ("exact", [])
 
 
 @pytest.mark.parametrize(

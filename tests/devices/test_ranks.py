@@ -73,8 +73,8 @@ def test_a_metric_that_does_not_add_up_is_left_to_rank_0(alone, run):
     assert_same_rows(run, alone("--running_maximum"))
 
 
-def test_a_killed_job_resumes_bit_for_bit_without_a_shared_disk(run, tmp_path):
-    ranks = 3  # With two, the order of a sum could not matter.
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_a_killed_job_resumes_bit_for_bit_without_a_shared_disk(run, tmp_path, ranks):
     unbroken, flags = tmp_path / "unbroken", ["--optimizer=adam", "--batch_size=7"]
     on_ranks(ranks, *teamwork(unbroken, *flags))
 

@@ -94,14 +94,10 @@ def test_an_overflow_skips_its_step_and_the_scale_is_resumed(alone, run, optimiz
     assert (history(run)[-1]["guarantee"], differing_weights(run, unbroken)) == ("exact", [])
 
 
-@pytest.mark.parametrize(("flags", "expected"), [([], 16), (["--loss_scale=8"], 8)])
-def test_the_scale_doubles_after_2000_good_steps_and_never_passes_a_given_one(alone, run, flags, expected):
-    values = {**weights(alone()), "current_loss_scale": np.float32(8), "good_steps": np.int64(1998)}
-    run.mkdir()
-    prefix, slices = str(run / "model.ckpt-7"), [""] * len(values)
-    tf.raw_ops.SaveV2(prefix=prefix, tensor_names=list(values), shape_and_slices=slices, tensors=[*values.values()])
-    cli(*teamwork(run, *ONLY_SCALED, *flags, "--steps=12"))
-    assert scale(run) == (expected, 3)
+def test_the_scale_doubles_after_2000_good_steps_and_never_passes_a_given_one(alone):
+    flags = [*ONLY_SCALED, "--steps=2003"]
+    assert scale(alone(*flags)) == (2**16, 3)
+    assert scale(alone(*flags, "--loss_scale=8")) == (8, 3)
 
 
 def test_an_overflow_at_the_lowest_scale_is_divergence(run):

@@ -108,13 +108,8 @@ def test_the_benchmark_reports_and_writes_nothing(trained, tmp_path):
     assert "nothing to time" in refusal(*tiny_resnet("absent", trained), *flags, "--max_train_steps=2")
 
 
-def test_resnet_50_trains_on_synthetic_data(run):
+def test_resnet_50_trains_on_synthetic_data_and_is_exported(run, tmp_path):
     flags = ["--synth", "--num_classes=3", "--batch_size=2", "--mts=2", "--preprocessing_type=imagenet_032"]
-    cli("resnet", f"--model_dir={run}", *flags)
+    cli("resnet", f"--model_dir={run}", *flags, f"--export_dir={tmp_path / 'out'}", "--data_format=channels_first")
     assert weights(run)["resnet_model/dense/kernel"].shape == (2048, 3)
-
-
-def test_a_run_on_synthetic_data_is_exported_under_its_data_format(run, tmp_path):
-    flags = ["--synth", "--num_classes=3", "--mts=1", "--data_format=channels_first"]
-    cli(*tiny_resnet("absent", run), *flags, f"--export_dir={tmp_path / 'out'}")
     assert len(list(tmp_path.glob("out/channels_first/*/*/saved_model.pb"))) == 2

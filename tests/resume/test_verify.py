@@ -54,8 +54,8 @@ def test_a_resume_with_a_stateful_op_does_not_claim_to_be_exact(run, fault, op):
 
 def test_kills_at_random_moments_change_nothing(shards):
     words = [word for word in tiny_resnet(shards, "") if not word.startswith("--model_dir")]
-    crash_test = [sys.executable, ROOT / "benchmarks" / "crash_test.py", "--kills=3", "--least_per_phase=0"]
+    crash_test = [sys.executable, ROOT / "benchmarks" / "crash_test.py", "--kills=4", "--least_per_phase=0"]
     report = json.loads(command(*crash_test, "--", *words, *FOUR_EPOCHS).stdout)
-    assert sum(report["kills"].values()) == 3
+    assert sum(report["kills"].values()) == 4
     assert len([phase for phase, count in report["kills"].items() if count]) >= 2
     assert report["finished_runs"] == report["equal_to_unbroken"] >= 1

@@ -1,27 +1,43 @@
 #!/usr/bin/env bash
-# Makes or refreshes .venv/, then runs estimator-harness in it.
+# Makes or refreshes a virtual environment, then runs estimator-harness in it.
 #   ./run.sh         the demo
 #   ./run.sh test    the tests; further arguments go to pytest
 #   ./run.sh horovod builds Horovod, as the first ./run.sh -np N does
 #   ./run.sh ARGS    estimator-harness ARGS
+# --stack=current before any of these takes the newest TensorFlow in place of 2.15.
 set -euo pipefail
 
 script=${BASH_SOURCE[0]}
 [[ -L $script ]] && script=$(readlink -f -- "$script")
 root=$(CDPATH='' cd -- "$(dirname -- "$script")" && pwd -P)
-venv=$root/.venv
 tools=$root/.uv
-# Written last, so an install that was cut short has none.
-stamp=$venv/installed-from
-cuda_stamp=$venv/installed-cuda
-horovod_stamp=$venv/installed-horovod
+fallback_stamp=$root/.venv-current/is-the-fallback
 uv_version=0.13.15
+no_python=3
 
 say() { printf 'run.sh: %s\n' "$*" >&2; }
-fail() { say "$*"; exit 1; }
+fail() { say "$1"; exit "${2:-1}"; }
+
+use_stack() {
+  stack=$1
+  case $stack in
+    classic) venv=$root/.venv pins=requirements.txt pythons=(3.11 3.10) ;;
+    current) venv=$root/.venv-current pins=requirements-current.txt pythons=(3.13 3.12 3.11) wants_horovod=false ;;
+    *) fail "--stack=$stack: expected classic (TensorFlow 2.15) or current (the newest)." 2 ;;
+  esac
+  # Written last, so an install that was cut short has none.
+  stamp=$venv/installed-from
+  cuda_stamp=$venv/installed-cuda
+  horovod_stamp=$venv/installed-horovod
+}
+
+fall_back() {
+  say "no Python 3.10 or 3.11 could be had, so the current stack is used. --stack=classic looks for one again."
+  use_stack current
+}
 
 # The checkout's path counts too, because a virtual environment does not survive a move.
-wanted() { printf '%s\n' "$root" "$(<"$root/requirements.txt")" "$(<"$root/pyproject.toml")"; }
+wanted() { printf '%s\n' "$root" "$(<"$root/$pins")" "$(<"$root/pyproject.toml")"; }
 is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wanted)" ]]; }
 lacks_cuda() { [[ ! -f $cuda_stamp && $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; }
 asks_for_ranks() { [[ "${1:-} ${2:-}" =~ ^(-np|--np|--num-proc)[\ =]0*([2-9]|[1-9][0-9]+)(\ |$) ]]; }
@@ -63,8 +79,21 @@ find_uv() {
   rm -rf -- "$staging"
 }
 
+# One that is installed, also under pyenv, comes before a download.
+make_venv() {
+  local version python
+  for version in "${pythons[@]}"; do
+    for python in "$version" "${PYENV_ROOT:-${HOME:-}/.pyenv}/versions/$version".*/bin/python; do
+      [[ $python == "$version" || -x $python ]] || continue
+      "$uv" venv --quiet --no-project --no-python-downloads --python "$python" "$venv" 2>/dev/null && return
+    done
+  done
+  "$uv" venv --quiet --no-project --python "${pythons[0]}" "$venv"
+}
+
 # A subshell: the folder, the variables and the lock must not reach the run.
 install() (
+  set -e
   cd -- "$root"
   mkdir -p -- "$tools"
   # The jobs of an array start together; one installs and the others wait.
@@ -80,19 +109,18 @@ install() (
       fail "the install failed, for the reason above. The same command tries again."
   }
   if ! is_installed; then
-    say "installing TensorFlow and the other requirements into $venv"
     if [[ ! -x $venv/bin/python || ! -f $stamp || $(head -n 1 -- "$stamp") != "$root" ]]; then
       rm -rf -- "$venv"
-      "$uv" venv --quiet --no-project --python 3.11 "$venv" ||
-        fail "uv could neither find nor download Python 3.11. Install it and put it on PATH."
+      make_venv || exit "$no_python"
     fi
+    say "installing TensorFlow and the other requirements into $venv"
     rm -f -- "$stamp" "$cuda_stamp" "$horovod_stamp"
-    add --requirements requirements.txt --editable .
+    add --requirements "$pins" --editable .
   fi
   if lacks_cuda; then
     say "found an NVIDIA GPU; adding TensorFlow's CUDA libraries"
     rm -f -- "$stamp" "$horovod_stamp"
-    add --constraints requirements.txt 'tensorflow[and-cuda]'
+    add --constraints "$pins" 'tensorflow[and-cuda]'
     : >"$cuda_stamp"
   fi
   wanted >"$stamp"
@@ -108,14 +136,42 @@ install() (
   fi
 )
 
+# `set -e` is off within a condition, so the subshell's status is taken without one.
+install_if_needed() {
+  status=0
+  if ! is_installed || lacks_cuda || lacks_horovod; then
+    trap 'say "stopped during the install. To continue, run the same command again."; exit 75' TERM INT USR1
+    set +e
+    install >&2
+    status=$?
+    set -e
+  fi
+}
+
+asked_stack=
+case ${1:-} in
+  --stack=*) asked_stack=${1#*=}; shift; asked_stack=${asked_stack:-none} ;;
+  --stack) asked_stack=${2:-none}; shift $(($# > 1 ? 2 : 1)) ;;
+esac
 wants_horovod=false
 if [[ ${1:-} == horovod ]] || asks_for_ranks "$@"; then wants_horovod=true; fi
-# It may be asked for because MPI or NCCL has come since. The wheel's cache tells.
-if [[ ${1:-} == horovod ]]; then rm -f -- "$horovod_stamp"; fi
-if ! is_installed || lacks_cuda || lacks_horovod; then
-  trap 'say "stopped during the install. To continue, run the same command again."; exit 75' TERM INT USR1
-  install >&2
+use_stack "${asked_stack:-classic}"
+if [[ -z $asked_stack && -f $fallback_stamp && ! -d $venv ]]; then fall_back; fi
+if [[ ${1:-} == horovod ]]; then
+  [[ $stack == classic ]] || fail "Horovod does not work with a TensorFlow after 2.15. Use --stack=classic." 2
+  # It may be asked for because MPI or NCCL has come since. The wheel's cache tells.
+  rm -f -- "$horovod_stamp"
 fi
+install_if_needed
+if [[ $status -eq $no_python && $stack == classic && -z $asked_stack && ${1:-} != horovod ]]; then
+  fall_back
+  install_if_needed
+  if [[ $status -eq 0 ]]; then : >"$fallback_stamp"; fi
+fi
+if [[ $status -eq $no_python ]]; then
+  fail "uv could neither find nor download Python ${pythons[0]}. Install it and put it on PATH."
+fi
+[[ $status -eq 0 ]] || exit "$status"
 
 if [[ $# -eq 0 ]]; then
   set -- resnet "--flagfile=$root/flags/digits.flags"
@@ -127,4 +183,4 @@ elif [[ $1 == test ]]; then
   exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal "${@:2}"
 fi
 # So that the command printed for continuing names this script.
-ESTIMATOR_HARNESS_WRAPPER=$0 exec "$venv/bin/estimator-harness" "$@"
+ESTIMATOR_HARNESS_WRAPPER=$0 ESTIMATOR_HARNESS_STACK=$asked_stack exec "$venv/bin/estimator-harness" "$@"

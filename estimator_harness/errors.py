@@ -22,6 +22,10 @@ class UsageError(HarnessError, ValueError):
     exit_status = 2
 
 
+class Unsupported(UsageError):
+    """A script uses a part of TensorFlow that cannot be had."""
+
+
 class Stopped(HarnessError):
     """A signal ended the launch, and the run can be continued."""
 

@@ -5,7 +5,7 @@ import importlib.abc
 import importlib.machinery
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
@@ -16,6 +16,19 @@ def around_import(name: str, context: Context) -> None:
     """The module's code will run within `context()`. Nothing happens if it has run already."""
     if name not in sys.modules:
         sys.meta_path.insert(0, _Watcher(name, context))
+
+
+def after_import(name: str, callback: Callable[[Any], None]) -> None:
+    """At once, if the module is loaded. Callbacks run in the order in which they were given."""
+
+    @contextlib.contextmanager
+    def calling_back() -> Iterator[None]:
+        yield
+        callback(sys.modules[name])
+
+    if name in sys.modules:
+        callback(sys.modules[name])
+    around_import(name, calling_back)
 
 
 class _Watcher(importlib.abc.MetaPathFinder):

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from as_a_user import TESTS, Launched, weights
 
+from estimator_harness.compat import is_classic
 from estimator_harness.ranks.supervisor import meeting_place
 
 TEAMWORK = str(TESTS / "workloads" / "teamwork.py")
@@ -20,7 +21,9 @@ _SELDOM_POLLING = {"HOROVOD_CYCLE_TIME": "10"}  # Each millisecond, it would tak
 
 
 def unless_it_is_ci(lacks, reason):
-    """CI installs all, so there a lack must fail the test."""
+    """CI installs all that the classic stack can have, so there a lack must fail the test."""
+    if not is_classic():
+        return pytest.mark.skip("Only the classic stack has Horovod and the Model Garden.")
     return pytest.mark.skipif(lacks and not os.environ.get("ESTIMATOR_HARNESS_SKIP_NOTHING"), reason=reason)
 
 

@@ -19,7 +19,8 @@ def program_before(words: Sequence[str]) -> list[str]:
     if list(words) != sys.argv[1:]:
         return [PROGRAM]
     if Path(sys.argv[0]).name == PROGRAM:
-        return [os.environ.get("ESTIMATOR_HARNESS_WRAPPER") or sys.argv[0]]
+        stack = os.environ.get("ESTIMATOR_HARNESS_STACK")
+        return [os.environ.get("ESTIMATOR_HARNESS_WRAPPER") or sys.argv[0], *[f"--stack={stack}"] * bool(stack)]
     return sys.orig_argv[: len(sys.orig_argv) - len(words)]
 
 

@@ -103,4 +103,5 @@ def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf
 def reason_of(error: tf.errors.OpError) -> str:
     """The one line of an `OpError` that is not a stack trace."""
     message = error.__context__.message if isinstance(error.__context__, tf.errors.OpError) else error.message
-    return re.sub(r"\{\{.*?\}\}|^\w+Error: ", "", message.strip().splitlines()[0].strip()).strip(" .")
+    line = re.sub(r"\{\{.*?\}\}", "", message.strip().splitlines()[0]).strip()
+    return re.sub(r"^(Error in user-defined function .*? with iterator: \S+: )*(\w+Error: )?", "", line).strip(" .")

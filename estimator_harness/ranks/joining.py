@@ -3,13 +3,11 @@
 import importlib.util
 import os
 
-from estimator_harness import console
+from estimator_harness import compat, console
 from estimator_harness.errors import UsageError
 from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.ranks.launchers import Launcher, find_launcher
 from estimator_harness.runtime.signals import StopSignal
-
-HOW_TO_GET_HOROVOD = "In a checkout, `./run.sh horovod` builds it; `estimator-harness doctor` tells the way elsewhere."
 
 _DEFAULTS = {
     # Horovod fuses whatever happens to be ready, and the order of a sum depends on the place in the buffer.
@@ -23,11 +21,26 @@ _DEFAULTS = {
 }
 
 
+def why_not_horovod() -> tuple[str, str] | None:
+    """The problem and its fix."""
+    if not compat.is_classic():
+        return (
+            "Horovod does not work with a TensorFlow after 2.15",
+            "Use the classic stack (./run.sh --stack=classic), or mirror GPUs in one process with --num_gpus.",
+        )
+    if not importlib.util.find_spec("horovod"):
+        return (
+            "Horovod is not installed",
+            "In a checkout, `./run.sh horovod` builds it; `estimator-harness doctor` tells the way elsewhere.",
+        )
+    return None
+
+
 def join_cluster(signal: StopSignal) -> Cluster:
     if not (launcher := find_launcher()):
         return Cluster()
-    if not importlib.util.find_spec("horovod"):
-        raise _refusal(launcher, "Horovod is not installed", HOW_TO_GET_HOROVOD)
+    if lack := why_not_horovod():
+        raise _refusal(launcher, *lack)
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     from estimator_harness.ranks.horovod_cluster import HorovodCluster, Unusable

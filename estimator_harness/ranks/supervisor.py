@@ -5,7 +5,6 @@
 
 import contextlib
 import ctypes
-import importlib.util
 import math
 import os
 import signal
@@ -16,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from estimator_harness.errors import HarnessError, UsageError
-from estimator_harness.ranks.joining import HOW_TO_GET_HOROVOD
+from estimator_harness.ranks.joining import why_not_horovod
 from estimator_harness.runtime.signals import SIGNALS
 
 _LOOPBACK = "127.0.0.1"
@@ -50,8 +49,8 @@ def run_ranks(command: Sequence[str], count: int, **streams: Any) -> dict[int, i
 @contextlib.contextmanager
 def meeting_place(count: int) -> Iterator[list[dict[str, str]]]:
     """Horovod's rendezvous server, on the loopback only, and the variables that lead each rank to it."""
-    if not importlib.util.find_spec("horovod"):
-        raise UsageError(f"-np {count} needs Horovod, which is not installed. {HOW_TO_GET_HOROVOD}")
+    if lack := why_not_horovod():
+        raise UsageError(f"-np {count} asks for several processes, but {lack[0]}. {lack[1]}")
     from horovod.runner.common.util.hosts import HostInfo, get_host_assignments
     from horovod.runner.gloo_run import create_run_env_vars, create_slot_env_vars
     from horovod.runner.http.http_server import RendezvousHandler, RendezvousHTTPServer

@@ -1,5 +1,7 @@
 """Builders of the session config and the run config."""
 
+from __future__ import annotations
+
 import functools
 
 import tensorflow as tf

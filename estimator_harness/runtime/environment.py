@@ -5,10 +5,15 @@ import gc
 import logging
 import os
 import platform
+import sys
 import warnings
 from collections.abc import Iterator
 
+from estimator_harness import compat
+from estimator_harness.console import warn
 from estimator_harness.import_hooks import around_import
+from estimator_harness.runtime.start_up_notices import hide_start_up_notices
+from estimator_harness.scripts.enabling import enable_estimator
 
 _DEFAULTS = {
     # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
@@ -20,25 +25,35 @@ _DEFAULTS = {
     # A convolution algorithm must win twice before it is fixed.
     "TF_AUTOTUNE_THRESHOLD": "2",
 }
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
 _LAZY_COMPILATION = "--tf_xla_enable_lazy_compilation"
 
 
 def prepare_environment() -> None:
-    """Sets the variables that the user has not set, and hides TensorFlow's deprecation notices."""
+    """Sets the variables that the user has not set, revives Estimator, and hides TensorFlow's notices."""
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()
     if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Or else it names a file.
         # XLA would run a new shape uncompiled at first, so a resumed launch would round otherwise.
         os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        # TensorFlow turns oneDNN on by itself only with AVX-512, but it is faster with AVX2 too.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    if platform.machine().lower() in ("x86_64", "amd64") and _ONEDNN not in os.environ:
+        _turn_onednn_on()
     around_import("tensorflow", _unseen_by_the_collector)
+    hide_start_up_notices()
+    enable_estimator()
     logging.getLogger("tensorflow").addFilter(_is_news)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
     warnings.filterwarnings("ignore", message="To make it possible to preserve tf.data options")
+
+
+def _turn_onednn_on() -> None:
+    """TensorFlow does so by itself only with AVX-512, but it is faster with AVX2 too."""
+    is_too_late = "tensorflow" in sys.modules and not compat.onednn_is_on()
+    os.environ[_ONEDNN] = "0" if is_too_late else "1"  # The record must tell what really runs.
+    if is_too_late:
+        warn(f"TensorFlow was imported first, and has left its fast CPU kernels off. Set {_ONEDNN}=1 before that.")
 
 
 @contextlib.contextmanager

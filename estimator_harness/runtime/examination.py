@@ -11,10 +11,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from estimator_harness import console
+from estimator_harness import compat, console
 from estimator_harness.errors import HarnessError
 from estimator_harness.options.common import Hardware
 from estimator_harness.provenance import machine
+from estimator_harness.ranks.joining import why_not_horovod
 from estimator_harness.ranks.toolchain import Toolchain
 from estimator_harness.runtime.precision import why_not_bfloat16
 
@@ -38,7 +39,9 @@ def examine(_settings: object) -> None:
         findings += _tensorflow()
     except Exception as error:
         _print(findings)
-        raise HarnessError(f"TensorFlow does not work: {error}\nInstall the pins of requirements.txt again.") from None
+        if isinstance(error, HarnessError):
+            raise
+        raise HarnessError(f"TensorFlow does not work: {error}\nInstall it again, or let run.sh do so.") from None
     _print([*findings, *_cpu(), *_gpus(toolchain), *_horovod(toolchain)])
 
 
@@ -54,6 +57,7 @@ def _tensorflow() -> Iterator[Finding]:
     tf.estimator.RunConfig()
     estimator = importlib.metadata.version("tensorflow-estimator")
     yield Finding("TensorFlow", f"{tf.__version__}, with Estimator {estimator} and NumPy {np.__version__}")
+    yield Finding("Stack", "classic" if compat.is_classic() else "current, with Estimator revived on Keras 2")
 
 
 def _cpu() -> Iterator[Finding]:
@@ -113,6 +117,9 @@ def _gpus(toolchain: Toolchain) -> Iterator[Finding]:
 def _horovod(toolchain: Toolchain) -> Iterator[Finding]:
     from estimator_harness.ranks.horovod_cluster import Unusable, load_horovod
 
+    if not compat.is_classic() and (lack := why_not_horovod()):
+        yield Finding("Horovod", "not on this stack; only several processes need it", lack[1])
+        return
     state = "not installed; only several processes need it"
     if importlib.util.find_spec("horovod"):
         try:

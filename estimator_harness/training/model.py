@@ -1,11 +1,13 @@
 """Connects a workload's `model_fn` and input to the Estimator."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_harness.compat import is_classic, without_autograph_within
 from estimator_harness.console import warn
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.inputs.sharing import batch_size_of
@@ -16,7 +18,9 @@ from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.replicas.kinds import MirroredReplica, RankReplica, Replica
 from estimator_harness.replicas.loss_scale import DynamicLossScale, LossScale
 from estimator_harness.replicas.optimizers import wrapped
+from estimator_harness.runtime.precision import uses_onednn
 from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.runtime.volume_gradients import filter_gradients_through_planes
 from estimator_harness.training.across_devices import check_loss_is_own
 from estimator_harness.training.across_ranks import check_gradients_are_averaged
 from estimator_harness.training.integrity import open_checkpoint, variable_shapes
@@ -66,11 +70,7 @@ class Model:
     def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
         """An Estimator whose specs pass through `finish`."""
         # Mirroring would put the workload's code through AutoGraph, which one device does not.
-        # `do_not_convert` would also turn it off for Keras layers, which rely on it.
-        autograph = tf.__internal__.autograph
-        build = autograph.tf_convert(
-            lambda *batch: finish(self.build(*batch)), autograph.control_status_ctx(), convert_by_default=False
-        )
+        build = without_autograph_within(lambda *batch: finish(self.build(*batch)))
         return tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=self.config)
 
     def params(self, **extras: Any) -> Params:
@@ -96,11 +96,19 @@ class Model:
             stored_variables=self._stored_variables,
         )
         arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": self.config}
-        spec = call_with_those_it_takes(self.workload.model_fn, arguments)
+        with self._choosing_kernels(mode):
+            spec = call_with_those_it_takes(self.workload.model_fn, arguments)
         is_unscaled = mode == ModeKeys.TRAIN and shard.index == 0 and not next(numbers)
         if is_unscaled and params.use_amp and params.amp_dtype == "float16":
             warn("The loss is not scaled, so small gradients may vanish in float16. Use params.wrap_optimizer.")
         return replica.finish(spec)
+
+    def _choosing_kernels(self, mode: str) -> contextlib.AbstractContextManager[None]:
+        settings = self._plan.settings
+        runs_on_onednn = uses_onednn() and not (settings.num_gpus or settings.use_xla)
+        if mode == ModeKeys.TRAIN and runs_on_onednn and not is_classic():
+            return filter_gradients_through_planes()
+        return contextlib.nullcontext()
 
     def _keys(self, step: tf.Tensor, part: Part) -> dict[str, tf.Tensor]:
         seed, first = self._plan.settings.seed, tf.cast(part.first, tf.int64)

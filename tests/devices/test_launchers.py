@@ -11,6 +11,8 @@ import pytest
 from as_a_team import PROMPTLY, TEAMWORK, batches, needs_horovod, on_ranks, teamwork, unless_it_is_ci
 from as_a_user import PROGRAM, command, differing_weights, environment, history, imported_by, program, refusal
 
+from estimator_harness.compat import is_classic
+
 HOROVODRUN = Path(sys.executable).with_name("horovodrun")
 AS_ANY_USER = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
 ON_THE_LOOPBACK = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
@@ -99,7 +101,7 @@ def test_a_launcher_whose_ranks_horovod_does_not_count_is_refused(run, variable)
 @pytest.mark.parametrize(("before", "env"), [(["-np", "2"], {}), ([], {"OMPI_COMM_WORLD_SIZE": "2"})])
 def test_several_ranks_without_horovod_are_refused(run, before, env):
     done = command(sys.executable, "-c", WITHOUT_HOROVOD, *before, "resnet", f"--model_dir={run}", env=env, status=2)
-    assert "./run.sh horovod" in done.stderr
+    assert ("./run.sh horovod" if is_classic() else "./run.sh --stack=classic") in done.stderr
     assert not run.exists()
 
 

@@ -13,6 +13,7 @@ NOTE_TAKING_UV = """#!/bin/bash
 [[ $1 == --version ]] && exit
 echo "$*" >>"$NOTES"
 if [[ $1 == venv ]]; then
+  [[ ${*: -2:1} =~ ${PYTHONS:-.} ]] || exit 2
   mkdir -p "${@: -1}/bin"
   for name in python estimator-harness; do
     printf '#!/bin/bash\\nprintf "%%s\\\\n" "$PWD" "$@"\\n' >"${@: -1}/bin/$name"
@@ -29,7 +30,13 @@ class Checkout:
         self.root, self.programs, self.notes = tmp_path / "my checkout", tmp_path / "bin", tmp_path / "notes"
         self.root.mkdir()
         self.programs.mkdir()
-        for name in ("run.sh", "requirements.txt", "requirements-horovod.txt", "pyproject.toml"):
+        for name in (
+            "run.sh",
+            "requirements.txt",
+            "requirements-horovod.txt",
+            "requirements-current.txt",
+            "pyproject.toml",
+        ):
             shutil.copy(ROOT / name, self.root)
         for name in filter(shutil.which, SHELL_TOOLS):
             (self.programs / name).symlink_to(shutil.which(name))
@@ -42,7 +49,7 @@ class Checkout:
     def run(self, *words, status=0, **env):
         """Returns what uv was asked to do."""
         self.notes.write_text("")
-        env = {"PATH": str(self.programs), "NOTES": str(self.notes), **env}
+        env = {"PATH": str(self.programs), "NOTES": str(self.notes), "PYENV_ROOT": str(self.root / "pyenv"), **env}
         self.done = command(self.root / "run.sh", *words, status=status, env=env, cwd=self.programs)
         return self.notes.read_text().splitlines()
 
@@ -99,6 +106,44 @@ def test_horovod_is_built_once_and_only_for_several_ranks(checkout):
     assert wheel[-2:] == ["estimator_harness.ranks.build", "horovod==0.28.1"]  # This `python` echoes its arguments.
     assert checkout.done.stdout.splitlines()[1:] == ["-np", "2", "resnet"]
     assert checkout.run("--np=16", "resnet") == []
+
+
+def test_each_stack_has_its_own_environment_and_pins(checkout):
+    venv, install = checkout.run("--stack=current", "-np", "2", "resnet")
+    assert venv.endswith(f"--python 3.13 {checkout.root}/.venv-current")
+    assert "requirements-current.txt" in install
+    assert checkout.done.stdout.splitlines()[1:] == ["-np", "2", "resnet"]
+    assert checkout.run("--stack", "current") == []
+    assert "digits.flags" in checkout.done.stdout
+    assert verbs(checkout.run()) == ["venv", "pip"]
+    assert checkout.run("--stack=classic") == []
+
+
+@pytest.mark.parametrize("words", [["--stack=newest"], ["--stack="], ["--stack"], ["--stack=current", "horovod"]])
+def test_a_wrong_stack_installs_nothing(checkout, words):
+    assert checkout.run(*words, status=2) == []
+    assert "classic" in checkout.done.stderr
+
+
+def test_python_3_10_serves_the_classic_stack_also_from_pyenv(checkout):
+    python = checkout.root / "pyenv" / "versions" / "3.10.4" / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.touch(0o755)
+    *_, venv, _ = checkout.run(PYTHONS="pyenv")
+    assert venv.endswith(f"--python {python} {checkout.root}/.venv")
+
+
+def test_without_an_old_python_it_falls_back_to_the_current_stack_and_says_so(checkout):
+    checkout.run("--stack=classic", status=1, PYTHONS="3.12")
+    assert "neither find nor download Python 3.11" in checkout.done.stderr
+    assert "requirements-current.txt" in checkout.run("doctor", PYTHONS="3.12")[-1]
+    assert "the current stack is used" in checkout.done.stderr
+    assert checkout.run("doctor") == []
+    assert "the current stack is used" in checkout.done.stderr
+    assert checkout.done.stdout.splitlines()[1:] == ["doctor"]
+    checkout.run("--stack=classic")
+    checkout.run("doctor")
+    assert checkout.done.stderr == ""
 
 
 def test_a_python_without_pip_downloads_uv(checkout, tmp_path):

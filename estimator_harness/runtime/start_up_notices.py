@@ -1,0 +1,34 @@
+"""After 2.15, TensorFlow announces oneDNN while its libraries load, before it has read its log level."""
+
+import contextlib
+import functools
+import os
+import re
+import sys
+import tempfile
+from collections.abc import Iterator
+
+from estimator_harness import compat
+from estimator_harness.import_hooks import around_import
+
+_NOTICE = re.compile(rb"(?m)^(WARNING: All log messages before absl::InitializeLog|I0000 ).*\n")
+
+
+@functools.cache
+def hide_start_up_notices() -> None:
+    if not compat.is_classic() and os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
+        around_import("tensorflow", stderr_without_notices)
+
+
+@contextlib.contextmanager
+def stderr_without_notices() -> Iterator[None]:
+    """Whatever else is written within the block follows at its end."""
+    with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
+        os.dup2(held.fileno(), 2)
+        try:
+            yield
+        finally:
+            sys.stderr.flush()
+            os.dup2(stderr.fileno(), 2)
+            held.seek(0)
+            stderr.write(_NOTICE.sub(b"", held.read()))

@@ -1,0 +1,1 @@
+"""Users' own Estimator scripts, run unchanged."""

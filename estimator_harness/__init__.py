@@ -5,7 +5,8 @@ Importing this package neither imports TensorFlow nor defines an absl flag.
 
 from estimator_harness.cli.main import main
 from estimator_harness.console import tell, warn
-from estimator_harness.errors import UsageError
+from estimator_harness.errors import HarnessError, Stopped, UsageError
+from estimator_harness.from_python import train
 from estimator_harness.inputs.file_cache import cache_folder, cached_for_files
 from estimator_harness.inputs.file_checks import BadFiles, check_all
 from estimator_harness.inputs.sources import Data, IndexedSource, Shard
@@ -16,7 +17,9 @@ from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.planning.schedule import Epochs, Schedule
+from estimator_harness.result import Result
 from estimator_harness.run_folder.files import write as write_file
+from estimator_harness.scripts.enabling import enable_estimator
 from estimator_harness.workload import (
     CheckpointFolder,
     Command,
@@ -41,15 +44,18 @@ __all__ = [
     "Export",
     "Flags",
     "Goal",
+    "HarnessError",
     "IndexedSource",
     "Job",
     "Log",
     "Params",
     "Predict",
+    "Result",
     "Schedule",
     "Settings",
     "Shard",
     "Spread",
+    "Stopped",
     "UsageError",
     "WarmStart",
     "Workload",
@@ -58,11 +64,13 @@ __all__ = [
     "cached_for_files",
     "check_all",
     "children",
+    "enable_estimator",
     "flag",
     "lazy",
     "main",
     "read_example",
     "tell",
+    "train",
     "warn",
     "write_file",
 ]

@@ -16,18 +16,19 @@ from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.planner import make_plan
 from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.result import Result
 from estimator_harness.run_folder.checkpoints import DAMAGED_FOLDER
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.runtime.signals import StopSignal
 
 
-def launch(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
+def launch(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
     console.set_quiet(invocation.given.quiet)
     set_cache_writable(not invocation.given.dry_run)
-    (_lead if cluster.is_chief else _follow)(invocation, cluster, signal)
+    return (_lead if cluster.is_chief else _follow)(invocation, cluster, signal)
 
 
-def _lead(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
+def _lead(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
     given = invocation.given
     check_urls(given)
     with contextlib.closing(RunLock(as_path(given.model_dir or ""))) as lock, signal.interrupting():
@@ -42,10 +43,10 @@ def _lead(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
         with _import_as_a_file(_past_damaged_checkpoints(plan)) as plan:
             if cluster.shard.count > 1:
                 cluster.from_chief(briefing_of(plan))
-            execute(plan, cluster, lock, signal)
+            return execute(plan, cluster, lock, signal)
 
 
-def _follow(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> None:
+def _follow(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
     from estimator_harness.training.execute import execute
 
     with tempfile.TemporaryDirectory(prefix="rank-") as folder, signal.interrupting():
@@ -54,6 +55,7 @@ def _follow(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Non
         del briefing  # It holds a whole checkpoint.
         if plan:
             execute(plan, cluster, RunLock(Path(folder)), signal)
+    return Result()
 
 
 @contextlib.contextmanager

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from absl.flags import FlagValues
+
 from estimator_harness.inputs.sources import Data
 from estimator_harness.log import Log
 from estimator_harness.options.common import Checkpoints, Hardware, Reporting, Run
@@ -100,7 +102,8 @@ class Workload:
 
     name: str
     summary: str = ""
-    flags: Sequence[type[Flags]] = ()
+    flags: Sequence[type[Flags] | FlagValues] = ()
+    """A script's absl `FLAGS` may stand among them. It then holds the values in force, from `data` on."""
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Other defaults for the common flags."""
     aliases: Mapping[str, str] = field(default_factory=dict)
@@ -148,7 +151,7 @@ class Workload:
 
     def flag_set(self) -> FlagSet:
         """The common flags and the workload's own, in the order of `--help`."""
-        groups: list[type[Flags]] = [Run, *self.flags, Checkpoints, Hardware, Reporting]
+        groups: list[type[Flags] | FlagValues] = [Run, *self.flags, Checkpoints, Hardware, Reporting]
         return FlagSet(groups, self.defaults, self.aliases, self.abbreviated)
 
     def with_implied(self, settings: Settings) -> Settings:

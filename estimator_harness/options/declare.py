@@ -39,6 +39,8 @@ class FlagSpec:
     inherited: bool = True
     secret: bool | None = None
     per_replica: bool = False
+    is_repeated: bool = False
+    """A list to which each mention adds one item, as with absl's `DEFINE_multi`."""
 
 
 def flag(

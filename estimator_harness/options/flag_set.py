@@ -8,6 +8,7 @@ from absl import flags
 
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
+from estimator_harness.options.absl_flags import default_for_common, publish, specs_of_script
 from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, flag, specs_of
 from estimator_harness.options.flagfiles import expand_flagfiles
 from estimator_harness.options.settings import Origin, Settings
@@ -32,17 +33,25 @@ class _AbslLogging(Flags):
 class FlagSet:
     def __init__(
         self,
-        groups: Sequence[type[Flags]],
+        groups: Sequence[type[Flags] | flags.FlagValues],
         defaults: Mapping[str, Any] | None = None,
         aliases: Mapping[str, str] | None = None,
         abbreviated: Collection[str] = (),
     ) -> None:
-        self._groups = groups
+        self._groups = [group for group in groups if isinstance(group, type)]
+        self._scripts = [group for group in groups if not isinstance(group, type)]
+        declared = {spec.name: spec for group in self._groups for spec in specs_of(group)}
         self.specs: dict[str, FlagSpec] = {}
-        for spec in (spec for group in groups for spec in specs_of(group)):
-            if first := self.specs.get(spec.name):
-                raise UsageError(f"--{spec.name} is declared in {first.group!r} and in {spec.group!r}. Rename one.")
-            self.specs[spec.name] = spec
+        shared: dict[str, FlagSpec] = {}
+        for group in groups:
+            for spec in specs_of(group) if isinstance(group, type) else specs_of_script(group):
+                if not isinstance(group, type) and spec.name in declared:
+                    shared[spec.name] = _as_one_flag(spec, declared[spec.name])
+                elif first := self.specs.get(spec.name):
+                    raise _declared_twice(first, spec)
+                else:
+                    self.specs[spec.name] = spec
+        self.specs |= shared
         for name, default in (defaults or {}).items():
             self.specs[name] = dataclasses.replace(self.specs[name], default=default)
         for alias, name in (aliases or {}).items():
@@ -63,7 +72,9 @@ class FlagSet:
         specs = {spec.name: spec for spec in self._accepted.values()}
         flag_values = flags.FlagValues()
         for spec in specs.values():
-            flags.DEFINE(ValueParser(spec), spec.name, None, spec.help, flag_values, module_name=__name__)
+            parser = ValueParser(dataclasses.replace(spec, is_list=False) if spec.is_repeated else spec)
+            kind = flags.MultiFlag if spec.is_repeated else flags.Flag
+            flag_values[spec.name] = kind(parser, flags.ArgumentSerializer(), spec.name, None, spec.help)
         assigned = assignments(expand_flagfiles(words), self._accepted, operands)
         try:
             flag_values(["", *map(str, assigned)])
@@ -79,7 +90,7 @@ class FlagSet:
             if specs[name].no_effect:
                 warn(f"--{name} has no effect: {specs[name].no_effect}.")
         values = {name: flag_values[name].value if name in origins else s.default for name, s in self.specs.items()}
-        return Settings(values, origins)
+        return Settings({name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}, origins)
 
     def checked(self, settings: Settings) -> Settings:
         _refuse_unsupported(
@@ -91,6 +102,22 @@ class FlagSet:
         for group in self._groups:
             group.of(settings)
         return settings
+
+    def publish(self, settings: Settings) -> None:
+        for flag_values in self._scripts:
+            publish(settings, flag_values)
+
+
+def _as_one_flag(own: FlagSpec, declared: FlagSpec) -> FlagSpec:
+    kinds = [float if spec.value_type is int else spec.value_type for spec in (own, declared)]
+    if kinds[0] is not kinds[1] or own.is_list != declared.is_list:
+        raise _declared_twice(own, declared)
+    default = default_for_common(own, declared)
+    return dataclasses.replace(declared, default=default, short=own.short or declared.short)
+
+
+def _declared_twice(first: FlagSpec, second: FlagSpec) -> UsageError:
+    return UsageError(f"--{first.name} is declared in {first.group!r} and in {second.group!r}. Rename one.")
 
 
 def _by_every_name(specs: Sequence[FlagSpec]) -> dict[str, FlagSpec]:

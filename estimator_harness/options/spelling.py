@@ -88,11 +88,12 @@ def _take_value(spec: FlagSpec, remaining: deque[Word]) -> str:
     if spec.value_type is bool:
         return remaining.popleft().text if remaining and remaining[0].text.lower() in BOOLEAN_WORDS else "true"
     values: list[str] = []
-    while remaining and not _FLAG.fullmatch(remaining[0].text) and (spec.is_list or not values):
+    takes_several = spec.is_list and not spec.is_repeated
+    while remaining and not _FLAG.fullmatch(remaining[0].text) and (takes_several or not values):
         values.append(remaining.popleft().text)
     if not values:
         raise UsageError(f"--{spec.name} needs a value. Write --{spec.name}=VALUE.")
-    return ",".join(value.removesuffix(",") for value in values) if spec.is_list else values[0]
+    return ",".join(value.removesuffix(",") for value in values) if takes_several else values[0]
 
 
 def _stray_word(word: str, before: list[Assignment], specs: Mapping[str, FlagSpec]) -> UsageError:

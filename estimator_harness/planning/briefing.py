@@ -50,7 +50,7 @@ def follow(briefing: Briefing, invocation: Invocation, folder: Path) -> Plan | N
             (folder / name).write_bytes(content)
     checkpoints.update_state(folder)
 
-    data, mode = planner.open_data(invocation.workload, settings), Mode[briefing["mode"]]
+    data, mode = planner.open_data(invocation, settings), Mode[briefing["mode"]]
     plan = Plan(
         invocation=invocation,
         asked=settings,

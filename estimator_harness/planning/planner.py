@@ -72,7 +72,7 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if workload.check:
         workload.check(settings)
 
-    data = open_data(workload, settings)
+    data = open_data(invocation, settings)
     plan = Plan(
         invocation=invocation,
         asked=settings,
@@ -102,9 +102,10 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     return plan
 
 
-def open_data(workload: Workload, settings: Settings) -> Data:
+def open_data(invocation: Invocation, settings: Settings) -> Data:
+    invocation.flag_set.publish(settings)
     seed_python(settings.seed)
-    return workload.data(settings)
+    return invocation.workload.data(settings)
 
 
 def with_facts(settings: Settings, data: Data) -> Settings:

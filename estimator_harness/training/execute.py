@@ -11,6 +11,7 @@ from estimator_harness.errors import HarnessError, Interrupted, WriteFailed
 from estimator_harness.log import Log
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.result import Result
 from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
 from estimator_harness.run_folder.lock import FolderInUse, RunLock
 from estimator_harness.runtime.signals import StopSignal
@@ -30,28 +31,34 @@ from estimator_harness.training.steps import run_steps
 from estimator_harness.training.trainer import NoStepWanted, Trainer
 
 
-def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> None:
+def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> Result:
     with set_up(plan, cluster) as (plan, config), _naming_a_pruned_checkpoint(plan):
         model = Model(plan, cluster, config, signal)
         arithmetic = guarantee.arithmetic(plan, cluster)
         if plan.settings.dry_run:
             print_plan(plan, model, arithmetic)
-            return
+            return Result()
         recorder = (Recorder if cluster.is_chief else IdleRecorder)(plan, lock, arithmetic)
+        step, row = plan.first_step, None
         match plan.mode:
             case Mode.TRAIN:
-                _train(plan, model, recorder)
+                step = _train(plan, model, recorder)
+                row = metrics.evaluation_at(plan.model_dir, step)
             case Mode.BENCHMARK:
-                _benchmark(plan, model)
+                return Result(metrics=_benchmark(plan, model))
             case Mode.EVALUATE:
-                _evaluate(plan, model, recorder)
+                row = Evaluator(plan, model).evaluate(plan.checkpoint)
+                if cluster.is_chief:
+                    _report_evaluation(plan, model, recorder, row)
             case Mode.OWN | Mode.STANDALONE:
                 _run_job(plan, model)
-        if plan.settings.export_dir and cluster.is_chief:
-            _export(plan, model, signal)
+        exports = _export(plan, model, signal) if plan.settings.export_dir and cluster.is_chief else []
+        saved = checkpoints.Checkpoint(plan.checkpoint_dir, step)
+        numbers = {name: value for name, value in (row or {}).items() if name not in ("step", "split")}
+        return Result(step, str(saved.prefix) if saved.index.exists() else None, numbers, tuple(exports))
 
 
-def _train(plan: Plan, model: Model, recorder: Recorder) -> None:
+def _train(plan: Plan, model: Model, recorder: Recorder) -> int:
     began, signal = time.monotonic(), model.signal
     if plan.steps:
         start = f"Resuming from step {plan.first_step}" if plan.start else "Starting at step 0"
@@ -78,12 +85,10 @@ def _train(plan: Plan, model: Model, recorder: Recorder) -> None:
         log.end()
     seconds = time.monotonic() - began
     tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
+    return trainer.step
 
 
-def _evaluate(plan: Plan, model: Model, recorder: Recorder) -> None:
-    row = Evaluator(plan, model).evaluate(plan.checkpoint)
-    if not model.cluster.is_chief:
-        return
+def _report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Row) -> None:
     console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
     with writing_the_log():
         plan.workload.log(model.params()).evaluation(row)
@@ -133,19 +138,21 @@ def _naming_a_pruned_checkpoint(plan: Plan) -> Iterator[None]:
         raise HarnessError(f"Another launch has just pruned {plan.start.prefix}. Run the same command again.") from None
 
 
-def _export(plan: Plan, model: Model, signal: StopSignal) -> None:
+def _export(plan: Plan, model: Model, signal: StopSignal) -> list[str]:
     newest = (plan.mode is Mode.TRAIN and checkpoints.newest(plan.checkpoint_dir)) or plan.checkpoint
     try:
         with signal.interrupting():
-            for exported in export(plan, model, newest):
-                console.tell(f"Exported step {newest.step} to {exported}")
+            folders = list(map(str, export(plan, model, newest)))
     except Interrupted:
         raise signal.stopped(newest.step) from None
     except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:
         raise WriteFailed(plan.settings.export_dir, error) from None
+    for folder in folders:
+        console.tell(f"Exported step {newest.step} to {folder}")
+    return folders
 
 
-def _benchmark(plan: Plan, model: Model) -> None:
+def _benchmark(plan: Plan, model: Model) -> dict[str, float]:
     timed = len(plan.steps) - plan.warmup_steps
     console.tell(f"Timing {timed} steps after {plan.warmup_steps} of warm-up, {_circumstances(plan)}.")
     with Progress(plan) as progress:
@@ -154,6 +161,7 @@ def _benchmark(plan: Plan, model: Model) -> None:
     if model.cluster.is_chief:
         with writing_the_log():
             plan.workload.log(model.params()).benchmark(benchmark.results(), benchmark.seconds)
+    return benchmark.results()
 
 
 def _run_job(plan: Plan, model: Model) -> None:

@@ -123,7 +123,10 @@ class ModelInput:
         with tf.xla.experimental.jit_scope(compile_ops=False):  # As for an indexed source.
             dataset = call_with_those_it_takes(input_fn, arguments)
         if not isinstance(dataset, tf.data.Dataset):
-            raise UsageError("An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it.")
+            raise UsageError(
+                "An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it. "
+                "If it ends in an iterator's get_next(), return the dataset instead."
+            )
         return dataset
 
 

@@ -15,8 +15,9 @@ from estimator_harness.provenance.script_record import record_script
 from estimator_harness.runtime import configs
 from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.devices import count_gpus
+from estimator_harness.scripts.enabling import enable_estimator
 
-_LIBRARIES = ("absl", "tensorflow", "tensorflow_estimator", "tensorboard", "keras", "tf_keras")
+enable_estimator()
 
 
 def get_session_config(flags_obj: Any) -> tf.compat.v1.ConfigProto:
@@ -62,14 +63,7 @@ def dump_hparam() -> None:
     """Records absl's global flags, without those of libraries, in their `model_dir`: `hparams.json` and the history."""
     if not getattr(flags.FLAGS, "model_dir", None):
         raise UsageError("dump_hparam() has nowhere to write. Define the flag --model_dir and set it.")
-    from_libraries = {
-        flag.name
-        for module, defined in flags.FLAGS.flags_by_module_dict().items()
-        if module.partition(".")[0] in _LIBRARIES
-        for flag in defined
-    }
-    own = {flags.FLAGS[name].name: flags.FLAGS[name] for name in flags.FLAGS}
-    record_script(as_path(str(flags.FLAGS.model_dir)), {n: own[n] for n in sorted(own) if n not in from_libraries})
+    record_script(as_path(str(flags.FLAGS.model_dir)))
 
 
 def monkey_patch_assert_broadcastable() -> BroadcastPatch:

@@ -12,13 +12,17 @@ from pathlib import Path
 
 import numpy as np
 
+from estimator_harness.compat import is_classic
+
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 PROGRAM = str(Path(sys.executable).with_name("estimator-harness"))
 TOY = str(TESTS / "workloads" / "toy.py")
 FOUR_EPOCHS = ["--train_epochs=4", "--lrdt=cosine", "--blr=0.05", "--num_best_ckpt_to_keep=2"]
 _PRELOADED = [
-    *("estimator_harness.training.execute", "estimator_harness.audit.commands", "tensorflow_estimator", "keras"),
+    "estimator_harness.config_utils",  # It revives Estimator.
+    *("estimator_harness.training.execute", "estimator_harness.audit.commands", "tensorflow_estimator"),
+    "keras" if is_classic() else "tf_keras",
     *(
         f"unet3d.{name}.{part}"
         for name in ("unet", "nnunet")
@@ -34,9 +38,9 @@ def environment(**extra):
     return {**{name: value for name, value in os.environ.items() if not name.startswith("TF_")}, **extra}
 
 
-def command(*words, status=0, env=None, cwd=None):
+def command(*words, status=0, env=None, **options):
     done = subprocess.run(
-        list(map(str, words)), capture_output=True, text=True, env=environment(**env or {}), cwd=cwd, timeout=600
+        list(map(str, words)), capture_output=True, text=True, env=environment(**env or {}), timeout=600, **options
     )
     return _expect(status, done)
 

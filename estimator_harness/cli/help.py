@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from estimator_harness.cli import doctor, registry
 from estimator_harness.options.declare import REQUIRED, FlagSpec
 from estimator_harness.options.values import as_text, expectation
+from estimator_harness.scripts import running
 
 PROGRAM = "estimator-harness"
 _INDENT = 40
@@ -18,6 +19,7 @@ def overview() -> str:
     entries["package.module:build"] = "Train your own workload, from a module."
     entries["path/to/file.py"] = "Train your own workload, from a file."
     entries[f"{registry.VERIFY} WORKLOAD"] = "Prove that a command line resumes bit for bit."
+    entries[f"{registry.RUN} SCRIPT.py"] = running.SUMMARY
     entries[registry.DOCTOR] = doctor.COMMAND.summary
     for family in registry.COMMAND_FAMILIES:
         for name in sorted(registry.installed(family).names):

@@ -20,6 +20,7 @@ from estimator_harness.ranks.launchers import find_launcher
 from estimator_harness.ranks.supervisor import supervise
 from estimator_harness.runtime.environment import prepare_environment
 from estimator_harness.runtime.signals import StopSignal, ignore_signals
+from estimator_harness.scripts import running
 from estimator_harness.workload import Command, Workload
 
 _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}
@@ -28,9 +29,11 @@ _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}
 def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None) -> int:
     """Runs a command line and returns its exit status. With `workload`, `argv` holds only flags."""
     words = list(sys.argv[1:] if argv is None else argv)
-    # First, because a user's workload may import TensorFlow as soon as it is loaded.
-    prepare_environment()
     try:
+        if words[:1] == [registry.RUN] and not workload:
+            return _run_script(words)
+        # First, because a user's workload may import TensorFlow as soon as it is loaded.
+        prepare_environment()
         ranks, rest = split_rank_count(words)
         program = [*program_before(words), *words[: len(words) - len(rest)]]
         if ranks > 1 and not find_launcher() and _starts_a_workload(rest, workload):
@@ -44,6 +47,14 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
         if outcome.report:
             say(outcome.report)
         return outcome.status
+    return 0
+
+
+def _run_script(words: list[str]) -> int:
+    """In the user's environment as it is. What follows the script, `--help` too, is the script's."""
+    if _HELP_WORDS.isdisjoint(words[1:2]):
+        return running.run_script(words[1:], is_this_process=words == sys.argv[1:])
+    print(f"Usage: {PROGRAM} {registry.RUN} {running.OPERANDS}\n{running.SUMMARY} {running.HELP}")
     return 0
 
 
@@ -69,7 +80,7 @@ def _dispatch(program: list[str], words: list[str], ranks: int) -> None:
 
         if not _printed_help(f"{first} WORKLOAD", command.SUMMARY, FlagSet([command.Verification]), rest):
             command.verify(rest, ranks)
-    elif first in registry.COMMANDS and ranks > 1:
+    elif first == registry.RUN or (first in registry.COMMANDS and ranks > 1):
         raise UsageError(f"{first} runs in one process. Leave -np out.")
     elif first == registry.DOCTOR:
         _run_command(first, doctor.COMMAND, rest)

@@ -14,7 +14,8 @@ from estimator_harness.workload import Command, Workload
 COMMAND_FAMILIES = ("prepare", "score", "audit")
 VERIFY = "verify"
 DOCTOR = "doctor"
-COMMANDS = (*COMMAND_FAMILIES, VERIFY, DOCTOR)
+RUN = "run"
+COMMANDS = (*COMMAND_FAMILIES, VERIFY, DOCTOR, RUN)
 
 
 @functools.cache  # Each look-up reads every installed package's list.

@@ -1,12 +1,13 @@
 """Records a launch of a user's own script, whose flags are absl's."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import Any
 
 from absl import flags
 
 from estimator_harness.console import warn
+from estimator_harness.options.absl_flags import own_flags
 from estimator_harness.options.secrets import is_secret, redact, redact_words
 from estimator_harness.options.settings import COMMAND_LINE, DEFAULT
 from estimator_harness.paths import AnyPath
@@ -16,11 +17,24 @@ from estimator_harness.provenance.surroundings import surroundings
 from estimator_harness.run_folder import checkpoints, files, history, hparams, records
 from estimator_harness.run_folder.strict_json import plain
 
+_WHY_WEIGHTS_ONLY = "the script's own loop restores the variables, and starts its input again"
+# A script that calls dump_hparam() under `run` makes one launch, not two.
+_begun_here: set[tuple[AnyPath, int]] = set()
 
-def record_script(model_dir: AnyPath, defined: Mapping[str, flags.Flag[Any]]) -> None:
-    """Such flags declare no kind, so all are tracked."""
+
+def record_script(model_dir: AnyPath, runner: Sequence[str] = ()) -> int:
+    """Returns the launch's number. Such flags declare no kind, so all are tracked.
+
+    `runner` is the `run` command up to the script. A script under it has not asked for an `hparams.json`, so one that
+    the harness did not write stays as it is.
+    """
+    defined = dict(sorted(own_flags(flags.FLAGS).items()))
     values = redact(plain({name: _typed(flag, flag.value) for name, flag in defined.items()}))
     defaults = redact(plain({name: flag.default for name, flag in defined.items()}))
+    earlier = history.read(model_dir)
+    if earlier and (model_dir.resolve(), earlier[-1].number) in _begun_here and earlier[-1].flags == values:
+        return earlier[-1].number
+    is_foreign = runner and (model_dir / hparams.FILE_NAME).exists() and not _is_ours(model_dir, earlier)
     newest = checkpoints.newest(model_dir)
     step = newest.step if newest else 0
     record = history.maker_of(records.launches_in(model_dir, None), step) if newest else None
@@ -40,8 +54,11 @@ def record_script(model_dir: AnyPath, defined: Mapping[str, flags.Flag[Any]]) ->
     start = {
         "mode": history.SCRIPT,
         "argv": redact_words(sys.argv, secret),
+        "runner": list(runner),
         "first_step": step,
         "resumed": newest is not None,
+        "guarantee": "weights only" if newest else None,
+        "guarantee_reason": _WHY_WEIGHTS_ONLY if newest else None,
         "changes": [change._asdict() for change in changes],
         "flags": values,
         "origins": {name: str(COMMAND_LINE if flag.present else DEFAULT) for name, flag in defined.items()},
@@ -50,8 +67,18 @@ def record_script(model_dir: AnyPath, defined: Mapping[str, flags.Flag[Any]]) ->
         **surroundings(),
     }
     files.make_folder(model_dir)
-    records.begin_launch(model_dir, None, start)
-    hparams.write(model_dir, values)
+    number = records.begin_launch(model_dir, None, start)
+    _begun_here.add((model_dir.resolve(), number))
+    if not is_foreign:
+        hparams.write(model_dir, values)
+    return number
+
+
+def _is_ours(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
+    content = (model_dir / hparams.FILE_NAME).read_bytes()
+    return any(
+        launch.mode != history.ADOPTED and hparams.as_text(launch.flags).encode() == content for launch in launches
+    )
 
 
 def _typed(flag: flags.Flag[Any], value: Any) -> Any:

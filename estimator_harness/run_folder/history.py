@@ -18,7 +18,7 @@ EVALUATE = "evaluate"
 ADOPTED = "adopted"
 """Launch 0: all that happened in the folder before it had a history."""
 SCRIPT = "script"
-"""A user's own loop, whose end nobody records."""
+"""A user's own loop."""
 
 
 @dataclass
@@ -53,6 +53,11 @@ class Launch:
         """The last one that it saved; unknown until it has ended."""
         step: int | None = self.end.get("last_step")
         return step
+
+    @property
+    def records_its_end(self) -> bool:
+        """A script that only calls `dump_hparam` does not."""
+        return self.mode != SCRIPT or bool(self.start.get("runner"))
 
     @property
     def replica_count(self) -> int | None:

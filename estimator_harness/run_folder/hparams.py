@@ -36,7 +36,11 @@ def read(model_dir: AnyPath) -> dict[str, Any]:
 
 
 def write(model_dir: AnyPath, values: Mapping[str, Any]) -> None:
-    files.write(model_dir / FILE_NAME, strict_json.to_json(values, indent=2, sort_keys=True) + "\n")
+    files.write(model_dir / FILE_NAME, as_text(values))
+
+
+def as_text(values: Mapping[str, Any]) -> str:
+    return strict_json.to_json(values, indent=2, sort_keys=True) + "\n"
 
 
 def keep_original(model_dir: AnyPath) -> None:

@@ -67,7 +67,7 @@ def begin_launch(
         history.append(model_dir, 0, "start", earlier[0].start)
         history.append(model_dir, 0, "end", earlier[0].end)
     elif earlier and not earlier[-1].end:
-        ended = "killed" if earlier[-1].mode in (history.TRAIN, history.EVALUATE) else "not recorded"
+        ended = "killed" if earlier[-1].records_its_end else "not recorded"
         last_step = max(earlier[-1].first_step, start["first_step"])
         history.append(model_dir, earlier[-1].number, "end", {"ended": ended, "last_step": last_step})
     number = earlier[-1].number + 1 if earlier else 1

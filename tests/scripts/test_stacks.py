@@ -1,0 +1,135 @@
+"""The revival of Estimator, and runs that move between the two stacks."""
+
+import os
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from as_a_team import assert_close_weights
+from as_a_user import FOUR_EPOCHS, ROOT, cli, command, history, program, tiny_resnet
+from tiny_volumes import tiny_nnunet
+
+from estimator_harness.compat import is_classic
+from estimator_harness.runtime.volume_gradients import filter_gradients_through_planes
+
+OTHER_PROGRAM = ROOT / (".venv-current" if is_classic() else ".venv") / "bin" / "estimator-harness"
+only_current = pytest.mark.skipif(is_classic(), reason="It is about TensorFlow after 2.15.")
+
+USES = """
+import tensorflow as tf
+import tensorflow.compat.v1 as v1
+import tensorflow.estimator.export as export
+from tensorflow import estimator
+from tensorflow.compat.v1.layers import dense
+from tensorflow.keras.layers import Dense
+assert estimator.export is export and tf.compat.v2.estimator.Estimator is estimator.Estimator
+assert v1.estimator.DNNClassifier is not estimator.DNNClassifier and "Estimator" in dir(tf.estimator)
+assert Dense is tf.keras.layers.Dense and issubclass(v1.layers.Dense, tf.keras.layers.Layer)
+with tf.Graph().as_default():
+    dense(tf.ones([1, 2]), 3)
+    print(v1.global_variables()[0].name)
+"""
+ENABLE = "import estimator_harness; estimator_harness.enable_estimator()\n"
+
+
+@pytest.mark.parametrize("start", [ENABLE, f"import tensorflow\n{ENABLE}"], ids=["before", "after"])
+def test_one_line_before_or_after_the_import_gives_the_estimator(start):
+    assert command(sys.executable, "-c", start + USES).stdout == "dense/kernel:0\n"
+
+
+@only_current
+def test_keras_3_that_is_in_use_already_is_named():
+    done = command(sys.executable, "-c", f"from tensorflow.keras import layers\n{ENABLE}", status=1)
+    assert "Call enable_estimator() earlier" in done.stderr
+
+
+@pytest.mark.skipif(not is_classic(), reason="It is about TensorFlow 2.15.")
+def test_on_2_15_it_changes_nothing():
+    script = """
+import builtins, os, sys, estimator_harness
+state = lambda: (dict(os.environ), list(sys.meta_path), builtins.__import__, "tensorflow" in sys.modules)
+before = state()
+estimator_harness.enable_estimator()
+print(state() == before)
+"""
+    assert command(sys.executable, "-c", script).stdout == "True\n"
+
+
+@pytest.mark.parametrize(
+    ("tensorflow", "keras", "message"),
+    [
+        ("2.12.0", "2.12.0", "supports 2.15 and the later 2.x"),
+        ("3.0.0", "3.0.0", "supports 2.15 and the later 2.x"),
+        ("2.30.0", "2.22.0", "tf-keras 2.22.0 does not go with it. To mend that: pip install 'tf-keras==2.30.*'"),
+        ("2.30.0", "2.30.0", "it lacks what Estimator 2.15 needs"),
+    ],
+)
+def test_a_release_that_cannot_be_supported_is_named_before_anything_is_written(
+    tmp_path, shards, run, tensorflow, keras, message
+):
+    for name, version in (("tensorflow", tensorflow), ("tf_keras", keras)):
+        (tmp_path / f"{name}.py").write_text(f"__version__ = {version!r}")
+        (tmp_path / f"{name}-{version}.dist-info").mkdir()
+        (tmp_path / f"{name}-{version}.dist-info" / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
+    done = program(*tiny_resnet(shards, run), "--quiet", status=1, env={"PYTHONPATH": str(tmp_path)})
+    (line,) = done.stderr.splitlines()
+    assert line.startswith(f"Error: tf.estimator cannot be had on TensorFlow {tensorflow}: ")
+    assert message in line
+    assert not run.exists()
+
+
+def test_only_the_compatibility_modules_touch_private_ones():
+    sources = (
+        path
+        for top in ("estimator_harness", "resnet_like", "unet3d", "official")
+        for path in (ROOT / top).rglob("*.py")
+    )
+    private = ("tensorflow.python", "tensorflow.core", "tensorflow_estimator.", "__internal__", "_tfmw_")
+    assert {path.name for path in sources if any(name in path.read_text() for name in private)} == {
+        "compat.py",
+        "broadcast_patch.py",
+    }
+
+
+@pytest.mark.skipif(
+    not (OTHER_PROGRAM.exists() or os.environ.get("ESTIMATOR_HARNESS_SKIP_NOTHING")),
+    reason="The other stack is not installed. `./run.sh --stack=NAME doctor` installs it.",
+)
+def test_a_run_of_the_other_stack_resumes_here(shards, finished, run):
+    flags = [*tiny_resnet(shards, run), *FOUR_EPOCHS, "--pwlrb=1,2"]
+    command(OTHER_PROGRAM, *flags, "--max_train_steps=3")
+    done = cli(*flags, "--max_train_steps=8")
+    assert "Guarantee: same data, because stack changed from" in done.stderr
+    first, second = history(run)
+    assert first["packages"]["tensorflow"] != second["packages"]["tensorflow"] == tf.__version__
+    assert_close_weights(run, finished[0] / "periodical" / "model.ckpt-8", tolerance=1e-3)
+
+
+def test_no_convolution_falls_to_a_reference_kernel_on_avx2(task, run):
+    variables = {"ONEDNN_VERBOSE": "1", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    done = program(*tiny_nnunet(task, run), "--epochs=1", env=variables)
+    convolutions = [line for line in done.stdout.splitlines() if ",convolution," in line]
+    assert any("backward_weights" in line for line in convolutions)
+    assert not [line for line in convolutions if ",convolution,ref" in line]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_filter_gradients_through_planes_are_tensorflow_s_own(seed):
+    draw = np.random.RandomState(seed)
+    sizes, taps, strides = (draw.randint(low, high, 3).tolist() for low, high in ((4, 8), (1, 5), (1, 3)))
+    padding = ["SAME", "VALID"][seed % 2]
+    volume, kernel = (draw.randn(*shape).astype(np.float32) for shape in ([2, *sizes, 3], [*taps, 3, 2]))
+
+    def gradients():
+        x, w = tf.compat.v1.placeholder_with_default(volume, [None] * 4 + [3]), tf.constant(kernel)
+        y = tf.nn.conv3d(x, w, [1, *strides, 1], padding)
+        z = tf.nn.conv3d_transpose(tf.sin(y), w, tf.shape(x), strides, padding)
+        return tf.gradients(tf.sin(z), [x, w])
+
+    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+        with filter_gradients_through_planes():
+            ours = gradients()
+        assert "Conv3DBackpropFilterV2" not in {op.type for op in graph.get_operations()}
+        for got, expected in zip(*session.run([ours, gradients()]), strict=True):
+            np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())

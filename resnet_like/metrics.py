@@ -1,4 +1,4 @@
-"""Classification metrics, as Estimator's (value, update) pairs."""
+"""What a classifier reports: its predictions, and metrics as Estimator's (value, update) pairs."""
 
 from typing import Any
 
@@ -7,6 +7,16 @@ import tensorflow as tf
 v1 = tf.compat.v1
 
 _ECE_BINS = 10
+
+
+def prediction_spec(logits: tf.Tensor) -> tf.estimator.EstimatorSpec:
+    predictions: dict[str, Any] = {
+        "classes": tf.argmax(logits, axis=1),
+        "probabilities": tf.nn.softmax(logits, name="softmax_tensor"),
+        "probabilities_sigmoid": tf.sigmoid(logits, name="sigmoid_tensor"),
+    }
+    outputs = {"predict": tf.estimator.export.PredictOutput(predictions)}
+    return tf.estimator.EstimatorSpec(tf.estimator.ModeKeys.PREDICT, predictions=predictions, export_outputs=outputs)
 
 
 def classification_metrics(labels: tf.Tensor, logits: tf.Tensor) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The two SavedModels: one takes encoded images, and one the network's float input."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +14,17 @@ from resnet_like.data.preprocessing import for_evaluation
 
 
 def exports(settings: Settings, validation: LabelledImages | None) -> Sequence[Export]:
-    geometry = parse_preprocessing_type(settings.preprocessing_type)
-    layout = settings.data_format or "channels_last"
     check = functools.partial(_write_accuracy, validation, settings.val_batch_size) if validation else None
+    return serving_forms(settings.preprocessing_type, f"{settings.data_format or 'channels_last'}/", check)
+
+
+def serving_forms(
+    preprocessing_type: str, parent: str = "", check: Callable[[Path, Params], None] | None = None
+) -> Sequence[Export]:
+    geometry = parse_preprocessing_type(preprocessing_type)
     return (
-        Export(lambda: _encoded_input(geometry), f"{layout}/binary_input", afterwards=check),
-        Export(lambda: _float_input(geometry), f"{layout}/preprocessed_input"),
+        Export(lambda: _encoded_input(geometry), f"{parent}binary_input", afterwards=check),
+        Export(lambda: _float_input(geometry), f"{parent}preprocessed_input"),
     )
 
 

@@ -1,11 +1,9 @@
 """The `model_fn`: network, loss, metrics and optimizer."""
 
-from typing import Any
-
 import tensorflow as tf
 
 from estimator_harness import Epochs, Params
-from resnet_like.metrics import classification_metrics
+from resnet_like.metrics import classification_metrics, prediction_spec
 from resnet_like.resnet.flags import Network, Optimization
 from resnet_like.resnet.learning_rate import learning_rate
 from resnet_like.resnet.network import resnet
@@ -17,7 +15,7 @@ ModeKeys = tf.estimator.ModeKeys
 def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
     logits = resnet(features, Network.of(params), params.num_classes, training=mode == ModeKeys.TRAIN).logits
     if mode == ModeKeys.PREDICT:
-        return _prediction_spec(logits)
+        return prediction_spec(logits)
 
     options = Optimization.of(params)
     cross_entropy, l2_loss = losses(labels, logits, options)
@@ -49,13 +47,3 @@ def losses(labels: tf.Tensor, logits: tf.Tensor, options: Optimization) -> tuple
     decayed = [variable for variable in v1.trainable_variables() if "batch_normalization" not in variable.name]
     # Not add_n, which starts its sum at whichever input's memory happens to be free.
     return cross_entropy, options.weight_decay * tf.reduce_sum([tf.nn.l2_loss(variable) for variable in decayed])
-
-
-def _prediction_spec(logits: tf.Tensor) -> tf.estimator.EstimatorSpec:
-    predictions: dict[str, Any] = {
-        "classes": tf.argmax(logits, axis=1),
-        "probabilities": tf.nn.softmax(logits, name="softmax_tensor"),
-        "probabilities_sigmoid": tf.sigmoid(logits, name="sigmoid_tensor"),
-    }
-    outputs = {"predict": tf.estimator.export.PredictOutput(predictions)}
-    return tf.estimator.EstimatorSpec(ModeKeys.PREDICT, predictions=predictions, export_outputs=outputs)

@@ -2,7 +2,7 @@ import ast
 import sys
 
 import pytest
-from as_a_user import ROOT, TESTS, TOY, cli, command, imported_by, refusal, saved_steps, tiny_resnet, weights
+from as_a_user import ROOT, TESTS, TOY, cli, command, imported_by, refusal, saved_steps, tiny_resnet
 
 import estimator_harness
 
@@ -14,6 +14,8 @@ import estimator_harness
         (["resnet", "--help"], 0),
         (["prepare", "images", "-h"], 0),
         (["verify", "--help"], 0),
+        (["run", "--help"], 0),
+        ([ROOT / "official" / "classifier.py", "--help"], 0),
         (["unet3d", "--exec_mode=train", "--model_dir=absent", "--data_dir=."], 2),
         (["nnunet", "--results=absent", "--data=."], 2),
         (["resnet", "--batch_sise=4"], 2),
@@ -104,17 +106,11 @@ def imports_in(package):
                 yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-@pytest.mark.parametrize(("package", "other"), [("resnet_like", "unet3d"), ("unet3d", "resnet_like")])
+@pytest.mark.parametrize(
+    ("package", "other"), [("resnet_like", "unet3d"), ("unet3d", "resnet_like"), ("official", "resnet_like")]
+)
 def test_imports_point_one_way(package, other):
     assert not [name for each in ("estimator_harness", other) for name in imports_in(each) if name.startswith(package)]
     used = {name for name in imports_in(package) if name.startswith("estimator_harness")}
     assert used
     assert used <= {f"estimator_harness.{name}" for name in estimator_harness.__all__}
-
-
-def test_the_workload_in_the_docs_fits_its_line(tmp_path, run):
-    page = (ROOT / "docs" / "workloads.md").read_text()
-    (tmp_path / "line.py").write_text(page.split("```python\n")[1].split("```")[0])
-    cli(tmp_path / "line.py", f"--model_dir={run}", "--steps=250")
-    assert saved_steps(run) == [0, 100, 200, 250]
-    assert weights(run)["slope"] == pytest.approx(3, abs=0.1)

@@ -1,0 +1,87 @@
+"""The Model Garden's backbones as classifiers, on the data that `resnet` reads. Launch this file by its path."""
+
+import importlib.metadata
+from collections.abc import Sequence
+
+from estimator_harness import Data, Epochs, Export, Flags, Goal, Schedule, Settings, UsageError, Workload, flag, lazy
+from resnet_like.resnet.data_files import find_files
+from resnet_like.resnet.flags import Input
+
+MODEL_IDS = {
+    "mobilenet": (
+        *("MobileNetV2", "MobileNetV1", "MobileNetV3Large", "MobileNetV3Small", "MobileNetV3EdgeTPU"),
+        *("MobileNetMultiAVG", "MobileNetMultiMAX"),
+    ),
+    "resnet": ("50", "10", "18", "26", "34", "101", "152", "200"),
+    "efficientnet": tuple(f"b{number}" for number in range(8)),
+}
+"""The Garden's own names. Each backbone's first is its default."""
+
+
+class Backbone(Flags):
+    """Network"""
+
+    backbone: str = flag("mobilenet", "The Model Garden's family.", choices=tuple(MODEL_IDS), network=True)
+    model_id: str | None = flag(None, "Its member. Unset: MobileNetV2, 50 or b0.", network=True)
+    bn_momentum: float = flag(0.99, "Decay of the moving statistics.", minimum=0, maximum=1)
+    dropout_rate: float = flag(0.0, "Before the classifier.", minimum=0, maximum=0.99)
+
+    def __post_init__(self) -> None:
+        if self.model_id and self.model_id not in (known := MODEL_IDS[self.backbone]):
+            raise UsageError(f"--model_id={self.model_id}: --backbone={self.backbone} has {', '.join(known)}.")
+
+
+class Training(Flags):
+    """Training"""
+
+    batch_size: int = flag(32, "Images per step, over all GPUs and ranks.", minimum=1, on_resume="fixed")
+    train_epochs: int = flag(90, "In all, earlier launches included.", minimum=1)
+    max_train_steps: int | None = flag(None, "End at this step; the schedule keeps its length.", minimum=1)
+    epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", minimum=1)
+    base_learning_rate: float = flag(0.05, "The peak of a cosine schedule.", minimum=0)
+    lr_warmup_epochs: int = flag(1, "Linear ramp from 0.", minimum=0)
+    momentum: float = flag(0.9, "Of the momentum optimizer.", minimum=0, maximum=1)
+    weight_decay: float = flag(0.00004, "L2 coefficient of the kernels.", minimum=0)
+    label_smoothing: float = flag(0.1, "Share of the target spread over all classes.", minimum=0, maximum=1)
+
+
+def build() -> Workload:
+    return Workload(
+        name="garden",
+        summary="Train a Model Garden backbone on image folders or TFRecord shards.",
+        flags=(Input, Backbone, Training),
+        implied=lambda settings: {"backbone": {"model_id": MODEL_IDS[settings.backbone][0]}},
+        model_fn=lazy("garden_model:model_fn"),
+        check=_check,
+        data=lazy("resnet_like.resnet.data:open_data"),
+        schedule=_schedule,
+        goal=Goal("accuracy"),
+        training_only=lambda name: name.endswith("/Momentum"),
+        exports=_exports,
+    )
+
+
+def _check(settings: Settings) -> None:
+    try:
+        importlib.metadata.version("tf-models-official")
+    except importlib.metadata.PackageNotFoundError:
+        raise UsageError(
+            "The Model Garden is not installed, and it needs TensorFlow 2.15. Use ./run.sh on its classic stack, "
+            "or install the harness with its extra: pip install '.[garden]'."
+        ) from None
+    find_files(settings)
+
+
+def _schedule(settings: Settings, data: Data) -> Schedule:
+    return Schedule.in_epochs(
+        Epochs(data.facts["train_examples"], settings.batch_size),
+        train_epochs=settings.train_epochs,
+        epochs_between_evals=settings.epochs_between_evals,
+        max_train_steps=settings.max_train_steps,
+    )
+
+
+def _exports(settings: Settings, data: Data) -> Sequence[Export]:
+    from resnet_like.resnet.exports import serving_forms
+
+    return serving_forms(settings.preprocessing_type)

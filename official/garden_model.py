@@ -1,0 +1,63 @@
+"""The `model_fn` of `classifier.py`: a Keras backbone of the Model Garden, inside an Estimator's graph."""
+
+import functools
+
+import tensorflow as tf
+from official.vision.modeling import backbones
+
+from estimator_harness import Epochs, Params
+from resnet_like.metrics import classification_metrics, prediction_spec
+
+v1 = tf.compat.v1
+ModeKeys = tf.estimator.ModeKeys
+_BACKBONES = {
+    "mobilenet": backbones.MobileNet,
+    "resnet": backbones.ResNet,
+    # The paper's network. The Garden's defaults leave out squeeze-and-excitation and swish.
+    "efficientnet": functools.partial(
+        backbones.EfficientNet, se_ratio=0.25, activation="swish", se_inner_activation="swish"
+    ),
+}
+
+
+def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
+    training = mode == ModeKeys.TRAIN
+    backbone = _BACKBONES[params.backbone](
+        model_id=int(params.model_id) if params.model_id.isdecimal() else params.model_id,
+        input_specs=tf.keras.layers.InputSpec(shape=[None, *features.shape[1:]]),
+        norm_momentum=params.bn_momentum,
+    )
+    levels = backbone(features, training=training)
+    embedding = tf.reduce_mean(levels[max(levels, key=int)], axis=[1, 2])
+    if training and params.dropout_rate:  # Keras's own dropout would start its sequence again at each launch.
+        embedding = tf.nn.experimental.stateless_dropout(embedding, params.dropout_rate, params.random_key)
+    head = tf.keras.layers.Dense(params.num_classes, kernel_initializer="zeros", name="classifier")
+    logits = head(embedding)
+    if mode == ModeKeys.PREDICT:
+        return prediction_spec(logits)
+
+    variables = [*backbone.trainable_variables, *head.trainable_variables]
+    targets = tf.one_hot(labels, params.num_classes)
+    errors = tf.keras.losses.categorical_crossentropy(targets, logits, True, params.label_smoothing)
+    decay = tf.reduce_sum([tf.nn.l2_loss(variable) for variable in variables if "kernel" in variable.name])
+    loss = tf.reduce_mean(errors) + params.weight_decay * decay
+    if not training:
+        return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=classification_metrics(labels, logits))
+
+    step = v1.train.get_global_step()
+    rate = _learning_rate(step, params)
+    v1.summary.scalar("learning_rate", rate)
+    optimizer = params.wrap_optimizer(v1.train.MomentumOptimizer(rate, params.momentum))
+    # Only those of this call: the backbone was also called on its own placeholder, when it was built.
+    moving_statistics = backbone.get_updates_for(features)
+    train_op = tf.group(optimizer.minimize(loss, step, variables), moving_statistics)
+    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
+
+
+def _learning_rate(step: tf.Tensor, params: Params) -> tf.Tensor:
+    epochs = Epochs(params.train_examples, params.batch_size)
+    warmup = epochs.step_at(params.lr_warmup_epochs)
+    decay = max(1, epochs.step_at(params.train_epochs) - warmup)
+    peak = params.base_learning_rate
+    start = 0.0 if warmup else peak
+    return tf.keras.optimizers.schedules.CosineDecay(start, decay, warmup_target=peak, warmup_steps=warmup)(step)

@@ -23,7 +23,7 @@ class Backbone(Flags):
 
     backbone: str = flag("mobilenet", "The Model Garden's family.", choices=tuple(MODEL_IDS), network=True)
     model_id: str | None = flag(None, "Its member. Unset: MobileNetV2, 50 or b0.", network=True)
-    bn_momentum: float = flag(0.99, "Decay of the moving statistics.", minimum=0, maximum=1)
+    bn_momentum: float = flag(0.9, "Decay of the moving statistics.", minimum=0, maximum=1)
     dropout_rate: float = flag(0.0, "Before the classifier.", minimum=0, maximum=0.99)
 
     def __post_init__(self) -> None:
@@ -38,9 +38,10 @@ class Training(Flags):
     train_epochs: int = flag(90, "In all, earlier launches included.", minimum=1)
     max_train_steps: int | None = flag(None, "End at this step; the schedule keeps its length.", minimum=1)
     epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", minimum=1)
-    base_learning_rate: float = flag(0.05, "The peak of a cosine schedule.", minimum=0)
+    base_learning_rate: float = flag(0.02, "The peak of a cosine schedule.", minimum=0)
     lr_warmup_epochs: int = flag(1, "Linear ramp from 0.", minimum=0)
     momentum: float = flag(0.9, "Of the momentum optimizer.", minimum=0, maximum=1)
+    clip_norm: float = flag(10.0, "Most that the gradients' global norm may be; 0 is no limit.", minimum=0)
     weight_decay: float = flag(0.00004, "L2 coefficient of the kernels.", minimum=0)
     label_smoothing: float = flag(0.1, "Share of the target spread over all classes.", minimum=0, maximum=1)
 

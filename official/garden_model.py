@@ -14,8 +14,9 @@ _BACKBONES = {
     "mobilenet": backbones.MobileNet,
     "resnet": backbones.ResNet,
     # The paper's network. The Garden's defaults leave out squeeze-and-excitation and swish.
+    # The gradient of its plain "swish" would read the placeholder that the backbone was built on.
     "efficientnet": functools.partial(
-        backbones.EfficientNet, se_ratio=0.25, activation="swish", se_inner_activation="swish"
+        backbones.EfficientNet, se_ratio=0.25, activation="simple_swish", se_inner_activation="simple_swish"
     ),
 }
 
@@ -48,9 +49,12 @@ def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) 
     rate = _learning_rate(step, params)
     v1.summary.scalar("learning_rate", rate)
     optimizer = params.wrap_optimizer(v1.train.MomentumOptimizer(rate, params.momentum))
+    gradients = [gradient for gradient, _ in optimizer.compute_gradients(loss, variables)]
+    if params.clip_norm:
+        gradients, _ = tf.clip_by_global_norm(gradients, params.clip_norm)
     # Only those of this call: the backbone was also called on its own placeholder, when it was built.
     moving_statistics = backbone.get_updates_for(features)
-    train_op = tf.group(optimizer.minimize(loss, step, variables), moving_statistics)
+    train_op = tf.group(optimizer.apply_gradients(zip(gradients, variables, strict=True), step), moving_statistics)
     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)
 
 

@@ -45,6 +45,7 @@ def prepare_environment() -> None:
     logging.getLogger("tensorflow").addFilter(_is_news)
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
+    warnings.filterwarnings("ignore", message="pkg_resources is deprecated")
     warnings.filterwarnings("ignore", message="To make it possible to preserve tf.data options")
 
 

@@ -41,6 +41,10 @@ _MOVED = {
         for root, v in _API_LEVELS.items()
     },
     "tensorflow.python.estimator": "tensorflow_estimator.python.estimator",
+    **{
+        f"tensorflow.python.tpu.{name}": f"tensorflow_estimator.python.estimator.tpu.{name}"
+        for name in ("tpu_estimator", "tpu_config", "tpu_context", "error_handling")
+    },
 }
 _TPU_OPTIMIZERS = ("Adagrad", "Adam", "Ftrl", "Momentum", "ProximalAdagrad", "RMSProp", "StochasticGradientDescent")
 
@@ -113,7 +117,9 @@ def _revive(tf: Any) -> None:
         _restore_tpu_modules()
         sys.meta_path.insert(0, _MovedModules())
         for root in _API_LEVELS:
-            importlib.import_module(root).estimator = _LazyEstimator(f"{root}.estimator")  # type: ignore[attr-defined]
+            module: Any = importlib.import_module(root)
+            module.estimator = _LazyEstimator(f"{root}.estimator")
+            getattr(module, "__all__", []).append("estimator")
 
 
 def _check_package(version: str, name: str, needed: tuple[int, ...]) -> None:

@@ -16,6 +16,7 @@ from estimator_harness.ranks.joining import join_cluster
 from estimator_harness.result import Result
 from estimator_harness.runtime.environment import prepare_environment
 from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.scripts.old_code_errors import explained_for_workloads
 from estimator_harness.workload import Workload
 
 
@@ -30,6 +31,7 @@ def train(workload: Workload | str, /, **flags: Any) -> Result:
     words = [word for flag, value in flags.items() for word in _words(flag, value, flag_set.by_every_name.get(flag))]
     results: list[Result] = []
 
+    @explained_for_workloads()
     def job() -> None:
         argv, given, ranks = [PROGRAM, name, *words], flag_set.read(words), cluster.shard.count
         invocation = Invocation(workload=workload, flag_set=flag_set, argv=argv, given=given, rank_count=ranks)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from estimator_harness.errors import UsageError
+
 
 @dataclass(frozen=True)
 class Lazy:
@@ -30,4 +32,14 @@ def takes(function: Callable[..., Any], name: str) -> bool:
 
 
 def call_with_those_it_takes(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    return function(**{name: value for name, value in arguments.items() if takes(function, name)})
+    taken = {name: value for name, value in arguments.items() if takes(function, name)}
+    signature = inspect.signature(resolved(function))
+    try:
+        signature.bind(**taken)
+    except TypeError as error:
+        name = getattr(resolved(function), "__name__", "A function")
+        raise UsageError(
+            f"{name}{signature} cannot be called: {error}. It can be given {', '.join(arguments)}; "
+            "bind any other argument with a lambda or functools.partial."
+        ) from None
+    return function(**taken)

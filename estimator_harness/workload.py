@@ -1,5 +1,6 @@
 """What a workload tells the harness. The harness decides when things happen, the workload what is computed."""
 
+import copy
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -33,8 +34,13 @@ class Params(AttributeAccess, dict[str, Any]):
 
     Outside a `model_fn` there are only `shard`, `replica_count` and `recorded_flags`. A job also gets `step`, that of
     its weights, `session_config`, and `trained_on`, the `Data.details` in the record of the checkpoint that the
-    launch starts from.
+    launch starts from. `Data.params` joins last, and `batch_size` is the global batch unless something else says so.
     """
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Params":
+        """A graph's tensors cannot be copied."""
+        shared = ("random_key", "example_keys", "mean_over_replicas")
+        return Params({name: value if name in shared else copy.deepcopy(value, memo) for name, value in self.items()})
 
 
 Predict = Callable[[Any], Any]

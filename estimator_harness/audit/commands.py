@@ -31,7 +31,7 @@ class Report(Flags):
 def show() -> Command:
     def run(settings: Settings) -> None:
         (only,) = _runs(settings, 1, "audit show RUN")
-        _print(settings, findings.details(only), tables.of_details)
+        _print(settings, findings.details(only), tables.of_show)
 
     return Command(summary="A run's flags, launches and best result.", operands="RUN", flags=[Output], run=run)
 

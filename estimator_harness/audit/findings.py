@@ -1,10 +1,11 @@
 """What `audit` reports, as the values that `--json` prints."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness.audit.runs import Run
-from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.history import SCRIPT, Launch
 
 Finding = dict[str, Any]
 
@@ -69,6 +70,11 @@ def differences(first: Run, second: Run) -> Finding:
         sides = [run.current.start.get(section) for run in (first, second)]
         found[section] = None if None in sides else _differing([_flat(side or {}) for side in sides])
     found["flags"].pop("model_dir", None)
+    sides = [run.current.start.get("params", {}) for run in (first, second)]
+    if any(sides):
+        found["params"] = _differing([_flat(side or {}) for side in sides])
+    if all(run.current.mode == SCRIPT for run in (first, second)):  # Their flags may be argparse's.
+        found["command"] = _differing([{"argv": shlex.join(run.current.start["argv"])} for run in (first, second)])
     found["start"] = _differing([{"warm_start": run.warm_start} for run in (first, second)])
     found["earlier_changes"] = [
         [{"step": launch.first_step, **change} for launch, _, _ in run.stretches for change in launch.weighty_changes]

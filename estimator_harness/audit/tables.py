@@ -38,6 +38,11 @@ def of_details(run: Finding) -> list[Table]:
     return tables + [Table("Changes and incidents", ("launch", "step", "what"), events)] * bool(events)
 
 
+def of_show(run: Finding) -> list[Table]:
+    """Of a script that uses argparse, only the command tells the flags."""
+    return of_details(run) + [of_commands(run)] * any(launch["mode"] == history.SCRIPT for launch in run["launches"])
+
+
 def of_commands(run: Finding) -> Table:
     rows = [(str(launch["launch"]), shlex.join(launch["argv"])) for launch in run["launches"] if launch["argv"]]
     return Table("Commands", ("launch", "command"), rows)

@@ -21,6 +21,7 @@ from estimator_harness.ranks.supervisor import supervise
 from estimator_harness.runtime.environment import prepare_environment
 from estimator_harness.runtime.signals import StopSignal, ignore_signals
 from estimator_harness.scripts import running
+from estimator_harness.scripts.old_code_errors import explained_for_workloads
 from estimator_harness.workload import Command, Workload
 
 _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}
@@ -103,6 +104,7 @@ def _run_command(name: str, command: Command, words: list[str]) -> None:
 
 
 def _run_workload(name: str, load: Callable[[], Workload], program: list[str], words: list[str]) -> None:
+    @explained_for_workloads()
     def job() -> None:
         workload = load()
         flag_set = workload.flag_set()

@@ -51,6 +51,8 @@ class Data:
     """The flag that error messages blame for the batch size."""
     facts: Mapping[str, Any] = field(default_factory=dict)
     """What was learned from the data. It joins `params`; a fact with a flag's name becomes that flag's value."""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    """The dictionary that existing code gave its Estimator. It joins `params` last, and is recorded and tracked."""
     fingerprints: Mapping[str, str] | None = None
     """Digests of the content, such as for "train" and "validation", that a resume compares. They must not depend on
     where the data lies. Unset: the sources' sizes, and the files in `--data_dir`."""

@@ -1,11 +1,14 @@
 """Flags that a script has defined with absl, as ours, and our values back in its `FLAGS`."""
 
 import contextlib
+import re
+import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from absl import flags
 
+from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.values import ValueParser, as_text
@@ -15,15 +18,34 @@ _GROUP = "The script's own"
 _PLAIN_TYPES = {flags.BooleanParser: bool, flags.IntegerParser: int, flags.FloatParser: float, flags.ListParser: str}
 
 
+class _Published(NamedTuple):
+    """So that one launch's value does not become the default of the next in the same process."""
+
+    own: Any
+    ours: Any
+    was_readable: bool
+
+
+_published: weakref.WeakKeyDictionary[flags.Flag[Any], _Published] = weakref.WeakKeyDictionary()
+
+
+def aliases_of(flag_values: flags.FlagValues) -> dict[str, str]:
+    """From each `DEFINE_alias` to the long name that it stands for, which absl keeps only in the help text."""
+    found = {name: re.fullmatch(r"Alias for --(\S+)\.", flag_values[name].help) for name in flag_values}
+    direct = {name: match[1] for name, match in found.items() if match and match[1] in flag_values}
+    return {name: direct.get(target, target) for name, target in direct.items()}
+
+
 def own_flags(flag_values: flags.FlagValues) -> dict[str, flags.Flag[Any]]:
-    """By long name, without those of libraries."""
+    """By long name, without aliases and those of libraries."""
     from_libraries = {
         flag.name
         for module, defined in flag_values.flags_by_module_dict().items()
         if module.partition(".")[0] in _LIBRARIES and not module.endswith(".py")
         for flag in defined
     }
-    every = {flag_values[name].name: flag_values[name] for name in flag_values}
+    aliases = aliases_of(flag_values)
+    every = {flag_values[name].name: flag_values[name] for name in flag_values if name not in aliases}
     return {name: flag for name, flag in every.items() if name not in from_libraries}
 
 
@@ -41,22 +63,38 @@ def default_for_common(own: FlagSpec, common: FlagSpec) -> Any:
 
 def publish(settings: Mapping[str, Any], flag_values: flags.FlagValues) -> None:
     """So that code which reads `FLAGS` sees the values in force."""
+    stale = []
     try:
         for flag in own_flags(flag_values).values():
-            spec = _spec(flag)
+            spec, own = _spec(flag), _own_value(flag)
+            was_readable = _published[flag].was_readable if flag in _published else flag_values.is_parsed()
             value = settings[spec.name]
             flag.unparse()
+            flag.value = own
             if value is not None and value != spec.default:
                 is_whole = spec.value_type is int and isinstance(value, float)  # Ours may be a float where its is not.
                 flag.parse(list(value) if isinstance(value, tuple) else int(value) if is_whole else value)
+                stale += [f"--{flag.name}"] * was_readable
+            _published[flag] = _Published(own, flag.value, was_readable)
         flag_values.mark_as_parsed()
         flag_values.validate_all_flags()
     except flags.IllegalFlagValueError as error:
         raise UsageError(str(error).strip()) from None
+    if stale:
+        warn(
+            f"FLAGS was parsed before the harness set {', '.join(stale)}. A copy from then, such as one made at "
+            "import, has the old value, and the record would be wrong. Read FLAGS only within functions."
+        )
+
+
+def _own_value(flag: flags.Flag[Any]) -> Any:
+    """The default, unless the script has assigned or parsed another."""
+    last = _published.get(flag)
+    return last.own if last and flag.value is last.ours else flag.value
 
 
 def _spec(flag: flags.Flag[Any]) -> FlagSpec:
-    parser, default = flag.parser, flag.default
+    parser, default = flag.parser, _own_value(flag)
     is_repeated = isinstance(flag, flags.MultiFlag)
     value_type = getattr(parser, "enum_class", None) or _PLAIN_TYPES.get(type(parser), str)
     is_list = is_repeated or type(parser) is flags.ListParser

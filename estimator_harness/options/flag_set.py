@@ -8,7 +8,7 @@ from absl import flags
 
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
-from estimator_harness.options.absl_flags import default_for_common, publish, specs_of_script
+from estimator_harness.options.absl_flags import aliases_of, default_for_common, publish, specs_of_script
 from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, flag, specs_of
 from estimator_harness.options.flagfiles import expand_flagfiles
 from estimator_harness.options.settings import Origin, Settings
@@ -54,10 +54,13 @@ class FlagSet:
         self.specs |= shared
         for name, default in (defaults or {}).items():
             self.specs[name] = dataclasses.replace(self.specs[name], default=default)
-        for alias, name in (aliases or {}).items():
+        aliases = {**self._aliases_of_scripts(), **(aliases or {})}
+        for alias, name in aliases.items():
+            if alias in self.specs:
+                raise UsageError(f"--{alias} is a flag, and also an alias of --{name}. Rename one.")
             self.specs[name] = dataclasses.replace(self.specs[name], short=self.specs[name].short or alias)
 
-        further_names = {alias: self.specs[name] for alias, name in (aliases or {}).items()}
+        further_names = {alias: self.specs[name] for alias, name in aliases.items()}
         self.by_every_name = {**_by_every_name(list(self.specs.values())), **further_names}
         for prefix, spec in _unambiguous_prefixes({name: self.by_every_name[name] for name in abbreviated}).items():
             self.by_every_name.setdefault(prefix, spec)
@@ -106,6 +109,11 @@ class FlagSet:
     def publish(self, settings: Settings) -> None:
         for flag_values in self._scripts:
             publish(settings, flag_values)
+
+    def _aliases_of_scripts(self) -> dict[str, str]:
+        pairs = (pair for flag_values in self._scripts for pair in aliases_of(flag_values).items())
+        spelled = ((alias.replace("-", "_"), name.replace("-", "_")) for alias, name in pairs)
+        return {alias: name for alias, name in spelled if name in self.specs and alias != name}
 
 
 def _as_one_flag(own: FlagSpec, declared: FlagSpec) -> FlagSpec:

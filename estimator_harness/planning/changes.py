@@ -13,6 +13,7 @@ from estimator_harness.run_folder.history import Launch
 
 DATA = "data"
 """Stands for the data itself, in a change and in `--allow_changes`."""
+_PARAMS = "params."
 
 
 class Change(NamedTuple):
@@ -30,7 +31,7 @@ class Change(NamedTuple):
         if self.is_of_the_data:
             return f"the data ({', '.join(self.before)}) has other content"
         before, after = (as_text(value) or "unset" for value in (self.before, self.after))
-        return f"--{self.flag}: {before} -> {after}"
+        return f"{'' if self.flag.startswith(_PARAMS) else '--'}{self.flag}: {before} -> {after}"
 
 
 def allowed_names(settings: Settings, flag_set: FlagSet, batch_size_flag: str) -> set[str]:
@@ -54,6 +55,12 @@ def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_
         for name, spec in flag_set.specs.items()
         if spec.replayed and record.flags.get(name, flags[name]) != flags[name] and not is_left_to_the_machine(name)
     ]
+
+
+def of_params(record: Launch, params: Mapping[str, Any]) -> list[Change]:
+    before = record.start.get("params", params)
+    differing = (name for name in {**before, **params} if before.get(name) != params.get(name))
+    return [Change(_PARAMS + name, "tracked", before.get(name), params.get(name)) for name in differing]
 
 
 def per_global_batch(

@@ -3,6 +3,8 @@
 import enum
 import functools
 import inspect
+import numbers
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,7 +14,7 @@ from estimator_harness.lazy import resolved, takes
 from estimator_harness.options.secrets import redact
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath
-from estimator_harness.planning.changes import Change, of_flags, of_the_data, per_global_batch
+from estimator_harness.planning.changes import Change, of_flags, of_params, of_the_data, per_global_batch
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.schedule import Schedule
 from estimator_harness.provenance.code import describe_code
@@ -82,6 +84,11 @@ class Plan:
         return redact(plain(dict(sorted(self.settings.items()))), self.invocation.flag_set.specs)
 
     @functools.cached_property
+    def recorded_params(self) -> dict[str, Any]:
+        recorded: dict[str, Any] = _without_objects(self.data.params)
+        return recorded
+
+    @functools.cached_property
     def code(self) -> dict[str, Any]:
         return describe_code(getattr(inspect.getmodule(resolved(self.workload.model_fn)), "__file__", None))
 
@@ -119,7 +126,7 @@ class Plan:
     def changes_since(self, record: Launch) -> list[Change]:
         found = of_flags(record, self.recorded_flags, self.settings, self.invocation.flag_set)
         found = per_global_batch(found, record, self.settings, self.invocation.flag_set, self.data)
-        return [*found, *of_the_data(record, self.fingerprints)]
+        return [*found, *of_params(record, self.recorded_params), *of_the_data(record, self.fingerprints)]
 
     def yields_global_batches(self, source: Source | None) -> bool:
         """Whether it is an `input_fn` whose batches are to be cut up among the replicas."""
@@ -136,3 +143,13 @@ class Plan:
     @property
     def can_evaluate(self) -> bool:
         return self.schedule.evaluates and (self.data.validation is not None or self.workload.evaluator is not None)
+
+
+def _without_objects(value: Any) -> Any:
+    """An object is only named by its type, since its text may hold an address or a secret."""
+    if isinstance(value, Mapping):
+        return redact({str(name): _without_objects(item) for name, item in value.items()})
+    if isinstance(value, list | tuple):
+        return list(map(_without_objects, value))
+    is_plain = value is None or isinstance(value, str | numbers.Real | enum.Enum | os.PathLike)
+    return plain(value) if is_plain else f"<{type(value).__name__}>"

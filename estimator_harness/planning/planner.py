@@ -20,6 +20,7 @@ from estimator_harness.planning.schedule import Schedule, check_batch_fits
 from estimator_harness.run_folder import checkpoints, history, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.strict_json import plain
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.workload import Workload
 
@@ -105,7 +106,11 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
 def open_data(invocation: Invocation, settings: Settings) -> Data:
     invocation.flag_set.publish(settings)
     seed_python(settings.seed)
-    return invocation.workload.data(settings)
+    data = invocation.workload.data(settings)
+    for name, value in data.params.items():
+        if name in settings and settings.was_given(name) and plain(value) != plain(settings[name]):
+            warn(f"--{name} was given, but Data.params has another value for it, and `params` holds that one.")
+    return data
 
 
 def with_facts(settings: Settings, data: Data) -> Settings:

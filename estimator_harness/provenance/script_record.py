@@ -1,13 +1,13 @@
 """Records a launch of a user's own script, whose flags are absl's."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from absl import flags
 
 from estimator_harness.console import warn
-from estimator_harness.options.absl_flags import own_flags
+from estimator_harness.options.absl_flags import aliases_of, own_flags
 from estimator_harness.options.secrets import is_secret, redact, redact_words
 from estimator_harness.options.settings import COMMAND_LINE, DEFAULT
 from estimator_harness.paths import AnyPath
@@ -17,23 +17,25 @@ from estimator_harness.provenance.surroundings import surroundings
 from estimator_harness.run_folder import checkpoints, files, history, hparams, records
 from estimator_harness.run_folder.strict_json import plain
 
+FINISHED = {"ended": "finished"}
 _WHY_WEIGHTS_ONLY = "the script's own loop restores the variables, and starts its input again"
 # A script that calls dump_hparam() under `run` makes one launch, not two.
 _begun_here: set[tuple[AnyPath, int]] = set()
 
 
-def record_script(model_dir: AnyPath, runner: Sequence[str] = ()) -> int:
-    """Returns the launch's number. Such flags declare no kind, so all are tracked.
+def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: Mapping[str, Any] | None = None) -> None:
+    """Such flags declare no kind, so all are tracked.
 
     `runner` is the `run` command up to the script. A script under it has not asked for an `hparams.json`, so one that
-    the harness did not write stays as it is.
+    the harness did not write stays as it is. `ending` closes a launch that this process began with other flags.
     """
     defined = dict(sorted(own_flags(flags.FLAGS).items()))
     values = redact(plain({name: _typed(flag, flag.value) for name, flag in defined.items()}))
     defaults = redact(plain({name: flag.default for name, flag in defined.items()}))
     earlier = history.read(model_dir)
-    if earlier and (model_dir.resolve(), earlier[-1].number) in _begun_here and earlier[-1].flags == values:
-        return earlier[-1].number
+    if _is_open_here(model_dir, earlier) and earlier[-1].flags == values:
+        return
+    end_script(model_dir, ending or FINISHED)
     is_foreign = runner and (model_dir / hparams.FILE_NAME).exists() and not _is_ours(model_dir, earlier)
     newest = checkpoints.newest(model_dir)
     step = newest.step if newest else 0
@@ -47,10 +49,11 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = ()) -> int:
 
     # An overridden value is as secret as the one in force.
     secret = {
-        name: is_secret(long, flag.value or "text")
+        name: is_secret(long, plain(flag.value) or "text")
         for long, flag in defined.items()
         for name in (long, flag.short_name or long)
     }
+    secret |= {alias: secret[long] for alias, long in aliases_of(flags.FLAGS).items() if long in secret}
     start = {
         "mode": history.SCRIPT,
         "argv": redact_words(sys.argv, secret),
@@ -71,7 +74,17 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = ()) -> int:
     _begun_here.add((model_dir.resolve(), number))
     if not is_foreign:
         hparams.write(model_dir, values)
-    return number
+
+
+def end_script(model_dir: AnyPath, ending: Mapping[str, Any]) -> None:
+    """Unless the script has deleted the record since."""
+    if _is_open_here(model_dir, launches := history.read(model_dir)):
+        newest = checkpoints.newest(model_dir)
+        history.append(model_dir, launches[-1].number, "end", {**ending, "last_step": newest.step if newest else 0})
+
+
+def _is_open_here(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
+    return bool(launches) and (model_dir.resolve(), launches[-1].number) in _begun_here and not launches[-1].end
 
 
 def _is_ours(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
@@ -89,7 +102,7 @@ def _typed(flag: flags.Flag[Any], value: Any) -> Any:
         if kinds <= {int, float}:
             try:
                 numbers = [float(item) for item in value]
-            except ValueError:
+            except (TypeError, ValueError):
                 return value
             return [int(number) if kinds == {int} and number.is_integer() else number for number in numbers]
     return value

@@ -9,17 +9,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
 from estimator_harness.import_hooks import after_import
 from estimator_harness.paths import AnyPath, as_path
-from estimator_harness.provenance.script_record import record_script
+from estimator_harness.provenance.script_record import FINISHED, end_script, record_script
 from estimator_harness.ranks.launchers import find_launcher
-from estimator_harness.run_folder import checkpoints, history
 
 
 def record_training(runner: Sequence[str]) -> None:
     """`runner` is our own command, up to the script."""
-    launch_in = functools.cache(lambda folder: _Launch(folder, runner))
+    launches: dict[AnyPath, _Launches] = {}
 
     def patch(package: Any) -> None:
         import tensorflow as tf
@@ -34,7 +32,8 @@ def record_training(runner: Sequence[str]) -> None:
             is_a_workload = str(getattr(input_fn, "__module__", "")).startswith("estimator_harness.")
             if is_a_workload or not estimator.config.is_chief or (launcher and launcher.rank):
                 return train(estimator, input_fn, hooks, *further, **named)
-            launch = launch_in(as_path(os.fsdecode(estimator.model_dir)).resolve())
+            folder = as_path(os.fsdecode(estimator.model_dir)).resolve()
+            launch = launches.setdefault(folder, _Launches(folder, runner))
             # Through a hook, so that a call with no step to make, or with a broken graph, leaves the record alone.
             hook = tf.compat.v1.train.SessionRunHook()
             hook.begin = launch.begin
@@ -43,46 +42,63 @@ def record_training(runner: Sequence[str]) -> None:
 
         owner.train = recorded
 
+    @functools.wraps(sys.exit)
+    def noting_exit(status: Any = None, /, exit: Any = sys.exit) -> Any:
+        """Python tells an `atexit` function nothing of the status."""
+        for launch in launches.values():
+            launch.has_bad_status = status not in (None, 0)
+        exit(status)
+
+    sys.exit = noting_exit
     after_import("tensorflow_estimator", patch)
 
 
-class _Launch:
+class _Launches:
+    """Those of this process in one folder: one, unless the script changes its flags or empties the folder."""
+
     def __init__(self, folder: AnyPath, runner: Sequence[str]) -> None:
         self._folder = folder
         self._runner = runner
-        self._has_begun = False
+        self._pid: int | None = None
         self._failure: BaseException | None = None
+        self._has_warned = False
+        self.has_bad_status = False
 
     def begin(self) -> None:
-        if not self._has_begun:
-            self._has_begun = True
-            with self._only_warning():
-                atexit.register(self._end, record_script(self._folder, self._runner), os.getpid())
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            atexit.register(self._end)
+        self.has_bad_status = False
+        with self._only_warning():
+            record_script(self._folder, self._runner, _ending(self._failure))
 
     @contextlib.contextmanager
     def noting_failure(self) -> Iterator[None]:
-        self._failure = None
         try:
             yield
         except BaseException as error:
             self._failure = error
             raise
+        self._failure = None
 
-    def _end(self, number: int, pid: int) -> None:
-        if os.getpid() != pid or not self._folder.exists():  # A fork inherits this, and scripts delete folders.
-            return
-        error = self._failure or getattr(sys, "last_value", None)
-        line: dict[str, Any] = {"ended": "failed", "error": type(error).__name__} if error else {"ended": "finished"}
-        if isinstance(error, KeyboardInterrupt):
-            line = {"ended": "stopped", "signal": "SIGINT"}
-        with self._only_warning():
-            newest = checkpoints.newest(self._folder)
-            history.append(self._folder, number, "end", {**line, "last_step": newest.step if newest else 0})
+    def _end(self) -> None:
+        if os.getpid() == self._pid:  # A fork inherits this.
+            error = self._failure or getattr(sys, "last_value", None) or (SystemExit() if self.has_bad_status else None)
+            with self._only_warning():
+                end_script(self._folder, _ending(error))
 
     @contextlib.contextmanager
     def _only_warning(self) -> Iterator[None]:
-        """The script would train under `python`, so it must under `run`."""
+        """The script would train under `python`, so it must under `run`, whatever its flags hold."""
         try:
             yield
-        except (OSError, UsageError) as error:
-            warn(f"This launch is not fully recorded in {self._folder}: {error}")
+        except Exception as error:
+            if not self._has_warned:
+                warn(f"This launch is not fully recorded in {self._folder}: {error}")
+            self._has_warned = True
+
+
+def _ending(error: BaseException | None) -> dict[str, str]:
+    if isinstance(error, KeyboardInterrupt):
+        return {"ended": "stopped", "signal": "SIGINT"}
+    return {"ended": "failed", "error": type(error).__name__} if error else FINISHED

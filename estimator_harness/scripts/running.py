@@ -3,14 +3,14 @@
 import os
 import subprocess
 import sys
-import traceback
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType, TracebackType
+from types import TracebackType
 
 from estimator_harness import console
 from estimator_harness.errors import HarnessError, UsageError
 from estimator_harness.scripts.enabling import enable_estimator
+from estimator_harness.scripts.old_code_errors import before_autograph, is_of_tf1, place_of
 from estimator_harness.scripts.recording import record_training
 from estimator_harness.scripts.unsupported import refuse_what_is_unsupported
 
@@ -55,21 +55,10 @@ def _checked(words: Sequence[str]) -> Sequence[str]:
 
 
 def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    if isinstance(error, HarnessError):
-        libraries = (sys.prefix + "/lib", sys.base_prefix + "/lib", str(_STARTUP.parent.parent), "<")
-        own = [frame for frame in traceback.extract_tb(trace) if not frame.filename.startswith(libraries)]
-        place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
-        console.say(f"Error: {place}{error}")
-        raise SystemExit(error.exit_status)
+    cause = before_autograph(error)
+    if isinstance(cause, HarnessError):
+        console.say(f"Error: {place_of(error)}{cause}")
+        raise SystemExit(cause.exit_status)
     sys.__excepthook__(kind, error, trace)
-    if _would_tf1_help(error):
+    if is_of_tf1(cause) and not os.environ.get(_TF1):
         console.say("That name is of TensorFlow 1. `run --tf1` makes `import tensorflow` mean that API.")
-
-
-def _would_tf1_help(error: BaseException) -> bool:
-    tf = sys.modules.get("tensorflow")
-    if not (tf and isinstance(error, AttributeError) and error.name) or os.environ.get(_TF1):
-        return False
-    module = error.obj.__name__ if isinstance(error.obj, ModuleType) else ""
-    old = tf.compat.v1 if error.obj is tf else getattr(tf.compat.v1, module.rpartition(".")[2], None)
-    return module.startswith(("tensorflow", "keras", "tf_keras")) and hasattr(old, error.name)

@@ -33,6 +33,8 @@ def mean_tf1() -> None:
         module = real_import(package)
         if not within and "contrib" in (fromlist or ()):  # Python would put its own message in place of ours.
             real_import("tensorflow.contrib")
+        if within and fromlist and (found := _by_attributes(within, fromlist)):
+            return found
         if within:
             module = real_import(_in_v1(within) or name, globals, locals, fromlist)
         return module if within and fromlist else _tensorflow_1()
@@ -47,6 +49,14 @@ def mean_tf1() -> None:
 
     builtins.__import__ = import_  # type: ignore[assignment]
     after_import("tensorflow", lambda tf: tf.compat.v1.disable_v2_behavior())
+
+
+def _by_attributes(within: str, names: Sequence[str]) -> ModuleType | None:
+    """Some of the 1.x API, such as `app.flags`, is attached to its modules only after their import."""
+    with contextlib.suppress(AttributeError):
+        module: ModuleType = functools.reduce(getattr, within.split("."), _tensorflow_1())
+        return module if all(hasattr(module, name) for name in names) else None
+    return None
 
 
 def _wants_tf2(importer: Mapping[str, Any]) -> bool:

@@ -34,6 +34,7 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "data_details": plan.data.details,
         "arithmetic": arithmetic,
         "flags": flags,
+        "params": plan.recorded_params,
         "origins": {name: without_url_secrets(str(plan.settings.origin_of(name))) for name in flags},
         "defaults": records.differing_defaults(flags, plan.invocation.flag_set.specs),
         "code": plan.code,

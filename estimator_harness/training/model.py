@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from estimator_harness.compat import is_classic, without_autograph_within
 from estimator_harness.console import warn
+from estimator_harness.errors import UsageError
 from estimator_harness.inputs.order import Stream, stream_seed
 from estimator_harness.inputs.sharing import batch_size_of
 from estimator_harness.inputs.sources import Shard
@@ -76,7 +77,8 @@ class Model:
     def params(self, **extras: Any) -> Params:
         plan = self._plan
         ours = {"shard": self.cluster.shard, "replica_count": plan.settings.replica_count, **extras}
-        return Params({**plan.data.facts, **plan.settings}, recorded_flags=plan.recorded_flags, **ours)
+        known = {"batch_size": plan.data.batch_size, **plan.data.facts, **plan.settings}
+        return Params({**known, "recorded_flags": plan.recorded_flags, **ours, **plan.data.params})
 
     def job_params(self, step: int) -> Params:
         trained_on = self._plan.record.start.get("data_details", {}) if self._plan.record else {}
@@ -98,8 +100,12 @@ class Model:
         arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": self.config}
         with self._choosing_kernels(mode):
             spec = call_with_those_it_takes(self.workload.model_fn, arguments)
+        if hasattr(spec, "as_estimator_spec"):  # A TPUEstimatorSpec.
+            spec = spec.as_estimator_spec()
+        if not isinstance(spec, tf.estimator.EstimatorSpec):
+            raise UsageError(f"The model_fn returned a {type(spec).__name__} in mode {mode}. Return an EstimatorSpec.")
         is_unscaled = mode == ModeKeys.TRAIN and shard.index == 0 and not next(numbers)
-        if is_unscaled and params.use_amp and params.amp_dtype == "float16":
+        if is_unscaled and self._plan.settings.use_amp and self._plan.settings.amp_dtype == "float16":
             warn("The loss is not scaled, so small gradients may vanish in float16. Use params.wrap_optimizer.")
         return replica.finish(spec)
 

@@ -1,11 +1,10 @@
 """The one `Estimator.train` call, and the hook that counts and times its steps."""
 
-import contextlib
 import functools
 import math
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -14,6 +13,7 @@ from estimator_harness.errors import HarnessError, UsageError
 from estimator_harness.inputs.pipelines import reason_of
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.seeding import seed_python
+from estimator_harness.scripts.old_code_errors import explained_for_workloads
 from estimator_harness.training.model import Model
 from estimator_harness.training.weights import GraphState, Snapshot
 
@@ -124,7 +124,7 @@ def run_steps(model: Model, hook: StepHook) -> None:
 
     seed_python(hook.plan.settings.seed)  # Again, so that the graph does not depend on what `data` drew.
     try:
-        with _unwrapping_errors():
+        with explained_for_workloads():  # Here too, for the history.
             model.estimator(attach).train(model.input.training)
     except tf.compat.v1.train.NanLossDuringTrainingError:
         raise model.input.divergence("The loss", hook.step + 1) from None
@@ -145,17 +145,6 @@ def run_steps(model: Model, hook: StepHook) -> None:
     model.cluster.check()
     if not hook.was_stopped and not model.signal.ends_work:
         raise model.input.ran_out(hook.step)
-
-
-@contextlib.contextmanager
-def _unwrapping_errors() -> Iterator[None]:
-    """Under mirroring, AutoGraph replaces what a `model_fn` raises."""
-    try:
-        yield
-    except Exception as error:
-        if hasattr(error, "ag_error_metadata") and isinstance(error.__context__, HarnessError):
-            raise error.__context__ from None
-        raise
 
 
 def _name_what_forbids_determinism(error: tf.errors.OpError) -> None:

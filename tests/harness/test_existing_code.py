@@ -137,6 +137,7 @@ def test_a_script_reads_its_flags_as_absl_would_have_parsed_them(script_flags):
     words += ["--layers=1,2", "--words=c d", "--binding=a=[1,2]", "--binding", "b", "--vocab-file=v"]
     script_flags(["", *words])
     expected = script_flags.flag_values_dict()
+    script_flags.unparse_flags()
     settings = parsed(script_flags, *words)
     assert repr(script_flags.flag_values_dict()) == repr(expected)
     assert (settings.binding, settings.seed) == (("a=[1,2]", "b"), 3)
@@ -156,6 +157,85 @@ def test_a_script_s_defaults_count_for_common_flags_but_never_delete(script_flag
 def test_a_script_s_own_checks_hold(script_flags, word, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         parsed(script_flags, word)
+
+
+@pytest.mark.parametrize("word", ["--lambda=0.25", "--weight=0.25"])
+def test_an_alias_is_the_same_flag(script_flags, word):
+    flags.DEFINE_alias("weight", "lambda", script_flags)
+    settings = parsed(script_flags, word)
+    assert (settings["lambda"], script_flags.weight, script_flags["lambda"].value) == (0.25, 0.25, 0.25)
+    assert "weight" not in settings
+
+
+def test_a_value_that_the_script_assigned_is_its_default_and_one_launch_s_is_not_the_next_s(script_flags, capsys):
+    script_flags.optimizer = "sgd"
+    assert parsed(script_flags, "--lambda=1").optimizer == script_flags.optimizer == "sgd"
+    assert (parsed(script_flags)["lambda"], script_flags["lambda"].value, script_flags.optimizer) == (0.5, 0.5, "sgd")
+    assert capsys.readouterr().err == ""
+
+
+def test_flags_that_could_be_copied_before_the_harness_set_them_are_named(script_flags, capsys):
+    script_flags(["", "--optimizer=sgd"])
+    assert parsed(script_flags, "--lambda=1").optimizer == "sgd"
+    assert "parsed before the harness set --clean, --lambda. " in capsys.readouterr().err
+
+
+OLD_HABITS = """
+import copy
+import estimator_harness as harness
+import tensorflow as tf
+from absl import flags
+v1, FLAGS = tf.compat.v1, flags.FlagValues()
+flags.DEFINE_float("rate", 0.5, "", flag_values=FLAGS)
+flags.DEFINE_integer("target", 3, "", flag_values=FLAGS)
+
+def input_fn(params):
+    return tf.data.Dataset.from_tensors(float(params["shard"][0])).repeat(8).batch(params["batch_size"])
+
+def model_fn(features, mode, params):
+    params = copy.deepcopy(params)
+    params["shard"].append(0)
+    w = v1.get_variable("w", initializer=0.0)
+    loss = tf.reduce_sum(tf.square(w - features))
+    step = v1.train.GradientDescentOptimizer(params["rate"]).minimize(loss, v1.train.get_global_step())
+    return v1.estimator.tpu.TPUEstimatorSpec(mode, loss=loss, train_op=step)
+
+def data(settings):
+    params = {"shard": [FLAGS.target], "rate": FLAGS.rate / 4, "column": object(), "db": {"password": "hunter2"}}
+    return harness.Data(train=input_fn, batch_size=4, params=params)
+
+build = harness.Workload(
+    name="old", flags=[FLAGS], model_fn=model_fn, data=data, schedule=lambda s, d: harness.Schedule(s.target)
+)
+"""
+
+
+def test_a_params_dictionary_arrives_whole_and_is_recorded_and_tracked(tmp_path, run):
+    (script := tmp_path / "old.py").write_text(OLD_HABITS)
+    done = cli(script, f"--model_dir={run}", "--target=1", "--rate=0.25")
+    assert "--rate was given, but Data.params has another value" in done.stderr
+    assert (weights(run)["w"], hparams(run)["rate"]) == (0.5, 0.25)
+    recorded = {"shard": [1], "rate": 0.0625, "column": "<object>", "db": {"password": "<redacted>"}}
+    assert history(run)[0]["params"] == recorded
+    done = cli(script, f"--model_dir={run}")
+    assert weights(run)["w"] == 3
+    assert re.findall(r" (params\..*)", done.stderr) == ["params.shard: 1 -> 3", "params.rate: 0.0625 -> 0.125"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("def input_fn(params)", "def input_fn(is_training, params)", "input_fn(is_training, params) cannot be called"),
+        ("return v1.estimator.tpu.TPUEstimatorSpec(", "return dict(m=", "returned a dict in mode train"),
+        ("v1.get_variable", "tf.get_variable", "old.py, line 16: module 'tensorflow' has no attribute 'get_variable'"),
+        (".repeat(8)", ".map(lambda x: tf.log(x))", "call enable_estimator(tf1=True)"),
+        ("def input_fn", "RATE = FLAGS.rate\ndef input_fn", "old.py, line 10: FLAGS is read before"),
+    ],
+)
+def test_old_habits_that_cannot_work_are_named(tmp_path, run, old, new, message):
+    (script := tmp_path / "old.py").write_text(OLD_HABITS.replace(old, new))
+    assert message in refusal(script, f"--model_dir={run}")
+    assert not run.exists()
 
 
 def test_a_flag_that_means_something_else_must_be_renamed(script_flags):

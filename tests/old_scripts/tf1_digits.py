@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 import tf1_network
 from sklearn.datasets import load_digits
+from tensorflow.app import flags
 from tensorflow.python.estimator.model_fn import EstimatorSpec
 
-flags = tf.app.flags
 flags.DEFINE_string("output_dir", None, "Checkpoints go here.")
 flags.DEFINE_string("init_checkpoint", None, "Warm start.")
 flags.DEFINE_string("api_token", None, "Of an experiment tracker.")

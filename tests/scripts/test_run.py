@@ -168,9 +168,44 @@ def test_the_record_never_gets_in_the_script_s_way(tmp_path, run):
     assert (end["ended"], end["error"]) == ("failed", "NanLossDuringTrainingError")
 
 
+SWEEP = (
+    SMALL_ESTIMATOR.partition("config_utils.dump_hparam()")[0]
+    + """
+import shutil, numpy
+flags.DEFINE_float("rate", 0.5, "")
+flags.DEFINE_alias("lr", "rate")
+flags.DEFINE_list("sizes", [1], "")
+flags.DEFINE_list("means", None, "")
+flags.FLAGS.sizes, flags.FLAGS.means = [[1, 2], None], numpy.array([0.5, 1])
+for flags.FLAGS.rate in numpy.array([1, 2], "float32"):
+    shutil.rmtree(top / "emptied", ignore_errors=True)
+    train(top / "emptied")
+    tf.estimator.Estimator(model_fn, top / "phases").train(lambda: tf.constant(1.0), steps=2)
+sys.exit("The accuracy is too low.")
+"""
+)
+
+
+def test_each_phase_of_a_sweep_is_a_launch(tmp_path, run):
+    program("run", written(tmp_path, SWEEP), f"--model_dir={run}", status=1)
+    assert hparams(run / "emptied") == {"means": [0.5, 1], "model_dir": str(run), "rate": 2, "sizes": [[1, 2], None]}
+    assert [(start["launch"], start["flags"]["rate"]) for start in history(run / "emptied")] == [(1, 2)]
+    assert [(start["first_step"], start["flags"]["rate"]) for start in history(run / "phases")] == [(0, 1), (2, 2)]
+    ends = [(end["ended"], end["last_step"]) for end in history(run / "phases", "end")]
+    assert ends == [("finished", 2), ("failed", 4)]
+
+
+def test_audit_shows_the_command_which_alone_tells_argparse_s_flags(first_launch, run):
+    shutil.copytree(first_launch[0], run)
+    (run / "history.jsonl").write_text((run / "history.jsonl").read_text().replace('"--api_token"', '"--depth=9"'))
+    assert "tf1_digits.py --output_dir=" in cli("audit", "show", run).stdout
+    first, second = json.loads(cli("audit", "diff", first_launch[0], run, "--json").stdout)["command"]["argv"]
+    assert ("--depth=9" in first, "--depth=9" in second) == (False, True)
+
+
 # None of these may reach for a host, even if its guard were gone.
 UNSUPPORTED = """
-import json, os
+import importlib.util, json, os
 import tensorflow as tf
 import tensorflow.compat.v1 as v1
 
@@ -185,7 +220,7 @@ def contrib_module():
 def contrib_name():
     from tensorflow import contrib
 
-assert not hasattr(tf, "contrib") and not hasattr(v1, "contrib")
+assert not hasattr(tf, "contrib") and not hasattr(v1, "contrib") and not importlib.util.find_spec("tensorflow.contrib")
 for attempt in (
     contrib_module,
     contrib_name,
@@ -200,7 +235,7 @@ for attempt in (
         attempt()
     except Exception as error:
         print(str(error).partition(" not supported")[0])
-tf.contrib.layers
+tf.data.Dataset.range(3).map(lambda image: tf.contrib.image.rotate(image, 1))
 """
 
 

@@ -23,6 +23,11 @@ import tensorflow.estimator.export as export
 from tensorflow import estimator
 from tensorflow.compat.v1.layers import dense
 from tensorflow.keras.layers import Dense
+from tensorflow.python.tpu import tpu_config, tpu_estimator
+everything = {}
+exec("from tensorflow import *", everything)
+assert everything["estimator"].Estimator is estimator.Estimator
+assert (tpu_config.TPUConfig, tpu_estimator.TPUEstimator) == (v1.estimator.tpu.TPUConfig, v1.estimator.tpu.TPUEstimator)
 assert estimator.export is export and tf.compat.v2.estimator.Estimator is estimator.Estimator
 assert v1.estimator.DNNClassifier is not estimator.DNNClassifier and "Estimator" in dir(tf.estimator)
 assert Dense is tf.keras.layers.Dense and issubclass(v1.layers.Dense, tf.keras.layers.Layer)

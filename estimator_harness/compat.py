@@ -10,12 +10,13 @@ import importlib.abc
 import importlib.machinery
 import importlib.metadata
 import importlib.util
+import inspect
 import os
 import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from estimator_harness.errors import HarnessError, Unsupported
@@ -115,6 +116,8 @@ def _revive(tf: Any) -> None:
         _restore_export_names()
         _restore_distributed_configs()
         _restore_tpu_modules()
+        if release < (2, 22):
+            _restore_graph_writing()
         sys.meta_path.insert(0, _MovedModules())
         for root in _API_LEVELS:
             module: Any = importlib.import_module(root)
@@ -200,6 +203,15 @@ def _restore_tpu_modules() -> None:
     _stand_in("tensorflow.python.tpu.tpu_embedding", **optimizers)
     _stand_in("tensorflow.python.tpu.tpu_embedding_gradient")
     _stand_in("tensorflow.python.tpu.session_support")
+
+
+def _restore_graph_writing() -> None:
+    """TensorFlow 2.20 passes an argument that protobuf 7 has dropped, and every stock Estimator writes its graph."""
+    from tensorflow.python.framework import graph_io
+
+    to_text = graph_io.text_format.MessageToString
+    if "float_format" not in inspect.signature(to_text).parameters:
+        graph_io.text_format = SimpleNamespace(MessageToString=lambda graph, float_format=None: to_text(graph))
 
 
 def _stand_in(name: str, **members: Any) -> None:

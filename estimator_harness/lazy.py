@@ -32,12 +32,13 @@ def takes(function: Callable[..., Any], name: str) -> bool:
 
 
 def call_with_those_it_takes(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    taken = {name: value for name, value in arguments.items() if takes(function, name)}
-    signature = inspect.signature(resolved(function))
+    function = resolved(function)
+    signature = inspect.signature(function)
+    taken = {name: value for name, value in arguments.items() if name in signature.parameters}
     try:
         signature.bind(**taken)
     except TypeError as error:
-        name = getattr(resolved(function), "__name__", "A function")
+        name = getattr(function, "__name__", "A function")
         raise UsageError(
             f"{name}{signature} cannot be called: {error}. It can be given {', '.join(arguments)}; "
             "bind any other argument with a lambda or functools.partial."

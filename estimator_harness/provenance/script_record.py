@@ -33,9 +33,10 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: Mappin
     values = redact(plain({name: _typed(flag, flag.value) for name, flag in defined.items()}))
     defaults = redact(plain({name: flag.default for name, flag in defined.items()}))
     earlier = history.read(model_dir)
-    if _is_open_here(model_dir, earlier) and earlier[-1].flags == values:
-        return
-    end_script(model_dir, ending or FINISHED)
+    if _is_open_here(model_dir, earlier):
+        if earlier[-1].flags == values:
+            return
+        end_script(model_dir, ending or FINISHED)
     is_foreign = runner and (model_dir / hparams.FILE_NAME).exists() and not _is_ours(model_dir, earlier)
     newest = checkpoints.newest(model_dir)
     step = newest.step if newest else 0

@@ -34,8 +34,10 @@ class _NoContribModule(Unsupported, ImportError):
 
 class _ContribFinder(importlib.abc.MetaPathFinder):
     def find_spec(self, name: str, path: Any, target: Any = None) -> None:
+        if name != "tensorflow.contrib":
+            return
         callers = (frame.f_code for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe()), 3))
-        if name == "tensorflow.contrib" and importlib.util.find_spec.__code__ not in callers:  # That one only probes.
+        if importlib.util.find_spec.__code__ not in callers:  # That one only probes.
             raise _NoContribModule(_CONTRIB.format(name))
 
 

@@ -5,7 +5,7 @@ Importing this package neither imports TensorFlow nor defines an absl flag.
 
 from estimator_harness.cli.main import main
 from estimator_harness.console import tell, warn
-from estimator_harness.errors import HarnessError, Stopped, UsageError
+from estimator_harness.errors import HarnessError, Stopped, UsageError, did_you_mean
 from estimator_harness.from_python import train
 from estimator_harness.inputs.file_cache import cache_folder, cached_for_files
 from estimator_harness.inputs.file_checks import BadFiles, check_all
@@ -15,6 +15,8 @@ from estimator_harness.lazy import lazy
 from estimator_harness.log import Log
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
+from estimator_harness.outputs.dllogger import DLLogger, check_log_file, is_json_log
+from estimator_harness.outputs.files import check_output_folder, write_output
 from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.planning.schedule import Epochs, Schedule
 from estimator_harness.result import Result
@@ -39,6 +41,7 @@ __all__ = [
     "BadRecord",
     "CheckpointFolder",
     "Command",
+    "DLLogger",
     "Data",
     "Epochs",
     "Export",
@@ -63,9 +66,13 @@ __all__ = [
     "cache_folder",
     "cached_for_files",
     "check_all",
+    "check_log_file",
+    "check_output_folder",
     "children",
+    "did_you_mean",
     "enable_estimator",
     "flag",
+    "is_json_log",
     "lazy",
     "main",
     "read_example",
@@ -73,4 +80,5 @@ __all__ = [
     "train",
     "warn",
     "write_file",
+    "write_output",
 ]

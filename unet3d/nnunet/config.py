@@ -7,12 +7,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import AnyPath, UsageError
+from estimator_harness import AnyPath, UsageError, write_output
 from unet3d.flags import is_orientation
 from unet3d.nnunet.locations import CONFIG_NAMES
 from unet3d.nnunet.plain_pickle import load_plain
 from unet3d.nnunet.plans import KNOWN_TASKS, task_number
-from unet3d.outputs import write_output
 from unet3d.volumes.decathlon import read_json_object
 
 FORMAT = 1

@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, tell, warn
+from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, check_output_folder, tell, warn
 from unet3d.nnunet import locations
 from unet3d.nnunet.config import read_config, write_config
 from unet3d.nnunet.locations import CONFIG_NAMES, IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX
 from unet3d.nnunet.preprocessing import Preprocessing
 from unet3d.nnunet.raw_task import check_voxel_sizes, identify, plan_for
-from unet3d.outputs import check_output_folder
 from unet3d.volumes.cases import write_array
 from unet3d.volumes.decathlon import RawCase, Task, read_task
 from unet3d.volumes.survey import read_case, some_of, summarize, survey

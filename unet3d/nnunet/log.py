@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from estimator_harness import AnyPath, Log, as_path
-from unet3d.dllogger import DLLogger, continues_log
+from estimator_harness import AnyPath, DLLogger, Log, as_path
 from unet3d.flags import class_metrics
+from unet3d.log_file import continues_log
 from unet3d.nnunet.flags import ALIASES, DEFAULT_TASK, ORIGINAL_NAMES
 
 _LOGGED_AS = {"loss_batch_reduction": "reduce_batch", "loss_include_background": "include_background"}

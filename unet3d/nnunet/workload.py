@@ -18,14 +18,14 @@ from estimator_harness import (
     UsageError,
     Workload,
     as_path,
+    check_log_file,
+    check_output_folder,
     lazy,
 )
-from unet3d.dllogger import check_log_file
 from unet3d.flags import DICE_TABLE, Inference, Volumes, trains
 from unet3d.nnunet import flags, variables
 from unet3d.nnunet.locations import find_data, output_name
 from unet3d.nnunet.log import NnunetLog, log_file
-from unet3d.outputs import check_output_folder
 
 _run_mode = lazy("unet3d.nnunet.inference:run_mode")
 _OUTPUTS = {"preds": ["*.npy"], "saved_model": ["*.pb", "assets", "variables", "variables/variables.*"]}

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, tell
-from unet3d.outputs import check_output_folder
+from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, check_output_folder, tell
 from unet3d.unet import brats
 from unet3d.unet.locations import record_files
 from unet3d.unet.records import SHAPE_KEY

@@ -4,8 +4,7 @@ import codecs
 import re
 import statistics
 
-from estimator_harness import AnyPath, BadFiles, Settings, UsageError, as_path, check_all, children, tell
-from unet3d.dllogger import is_json_log
+from estimator_harness import AnyPath, BadFiles, Settings, UsageError, as_path, check_all, children, is_json_log, tell
 
 _ITEM = re.compile(r"(\w+) : ([-+.\deE]+|nan)\b")
 

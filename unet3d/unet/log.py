@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from estimator_harness import Log, Params, as_path
-from unet3d.dllogger import DLLogger, continues_log
+from estimator_harness import DLLogger, Log, Params, as_path
 from unet3d.flags import class_metrics
+from unet3d.log_file import continues_log
 
 BRATS_CLASSES = ("background", "tumor_core", "peritumoral_edema", "enhancing_tumor")
 

@@ -15,12 +15,12 @@ from estimator_harness import (
     UsageError,
     Workload,
     as_path,
+    check_log_file,
+    check_output_folder,
     lazy,
     tell,
 )
-from unet3d.dllogger import check_log_file
 from unet3d.flags import ALIASES, DICE_TABLE, Inference, Volumes, trains
-from unet3d.outputs import check_output_folder
 from unet3d.unet import flags, variables
 from unet3d.unet.locations import find_records
 from unet3d.unet.log import UnetLog

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell
-from unet3d.outputs import write_output
+from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell, write_output
 from unet3d.volumes.geometry import Array, cut
 
 Sampler = Callable[["Case", np.random.RandomState], tuple[Array, Array]]

@@ -6,8 +6,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from estimator_harness import AnyPath, BadFiles, Params, UsageError, as_path, check_all, children, tell
-from unet3d.outputs import check_output_folder, write_output
+from estimator_harness import (
+    AnyPath,
+    BadFiles,
+    Params,
+    UsageError,
+    as_path,
+    check_all,
+    check_output_folder,
+    children,
+    tell,
+    write_output,
+)
 from unet3d.volumes import nifti
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.overlay import overlay_png

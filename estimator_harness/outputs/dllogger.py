@@ -3,17 +3,13 @@
 import datetime
 import json
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from estimator_harness import AnyPath, UsageError
-from unet3d.flags import trains
-from unet3d.outputs import check_output_folder
-
-_RESULT = re.compile(rb'"step": (?!"PARAMETER")[^{]*\{"(?!throughput_)')
-"""A record of losses or scores."""
+from estimator_harness.errors import UsageError
+from estimator_harness.outputs.files import check_output_folder
+from estimator_harness.paths import AnyPath
 
 
 class DLLogger:
@@ -58,15 +54,6 @@ class DLLogger:
         if self._path:
             with self._path.open(mode) as file:
                 file.write(text.encode())
-
-
-def continues_log(flags: Mapping[str, Any], path: AnyPath | None) -> bool:
-    """A new run begins its log anew, and a benchmark replaces an earlier one's. Nothing else empties a file."""
-    if flags["resume_training"] or not (path and path.is_file()):
-        return True
-    if flags["benchmark"]:
-        return _RESULT.search(path.read_bytes()) is not None
-    return not trains(flags)
 
 
 def is_json_log(path: AnyPath) -> bool:

@@ -3,7 +3,9 @@
 import os
 from pathlib import Path
 
-from estimator_harness import AnyPath, UsageError, write_file
+from estimator_harness.errors import UsageError
+from estimator_harness.paths import AnyPath
+from estimator_harness.run_folder.files import write as write_file
 
 
 def check_output_folder(folder: AnyPath, flag: str) -> None:

@@ -25,6 +25,7 @@ def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compa
     rewrites = config.graph_options.rewrite_options
     # This pass merges sums into forms whose order of addition depends on thread timing.
     rewrites.arithmetic_optimization = rewrites.OFF
+    rewrites.meta_optimizer_iterations = rewrites.ONE  # A second round slows each launch, and no step gains from it.
     if hardware.use_amp:
         if hardware.amp_dtype == "bfloat16":
             rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON

@@ -27,6 +27,7 @@ class CheckpointWriter:
             )
             # -1 runs the op in the calling thread, which leaves the shared pool to training.
             config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
+            config.graph_options.rewrite_options.disable_meta_optimizer = True  # It has one op to run.
             self._session = tf.compat.v1.Session(config=config)
 
     def write(self, snapshot: Snapshot, folder: AnyPath) -> None:

@@ -15,6 +15,7 @@ from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.scripts.old_code_errors import explained_for_workloads
 from estimator_harness.training.model import Model
+from estimator_harness.training.readiness import unchecked_if_safe
 from estimator_harness.training.weights import GraphState, Snapshot
 
 
@@ -119,7 +120,9 @@ def run_steps(model: Model, hook: StepHook) -> None:
             hook.spec = spec
         # Last, so that it sees the variables, changes and stop requests of the workload's own hooks.
         return spec._replace(
-            training_chief_hooks=(), training_hooks=(*spec.training_chief_hooks, *spec.training_hooks, hook)
+            training_chief_hooks=(),
+            training_hooks=(*spec.training_chief_hooks, *spec.training_hooks, hook),
+            scaffold=unchecked_if_safe(spec.scaffold),
         )
 
     seed_python(hook.plan.settings.seed)  # Again, so that the graph does not depend on what `data` drew.

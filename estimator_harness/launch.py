@@ -17,7 +17,7 @@ from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.planner import make_plan
 from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.result import Result
-from estimator_harness.run_folder.checkpoints import DAMAGED_FOLDER
+from estimator_harness.run_folder.checkpoints import DAMAGED_FOLDER, newest
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.runtime.signals import StopSignal
 
@@ -75,9 +75,12 @@ def _import_as_a_file(plan: Plan) -> Iterator[Plan]:
 
 
 def _past_damaged_checkpoints(plan: Plan) -> Plan:
-    from estimator_harness.training.integrity import find_damaged
+    from estimator_harness.training.integrity import damage_of, find_damaged
 
     reads_none = plan.starts_over or plan.mode in (Mode.BENCHMARK, Mode.STANDALONE)
+    if plan.start and not plan.imported and plan.start != newest(plan.checkpoint_dir):  # The user has named it.
+        reason = damage_of(plan.start.prefix)
+        return make_plan(plan.invocation, {plan.start: reason}) if reason else plan
     if reads_none or not (damaged := find_damaged(plan.checkpoint_dir)):
         return plan
     with console.muted():  # It has said all once.

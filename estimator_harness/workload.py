@@ -32,9 +32,11 @@ class Params(AttributeAccess, dict[str, Any]):
     stored_variables: The names in the checkpoint that the launch starts from.
     recorded_flags: The flags as `hparams.json` has them, without secrets.
 
-    Outside a `model_fn` there are only `shard`, `replica_count` and `recorded_flags`. A job also gets `step`, that of
-    its weights, `session_config`, and `trained_on`, the `Data.details` in the record of the checkpoint that the
-    launch starts from. `Data.params` joins last, and `batch_size` is the global batch unless something else says so.
+    Outside a `model_fn` there are only `shard`, `replica_count`, `stored_variables` and `recorded_flags`. A job also
+    gets `step`, that of its weights, `session_config`, `trained_on`, the `Data.details` in the record of the
+    checkpoint that the launch starts from, and `validation_batches(size, shard=None)`, which yields an indexed
+    validation source as NumPy batches. `Data.params` joins last, and `batch_size` is the global batch unless
+    something else says so.
     """
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Params":
@@ -78,6 +80,8 @@ class WarmStart:
     """Chooses variables by name. Each chosen one must be in the checkpoint, with the same shape."""
     flag: str
     """The flag that error messages blame for `path`."""
+    importer: Callable[[AnyPath], Mapping[str, Any] | None] | None = None
+    """Asked when `path` means no `model.ckpt-<step>`: a foreign checkpoint's arrays by our names."""
 
 
 @dataclass(frozen=True)
@@ -139,14 +143,20 @@ class Workload:
     """
     modes: Mapping[str, Job] = field(default_factory=dict)
     """By flag name: what to do with the newest checkpoint, instead of training, when that flag is set."""
+    timed_modes: Collection[str] = ()
+    """The `modes` that `--benchmark` may join. Their jobs then time themselves."""
     standalone: Callable[[Settings], Job | None] | None = None
     """A job that these flags ask for and that needs no checkpoint. It replaces the mode, and gets fresh weights."""
     takes_any_size: bool = False
     """The `model_fn` predicts without knowing the sizes between batch and channels, so one graph serves them all."""
     importer: Callable[[Settings, AnyPath], Mapping[str, Any] | None] | None = None
     """Asked when the checkpoint folder has none of ours: a foreign one's arrays by our names, with `global_step`."""
-    flags_of_checkpoint: Callable[[Mapping[str, Sequence[int]]], Mapping[str, Any]] | None = None
-    """For a checkpoint without a record: the flags that its variables' names and shapes tell."""
+    flags_of_checkpoint: Callable[..., Mapping[str, Any]] | None = None
+    """For a checkpoint without a record: from its shapes by name to the flags that they tell. May take `settings`."""
+    reads_from: Callable[[Settings], str | None] = lambda settings: None
+    """A folder or a prefix, whose checkpoint a launch that does not train reads in place of the run's newest."""
+    variant: Callable[[Settings], Mapping[str, Any]] = lambda settings: {}
+    """Another `goal` or `evaluator`, by field name, where the flags ask for one."""
     log: Callable[[Params], Log] = Log
 
     checkpoint_folder: CheckpointFolder | None = None

@@ -1,7 +1,9 @@
 """`tf.data` pipelines over indexed sources."""
 
+import contextlib
+import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Generator, Iterable
 from typing import Any
 
 import numpy as np
@@ -42,6 +44,23 @@ class IndexedPipeline:
         indices = tf.data.Dataset.range(self._shard.index, self._source.count, self._shard.count)
         examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES)
         return examples.batch(size).prefetch(2)
+
+    def evaluation_arrays(self, size: int, config: tf.compat.v1.ConfigProto) -> Generator[Any, None, None]:
+        """The same, from a session of its own."""
+        with tf.Graph().as_default() as graph, tf.device("/cpu:0"):
+            iterator = tf.compat.v1.data.make_initializable_iterator(self.evaluation_batches(size))
+            batch = iterator.get_next()
+        with contextlib.closing(tf.compat.v1.Session(graph=graph, config=config)) as session:
+            session.run(iterator.initializer)
+            for number in itertools.count():
+                try:
+                    arrays = session.run(batch)
+                except tf.errors.OutOfRangeError:
+                    return
+                except tf.errors.OpError:
+                    self.blame_evaluation_batch(number, size)
+                    raise
+                yield arrays
 
     def describe_training_step(self, step: int) -> list[str]:
         return [self._source.describe(int(index)).removesuffix(",") for index in self._training_examples(step)[0]]

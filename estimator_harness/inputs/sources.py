@@ -27,7 +27,10 @@ class IndexedSource:
 
     count: int
     load: Callable[[Any, Any], Any]
-    """TensorFlow graph code from (index, key) to one `(features, label)`. The key seeds stateless random ops."""
+    """TensorFlow graph code from (index, key) to one `(features, label)`. The key seeds stateless random ops.
+
+    In training, `key[1]` is the example's position in the run: step * global batch + its place in that batch.
+    """
     describe: Callable[[int], str] = "example {}".format
     """Names an example in an error message."""
 

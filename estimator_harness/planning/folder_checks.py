@@ -13,8 +13,7 @@ from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.workload import Workload
 
 
-def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPath, *, trains: bool) -> AnyPath:
-    """Returns `model_dir`."""
+def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPath, *, trains: bool) -> None:
     if not settings.model_dir:
         raise UsageError("--model_dir is required. Name the folder for this run.")
     model_dir = as_path(settings.model_dir)
@@ -25,8 +24,7 @@ def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPat
     ):
         check_has_no_wildcard(folder, flag)
         _check_can_hold_files(folder, flag, must_write=trains)
-    if settings.export_dir:
-        _check_can_hold_files(as_path(settings.export_dir), "export_dir", must_write=True)
+    check_export_dir(settings)
     if not settings.was_given("model_dir"):
         if settings.clean:
             raise UsageError(f"--clean would delete from the default folder, {model_dir}. Name one with --model_dir.")
@@ -34,7 +32,11 @@ def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPat
             warn(f"--model_dir is not set, so the run folder is {model_dir}.")
     if settings.clean:
         clean.check_is_run_or_empty(model_dir, checkpoint_dir)
-    return model_dir
+
+
+def check_export_dir(settings: Settings) -> None:
+    if settings.export_dir:
+        _check_can_hold_files(as_path(settings.export_dir), "export_dir", must_write=True)
 
 
 def check_urls(settings: Settings) -> None:

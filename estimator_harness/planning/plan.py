@@ -6,7 +6,7 @@ import inspect
 import numbers
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from estimator_harness.inputs.sources import Data, IndexedSource, Source
@@ -62,6 +62,8 @@ class Plan:
     imported: Mapping[str, Any] | None = None
     """The content of `start`, if it comes from the workload's importer and is not yet a file."""
     warm_start: WarmStart | None = None
+    warm_values: Mapping[str, Any] | None = None
+    """The content of its checkpoint, if that comes from its importer."""
     schedule: Schedule = field(default_factory=lambda: Schedule(total_steps=0))
     evaluation_owed: bool = False
     """The last launch saved `start` and ended before it had evaluated it."""
@@ -70,9 +72,9 @@ class Plan:
     """One of the workload's hooks ended the run at `start`."""
     warmup_steps: int = 0
 
-    @property
+    @functools.cached_property
     def workload(self) -> Workload:
-        return self.invocation.workload
+        return replace(self.invocation.workload, **self.invocation.workload.variant(self.asked))
 
     @property
     def starts_over(self) -> bool:

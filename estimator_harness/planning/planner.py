@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from estimator_harness.console import muted, warn
 from estimator_harness.errors import UsageError
@@ -24,6 +25,8 @@ from estimator_harness.run_folder.strict_json import plain
 from estimator_harness.runtime.seeding import seed_python
 from estimator_harness.workload import Workload
 
+_READING = (Mode.EVALUATE, Mode.EXPORT, Mode.OWN)
+
 
 def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, replaces_step_0: bool = False) -> Plan:
     """The quick checks come before the data is read, which can take minutes.
@@ -34,10 +37,15 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     settings, replayed = replay(invocation)
     settings = workload.with_implied(settings)
     mode, mode_flag = _mode(workload, settings)
-    continues = not (settings.benchmark or (mode is Mode.TRAIN and workload.starts_over(settings)))
-    checkpoint_dir = starting_point.find_checkpoint_dir(workload, settings, continues=continues)
-    looks_back = continues and (settings.model_dir or checkpoint_dir != Path()) and not replaces_step_0
-    start = starting_point.newest_not_damaged(checkpoint_dir, damaged) if looks_back else None
+    is_timing = mode is Mode.BENCHMARK or (mode is Mode.STANDALONE and settings.benchmark)
+    continues = not (is_timing or (mode is Mode.TRAIN and workload.starts_over(settings)))
+    named = workload.reads_from(settings) if mode in _READING else None
+    if named:
+        checkpoint_dir, start = starting_point.find_named(as_path(named), damaged)
+    else:
+        checkpoint_dir = starting_point.find_checkpoint_dir(workload, settings, continues=continues)
+        looks_back = continues and (settings.model_dir or checkpoint_dir != Path()) and not replaces_step_0
+        start = starting_point.newest_not_damaged(checkpoint_dir, damaged) if looks_back else None
     settings, record = starting_point.with_own_record(invocation, settings, mode, start)
     is_at_zero = start is None or (start.step == 0 and not starting_point.is_warm(record, workload, settings))
     trains_from_zero = mode is Mode.TRAIN and is_at_zero
@@ -54,19 +62,26 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if mode is Mode.STANDALONE:
         start = None
     elif mode is not Mode.BENCHMARK:
-        model_dir = folder_checks.check_folders(workload, settings, checkpoint_dir, trains=mode is Mode.TRAIN)
+        model_dir = as_path(settings.model_dir or "")
+        if named:
+            folder_checks.check_export_dir(settings)
+        else:
+            folder_checks.check_folders(workload, settings, checkpoint_dir, trains=mode is Mode.TRAIN)
         imported = (
             workload.importer(settings, checkpoint_dir) if continues and workload.importer and not start else None
         )
     if imported:
         start = Checkpoint(checkpoint_dir, int(imported["global_step"]))
-    elif mode in (Mode.EVALUATE, Mode.EXPORT, Mode.OWN):
-        _require_checkpoint(start, checkpoint_dir, settings, settings.cause_of(mode_flag))
-        if start and (named := checkpoints.named_in_state(checkpoint_dir)) not in (None, start.name):
-            warn(f"Using the newest checkpoint, {start.name}, although the state file in {start.folder} names {named}.")
-    warm_start = None
-    if trains_from_zero and not imported:
-        warm_start = starting_point.find_warm_start(workload, settings, checkpoint_dir)
+        settings = recorded_flags.told_by_shapes(workload, settings, _shapes(imported))
+    elif mode in _READING:
+        _require_checkpoint(start, as_path(named) if named else checkpoint_dir, settings, settings.cause_of(mode_flag))
+        in_state = None if named and not as_path(named).is_dir() else checkpoints.named_in_state(checkpoint_dir)
+        if start and in_state not in (None, start.name):
+            state_file = f"the state file in {start.folder}"
+            warn(f"Using the newest checkpoint, {start.name}, although {state_file} names {in_state}.")
+    warm_start, warm_values = None, None
+    if trains_from_zero and not imported and (asked := workload.asked_warm_start(settings)):
+        warm_start, warm_values = starting_point.find_warm_start(asked, workload, settings, checkpoint_dir)
     if settings.seed is None:
         seed = starting_point.recorded_or_new_seed(record, model_dir if continues else None)
         settings = settings.with_values({"seed": seed}, DRAWN)
@@ -90,6 +105,7 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
         fingerprints=fingerprints_of(data, settings) if mode in (Mode.TRAIN, Mode.EVALUATE) else {},
         imported=imported,
         warm_start=warm_start,
+        warm_values=warm_values,
     )
     _warn_of_other_data(plan, replayed or (record if mode is Mode.EVALUATE else None))
     if mode in (Mode.TRAIN, Mode.BENCHMARK):
@@ -101,6 +117,10 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     if plan.mode is Mode.EVALUATE and not plan.can_evaluate:
         raise UsageError(f"The workload {workload.name} has no validation data, so it cannot evaluate.")
     return plan
+
+
+def _shapes(arrays: Mapping[str, Any]) -> dict[str, list[int]]:
+    return {name: list(getattr(array, "shape", ())) for name, array in arrays.items()}
 
 
 def open_data(invocation: Invocation, settings: Settings) -> Data:
@@ -137,7 +157,8 @@ def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
     if settings.clean:
         raise UsageError(f"--clean would delete the run, and {named[0]} trains no new one. Leave --clean out.")
     is_standalone = workload.standalone_job(settings) is not None
-    if len(asked) - (is_standalone and settings.benchmark) > 1:
+    times_itself = settings.benchmark and (is_standalone or asked[0] in workload.timed_modes)
+    if len(asked) - times_itself > 1:
         raise UsageError(f"{named[0]} and {named[1]} ask for different things. Leave one out.")
     if (settings.benchmark or is_standalone) and settings.export_dir:
         raise UsageError(f"{named[-1]} saves nothing to export. Leave {settings.cause_of('export_dir')} out.")
@@ -146,7 +167,7 @@ def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
 
 def _require_checkpoint(start: Checkpoint | None, folder: AnyPath, settings: Settings, who: str) -> None:
     if start is None:
-        place = f"--model_dir={folder}" if folder == as_path(settings.model_dir) else folder
+        place = f"--model_dir={folder}" if folder == as_path(settings.model_dir or "") else folder
         raise UsageError(f"{who} needs a checkpoint, and {place} has none. Name a trained run.")
 
 

@@ -1,12 +1,13 @@
 """Fills in the flags that a launch takes from a checkpoint's own record."""
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from estimator_harness.console import tell, warn
 from estimator_harness.errors import UsageError
+from estimator_harness.lazy import takes
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import holds_redaction
@@ -37,8 +38,13 @@ def told_by_variables(workload: Workload, settings: Settings, checkpoint: Checkp
         return settings
     from estimator_harness.training.integrity import variable_shapes
 
-    shapes = variable_shapes(checkpoint.prefix)
-    told = workload.flags_of_checkpoint(shapes) if shapes else {}
+    return told_by_shapes(workload, settings, variable_shapes(checkpoint.prefix))
+
+
+def told_by_shapes(workload: Workload, settings: Settings, shapes: Mapping[str, Sequence[int]]) -> Settings:
+    if not (shapes and (tell_flags := workload.flags_of_checkpoint)):
+        return settings
+    told = tell_flags(shapes, settings=settings) if takes(tell_flags, "settings") else tell_flags(shapes)
     return settings.with_values({n: value for n, value in told.items() if not settings.was_given(n)}, CHECKPOINT)
 
 

@@ -80,6 +80,8 @@ class Schedule:
     total_steps: int
     eval_steps: Collection[int] = ()
     save_steps: Container[int] = ()
+    kept_steps: Collection[int] = ()
+    """Their checkpoints are never pruned."""
     stop_threshold: float | None = None
     """End at the first evaluation whose goal metric reaches this."""
     epochs: Epochs | None = None

@@ -3,6 +3,7 @@
 import dataclasses
 import secrets
 from collections.abc import Mapping
+from typing import Any
 
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import MAX_SEED
@@ -37,6 +38,18 @@ def newest_not_damaged(folder: AnyPath, damaged: Mapping[Checkpoint, str]) -> Ch
         listed = "".join(f"\n  {checkpoint.name}: {reason}" for checkpoint, reason in damaged.items())
         raise UsageError(f"Every checkpoint in {folder} is damaged:{listed}\n{folder_checks.ways_out(folder)}")
     return start
+
+
+def find_named(path: AnyPath, damaged: Mapping[Checkpoint, str]) -> tuple[AnyPath, Checkpoint | None]:
+    """The folder that `path` is or lies in, and the checkpoint of ours that it means."""
+    if path.is_dir():
+        return path, newest_not_damaged(path, damaged)
+    prefix = checkpoints.find_prefix(path)
+    if not prefix or (step := checkpoints.step_of(prefix)) is None:
+        return path.parent, None
+    if reason := damaged.get(start := Checkpoint(path.parent, step)):
+        raise UsageError(f"The checkpoint {prefix} is damaged: {reason}. Name another.")
+    return path.parent, start
 
 
 def with_own_record(
@@ -93,22 +106,28 @@ def warm_start_record(invocation: Invocation, settings: Settings) -> Launch | No
     return records.record_of(prefix, invocation.flag_set) if prefix else None
 
 
-def find_warm_start(workload: Workload, settings: Settings, checkpoint_dir: AnyPath) -> WarmStart | None:
-    asked = workload.asked_warm_start(settings)
-    if asked is None:
-        return None
-    prefix = checkpoints.find_prefix(as_path(asked.path))
-    if prefix is None:
+def find_warm_start(
+    asked: WarmStart, workload: Workload, settings: Settings, checkpoint_dir: AnyPath
+) -> tuple[WarmStart, Mapping[str, Any] | None]:
+    """With the very prefix for its path, and with the arrays if it is a foreign checkpoint."""
+    path = as_path(asked.path)
+    prefix = checkpoints.find_prefix(path)
+    is_ours = prefix is not None and checkpoints.step_of(prefix) is not None
+    values = asked.importer(path) if asked.importer and not is_ours else None
+    if prefix is None and not values:
         raise UsageError(
             f"--{asked.flag}={asked.path}: there is no checkpoint. Name a run folder, or a prefix such as "
             "RUN/model.ckpt-100."
         )
+    prefix = path if prefix is None or values else prefix
     folder_checks.check_has_no_wildcard(prefix, asked.flag)
-    at_risk = clean.own_files(checkpoint_dir) if workload.starts_over(settings) else []
-    if as_path(f"{prefix}.index").resolve() in [path.resolve() for path in at_risk]:
+    own = (*clean.own_files(checkpoint_dir), *workload.own_files(settings, checkpoint_dir))
+    at_risk = [each.resolve() for each in own] if workload.starts_over(settings) else []
+    index = as_path(f"{prefix}.index").resolve()
+    if any(each == index or (values and prefix.resolve() in (each, each.parent)) for each in at_risk):
         fate = "--clean would delete" if settings.clean else "Starting afresh would move"
         raise UsageError(f"{fate} --{asked.flag}={asked.path}. Use another --model_dir.")
-    return dataclasses.replace(asked, path=str(prefix))
+    return dataclasses.replace(asked, path=str(prefix)), values
 
 
 def has_only_initial_weights(plan: Plan) -> bool:

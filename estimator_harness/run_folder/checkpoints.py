@@ -5,7 +5,7 @@ name, which tells the leftovers of a kill from a checkpoint that has lost its in
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 from estimator_harness.paths import AnyPath, as_path, children
@@ -119,10 +119,11 @@ def step_of(prefix: AnyPath) -> int | None:
     return int(match["step"]) if match else None
 
 
-def update_state(folder: AnyPath, keep: int = 0) -> None:
-    """Lists the newest `keep` checkpoints in the state file and deletes the others; 0 keeps all."""
+def update_state(folder: AnyPath, keep: int = 0, for_good: Container[int] = ()) -> None:
+    """Lists the newest `keep` checkpoints, and those to keep for good, and deletes the others; 0 keeps all."""
     found = in_folder(folder)
-    kept = found[-keep:]
+    older = found[:-keep]
+    kept = [*(checkpoint for checkpoint in older if checkpoint.step in for_good), *found[-keep:]]
     if not kept:
         (folder / STATE_FILE).unlink(missing_ok=True)
         return
@@ -131,5 +132,6 @@ def update_state(folder: AnyPath, keep: int = 0) -> None:
     state, text = folder / STATE_FILE, "\n".join(lines) + "\n"
     if not state.exists() or state.read_bytes() != text.encode():
         files.write(state, text)
-    for checkpoint in found[: -len(kept)]:
-        checkpoint.delete()
+    for checkpoint in older:
+        if checkpoint.step not in for_good:
+            checkpoint.delete()

@@ -25,7 +25,7 @@ def print_plan(plan: Plan, model: Model, arithmetic: dict[str, str]) -> None:
     if plan.mode in (Mode.TRAIN, Mode.BENCHMARK):
         rows |= _training(plan, model, arithmetic)
     else:
-        if plan.mode is Mode.EVALUATE:
+        if plan.mode in (Mode.EVALUATE, Mode.OWN):
             Evaluator(plan, model).check_fits(plan.checkpoint)
         rows["would do"] = f"{plan.settings.cause_of(plan.mode_flag or 'eval_only')}, and no training"
     if plan.settings.export_dir:
@@ -54,7 +54,7 @@ def _training(plan: Plan, model: Model, arithmetic: dict[str, str]) -> dict[str,
         if plan.start:
             state.check_fits(plan.start.prefix)
         if plan.warm_start:
-            WarmStarter(plan.warm_start, state)
+            WarmStarter(plan.warm_start, plan.warm_values, state)
         resumes = plan.start and plan.steps
         promise = guarantee.assess(plan, arithmetic, spec.train_op, model.cluster) if resumes else None
 
@@ -91,6 +91,8 @@ def _disk(plan: Plan, checkpoint_size: int) -> str:
         saves = (not plan.start) + sum(1 for _ in itertools.islice(due, options.keep_checkpoint_max or None))
         saves = min(saves, room) if options.keep_checkpoint_max else saves
     copies = min(evaluations, max(1, options.num_best_ckpt_to_keep + 1 - best)) if options.num_best_ckpt_to_keep else 0
+    if options.keep_checkpoint_max:
+        saves += sum(step - 1 in plan.steps for step in plan.schedule.kept_steps)
     count = saves + copies + evaluations * options.keep_ckpt_every_eval
     text = (
         f"up to {console.size(count * checkpoint_size)} more, in {count} checkpoints of {console.size(checkpoint_size)}"

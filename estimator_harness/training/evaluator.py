@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from estimator_harness.errors import Interrupted, UsageError
-from estimator_harness.inputs.sources import Shard
+from estimator_harness.inputs.sources import IndexedSource, Shard
 from estimator_harness.lazy import takes
-from estimator_harness.planning.plan import Plan
+from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.metrics import Row
 from estimator_harness.training.inference import Predictor, Weights
 from estimator_harness.training.metric_ops import MetricOps
 from estimator_harness.training.model import Model
+from estimator_harness.training.model_input import features_and_labels
 from estimator_harness.training.weights import Snapshot
 
 
@@ -68,9 +69,12 @@ class Evaluator:
         return row
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
-        """A workload's own evaluator has no graph until it runs."""
-        if not self._plan.workload.evaluator:
+        """For a workload's own evaluator or job, only an indexed validation source tells what the graph takes."""
+        if self._plan.mode is Mode.EVALUATE and not self._plan.workload.evaluator:
             self._metric_ops.graph.load(checkpoint)
+        elif isinstance(self._plan.data.validation, IndexedSource):
+            with contextlib.closing(self._model.input.validation_batches(1)) as batches:
+                self._predictor.with_weights(checkpoint)(features_and_labels(next(batches))[0])
 
     @functools.cached_property
     def _is_shared(self) -> bool:

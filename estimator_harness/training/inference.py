@@ -9,6 +9,7 @@ import tensorflow as tf
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.training.model import Model
 from estimator_harness.training.model_input import ModeKeys
+from estimator_harness.training.readiness import UncheckedScaffold
 from estimator_harness.training.weights import GraphState, Snapshot
 
 Weights = Snapshot | Checkpoint
@@ -24,13 +25,7 @@ class InferenceGraph:
             self._set_step = tf.compat.v1.train.create_global_step().initializer
             self.spec = build()
             self._state = GraphState(self.spec.scaffold)
-            unused = tf.constant([], tf.string)  # Or the Scaffold builds two checks of each variable.
-            scaffold = tf.compat.v1.train.Scaffold(
-                saver=self._state.saver,
-                ready_op=unused,
-                ready_for_local_init_op=unused,
-                copy_from_scaffold=self.spec.scaffold,
-            )
+            scaffold = UncheckedScaffold(self.spec.scaffold, self._state.saver)
             self._reset_local_variables = scaffold.finalize().local_init_op
             self._initialize = scaffold.init_op
             self.session = tf.compat.v1.Session(config=model.config.session_config)
@@ -62,7 +57,8 @@ class Predictor:
 
         def predict(features: Any) -> Any:
             arrays = [np.asarray(part) for part in tf.nest.flatten(features)]
-            signature = tuple((array.dtype, self._shape_of(array)) for array in arrays)
+            names = sorted(features) if isinstance(features, dict) else ()
+            signature = (*names, *((array.dtype, self._shape_of(array)) for array in arrays))
             if signature not in self._graphs:
                 self._graphs[signature] = self._build(features, arrays)
             graph, inputs = self._graphs[signature]

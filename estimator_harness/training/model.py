@@ -77,12 +77,18 @@ class Model:
     def params(self, **extras: Any) -> Params:
         plan = self._plan
         ours = {"shard": self.cluster.shard, "replica_count": plan.settings.replica_count, **extras}
+        ours["stored_variables"] = self._stored_variables
         known = {"batch_size": plan.data.batch_size, **plan.data.facts, **plan.settings}
         return Params({**known, "recorded_flags": plan.recorded_flags, **ours, **plan.data.params})
 
     def job_params(self, step: int) -> Params:
         trained_on = self._plan.record.start.get("data_details", {}) if self._plan.record else {}
-        return self.params(step=step, trained_on=trained_on, session_config=self.config.session_config)
+        return self.params(
+            step=step,
+            trained_on=trained_on,
+            session_config=self.config.session_config,
+            validation_batches=self.input.validation_batches,
+        )
 
     def _call(self, part: Part, mode: str, shard: Shard, replica: Replica) -> tf.estimator.EstimatorSpec:
         # A tensor of this step's own, so that no reader can see the increment that ends the step.
@@ -95,7 +101,6 @@ class Model:
             **self._keys(step, part),
             wrap_optimizer=lambda optimizer, loss_scale=None: self._wrap(optimizer, replica, loss_scale, next(numbers)),
             mean_over_replicas=replica.mean,
-            stored_variables=self._stored_variables,
         )
         arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": self.config}
         with self._choosing_kernels(mode):

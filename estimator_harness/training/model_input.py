@@ -1,5 +1,6 @@
 """A workload's sources as the datasets of this process, and the examples to blame when a step fails."""
 
+from collections.abc import Generator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -79,6 +80,12 @@ class ModelInput:
         if self._is_cut_up(source):
             return without_empty_parts(cut_up(batches, range(self._replicas), self._replicas))
         return batches
+
+    def validation_batches(self, size: int, shard: Shard | None = None) -> Generator[Any, None, None]:
+        """For a workload's own evaluator or job. A shard has every `count`th example, from `index` on."""
+        if not isinstance(source := self._plan.data.validation, IndexedSource):
+            raise UsageError("params.validation_batches needs an IndexedSource as Data.validation. Give one.")
+        return self._pipeline(source, shard or Shard()).evaluation_arrays(size, self._config.session_config)
 
     def ran_out(self, step: int) -> UsageError:
         source = self._plan.data.train

@@ -134,7 +134,8 @@ class Recorder:
             self._checkpoint_writer = self._checkpoint_writer or CheckpointWriter(like=snapshot)
             self._checkpoint_writer.write(snapshot, self._checkpoint_dir)
             self.seconds_per_save = time.monotonic() - began
-            checkpoints.update_state(self._checkpoint_dir, keep=self._retention.keep_checkpoint_max)
+            keep = self._retention.keep_checkpoint_max
+            checkpoints.update_state(self._checkpoint_dir, keep, self._plan.schedule.kept_steps)
 
         if self._last_save:
             self._last_save.result()  # A slow disk holds training up, rather than fill the memory with snapshots.
@@ -180,7 +181,7 @@ class Recorder:
         # A kill may have come between a save and its pruning. A new limit waits for a new checkpoint.
         keep = self._retention.keep_checkpoint_max
         is_same_limit = plan.record is not None and plan.record.flags.get("keep_checkpoint_max") == keep
-        checkpoints.update_state(self._checkpoint_dir, keep if is_same_limit else 0)
+        checkpoints.update_state(self._checkpoint_dir, keep if is_same_limit else 0, plan.schedule.kept_steps)
         if metrics.drop_rows_after(self._folder, step) or plan.steps or plan.evaluation_owed:
             self._train_events.restart_at(step + 1)
             if plan.can_evaluate:

@@ -55,7 +55,7 @@ class Trainer(StepHook):
         super().begin()
         if plan.start:
             self.state.check_fits(plan.start.prefix)
-        self._warm_starter = WarmStarter(plan.warm_start, self.state) if plan.warm_start else None
+        self._warm_starter = WarmStarter(plan.warm_start, plan.warm_values, self.state) if plan.warm_start else None
         learned = (v for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name)
         self._learned = set(map(self.state.entry_of, learned))
         self._summaries = Summaries(self.spec.scaffold)

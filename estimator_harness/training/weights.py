@@ -97,24 +97,31 @@ class GraphState:
 
     def check_fits(self, prefix: AnyPath, may_go_unused: Callable[[str], bool] = lambda name: False) -> None:
         shapes = {entry.name: entry.whole_shape(tensor.shape) for entry, tensor in self._saved.items()}
-        _check_fits(prefix, shapes, may_go_unused, "Give the network flags of that run, or use another --model_dir.")
+        stored = open_checkpoint(prefix).get_variable_to_shape_map()
+        fix = "Give the network flags of that run, or use another --model_dir."
+        _check_fits(prefix, stored, shapes, may_go_unused, fix)
 
 
 class WarmStarter:
-    def __init__(self, warm_start: WarmStart, state: GraphState) -> None:
-        self._prefix = as_path(warm_start.path)
-        if reason := damage_of(self._prefix):
-            raise UsageError(f"The checkpoint {self._prefix} is damaged: {reason}. Give another --{warm_start.flag}.")
+    def __init__(self, warm_start: WarmStart, imported: Mapping[str, Any] | None, state: GraphState) -> None:
+        prefix = as_path(warm_start.path)
+        if imported:
+            stored = {name: list(np.shape(value)) for name, value in imported.items()}
+        elif reason := damage_of(prefix):
+            raise UsageError(f"The checkpoint {prefix} is damaged: {reason}. Give another --{warm_start.flag}.")
+        else:
+            stored = open_checkpoint(prefix).get_variable_to_shape_map()
+        self._read = imported.__getitem__ if imported else open_checkpoint(prefix).get_tensor
         step = tf.compat.v1.train.get_global_step()
         candidates = {state.entry_of(v): v for v in tf.compat.v1.global_variables() if v is not step}
         self.variables = {entry: variable for entry, variable in candidates.items() if warm_start.loads(entry.name)}
         shapes = {entry.name: entry.whole_shape(variable.shape) for entry, variable in self.variables.items()}
         fix = f"Give that run's network flags, or another --{warm_start.flag}."
-        _check_fits(self._prefix, shapes, may_go_unused=lambda name: True, fix=fix)
+        _check_fits(prefix, stored, shapes, may_go_unused=lambda name: True, fix=fix)
 
     def load(self, session: tf.compat.v1.Session) -> None:
         # The parts of a partitioned variable are views of one tensor.
-        read = functools.cache(open_checkpoint(self._prefix).get_tensor)
+        read = functools.cache(self._read)
         values = {
             copy.initializer: entry.part_of(read(entry.name))
             for entry, variable in self.variables.items()
@@ -124,9 +131,12 @@ class WarmStarter:
 
 
 def _check_fits(
-    prefix: AnyPath, shapes: Mapping[str, tf.TensorShape], may_go_unused: Callable[[str], bool], fix: str
+    prefix: AnyPath,
+    stored: Mapping[str, list[int]],
+    shapes: Mapping[str, tf.TensorShape],
+    may_go_unused: Callable[[str], bool],
+    fix: str,
 ) -> None:
-    stored = open_checkpoint(prefix).get_variable_to_shape_map()
     misfits = []
     for name, shape in shapes.items():
         if name not in stored:

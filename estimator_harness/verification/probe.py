@@ -36,7 +36,7 @@ class _Probed:
 
     def workload(self) -> Workload:
         changes: dict[str, Any] = {"model_fn": self._model_fn, "data": self._data, "schedule": self._schedule}
-        return dataclasses.replace(self._workload, **changes, evaluator=None, importer=None)
+        return dataclasses.replace(self._workload, **changes, importer=None)
 
     def _data(self, settings: Settings) -> Data:
         data = self._workload.data(settings)
@@ -49,7 +49,7 @@ class _Probed:
         if total < 2:
             raise UsageError(f"The run has {total} step(s), which leaves no room for a kill. Make it longer.")
         self._saved_step = total // 2
-        return Schedule(total, save_steps={self._saved_step})
+        return Schedule(total, save_steps={self._saved_step}, evaluates=False)
 
     def _model_fn(self, features: Any, labels: Any, mode: str, params: Params, config: Any) -> Any:
         from estimator_harness.training.random_ops import find_unsaved_state

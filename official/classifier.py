@@ -4,6 +4,7 @@ import importlib.metadata
 from collections.abc import Sequence
 
 from estimator_harness import Data, Epochs, Export, Flags, Goal, Schedule, Settings, UsageError, Workload, flag, lazy
+from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.resnet.data_files import find_files
 from resnet_like.resnet.flags import Input
 
@@ -54,7 +55,7 @@ def build() -> Workload:
         implied=lambda settings: {"backbone": {"model_id": MODEL_IDS[settings.backbone][0]}},
         model_fn=lazy("garden_model:model_fn"),
         check=_check,
-        data=lazy("resnet_like.resnet.data:open_data"),
+        data=_data,
         schedule=_schedule,
         goal=Goal("accuracy"),
         training_only=lambda name: name.endswith("/Momentum"),
@@ -73,6 +74,13 @@ def _check(settings: Settings) -> None:
     find_files(settings)
 
 
+def _data(settings: Settings) -> Data:
+    from resnet_like.resnet.data import Recipe, data_of, find_dataset
+
+    dataset = find_dataset(settings)
+    return data_of(dataset, Recipe(Input.of(settings), dataset.classes), settings.batch_size)
+
+
 def _schedule(settings: Settings, data: Data) -> Schedule:
     return Schedule.in_epochs(
         Epochs(data.facts["train_examples"], settings.batch_size),
@@ -83,6 +91,7 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
 
 
 def _exports(settings: Settings, data: Data) -> Sequence[Export]:
-    from resnet_like.resnet.exports import serving_forms
+    from resnet_like.serving import ENCODED, FLOATS, Receivers
 
-    return serving_forms(settings.preprocessing_type)
+    receivers = Receivers(parse_preprocessing_type(settings.preprocessing_type))
+    return Export(receivers.encoded, ENCODED), Export(receivers.floats, FLOATS)

@@ -1,6 +1,7 @@
 """The `model_fn` of `classifier.py`: a Keras backbone of the Model Garden, inside an Estimator's graph."""
 
 import functools
+from typing import Any
 
 import tensorflow as tf
 from official.vision.modeling import backbones
@@ -21,7 +22,7 @@ _BACKBONES = {
 }
 
 
-def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
+def model_fn(features: tf.Tensor, labels: Any, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
     training = mode == ModeKeys.TRAIN
     backbone = _BACKBONES[params.backbone](
         model_id=int(params.model_id) if params.model_id.isdecimal() else params.model_id,
@@ -38,12 +39,13 @@ def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) 
         return prediction_spec(logits)
 
     variables = [*backbone.trainable_variables, *head.trainable_variables]
-    targets = tf.one_hot(labels, params.num_classes)
+    targets = labels["label"]
     errors = tf.keras.losses.categorical_crossentropy(targets, logits, True, params.label_smoothing)
     decay = tf.reduce_sum([tf.nn.l2_loss(variable) for variable in variables if "kernel" in variable.name])
     loss = tf.reduce_mean(errors) + params.weight_decay * decay
     if not training:
-        return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=classification_metrics(labels, logits))
+        metrics = classification_metrics(tf.argmax(targets, axis=1), logits)
+        return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
 
     step = v1.train.get_global_step()
     rate = _learning_rate(step, params)

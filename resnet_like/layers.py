@@ -1,48 +1,111 @@
-"""Layers on `get_variable` and `tf.nn`, with the variable names that `tf.layers` gave them. Inputs are NHWC."""
+"""Layers on `get_variable` and `tf.nn`, with the variable names that the originals gave them. Inputs are NHWC.
 
+A layer without a `name` is numbered within its scope, as under `tf.layers`.
+"""
+
+import math
 import zlib
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 v1 = tf.compat.v1
 
-
-def _own_seed() -> int:
-    """Initial values then depend on the run's seed and the layer's name, and not on what else the graph holds."""
-    return zlib.crc32(v1.get_variable_scope().name.encode())
+Initializer = Callable[..., Any]
+"""Makes a TensorFlow initializer from a `seed`."""
 
 
-def conv(x: tf.Tensor, size: int, channels: int, stride: int = 1) -> tf.Tensor:
-    """No bias. Pads alike on all sides, which at stride 2 differs from `SAME`."""
-    with v1.variable_scope(None, default_name="conv2d"):
-        initializer = v1.variance_scaling_initializer(seed=_own_seed())
-        kernel = v1.get_variable("kernel", [size, size, x.shape[-1], channels], initializer=initializer)
-        if stride == 1 or size == 1:
-            return tf.nn.conv2d(x, kernel, stride, "SAME")
-        margin = [size // 2] * 2
-        return tf.nn.conv2d(tf.pad(x, [[0, 0], margin, margin, [0, 0]]), kernel, stride, "VALID")
+def conv(
+    x: tf.Tensor,
+    size: int,
+    channels: int,
+    stride: int = 1,
+    *,
+    name: str | None = None,
+    initializer: Initializer = v1.variance_scaling_initializer,
+    same: bool = False,
+    bias: bool = False,
+) -> tf.Tensor:
+    """It pads alike on all sides, which at stride 2 differs from `same`: that puts the odd pixel last."""
+    with v1.variable_scope(name, default_name="conv2d"):
+        kernel = _weights("kernel", [size, size, x.shape[-1], channels], initializer)
+        if stride == 1 or size == 1 or same:
+            x = tf.nn.conv2d(x, kernel, stride, "SAME")
+        else:
+            x = tf.nn.conv2d(_padded(x, size // 2, size // 2), kernel, stride, "VALID")
+        return _with_bias(x) if bias else x
 
 
-def dense(x: tf.Tensor, units: int) -> tf.Tensor:
-    with v1.variable_scope(None, default_name="dense"):
-        kernel = v1.get_variable("kernel", [x.shape[-1], units], initializer=v1.glorot_uniform_initializer(_own_seed()))
-        bias = v1.get_variable("bias", [units], initializer=v1.zeros_initializer())
-        return tf.nn.bias_add(tf.matmul(x, kernel), bias)
+def depthwise_conv(x: tf.Tensor, size: int, stride: int, *, name: str, initializer: Initializer) -> tf.Tensor:
+    with v1.variable_scope(name):
+        kernel = _weights("depthwise_kernel", [size, size, x.shape[-1], 1], initializer)
+        return tf.nn.depthwise_conv2d(x, kernel, [1, stride, stride, 1], "SAME")
+
+
+def dense(
+    x: tf.Tensor,
+    units: int,
+    *,
+    name: str | None = None,
+    initializer: Initializer = v1.glorot_uniform_initializer,
+    initial_bias: float = 0.0,
+) -> tf.Tensor:
+    with v1.variable_scope(name, default_name="dense"):
+        return _with_bias(tf.matmul(x, _weights("kernel", [x.shape[-1], units], initializer)), initial_bias)
+
+
+def spatial_mean(x: tf.Tensor) -> tf.Tensor:
+    """As a map of 1x1."""
+    return tf.reduce_mean(x, axis=[1, 2], keepdims=True)
+
+
+def squeeze_excite(
+    x: tf.Tensor, width: int, names: tuple[str, str], activation: Callable[[tf.Tensor], tf.Tensor], **options: Any
+) -> tf.Tensor:
+    """Hu et al., arXiv:1709.01507. `options` go to the two convolutions."""
+    squeezed = activation(conv(spatial_mean(x), 1, width, name=names[0], **options))
+    return x * tf.sigmoid(conv(squeezed, 1, x.shape[-1], name=names[1], **options))
+
+
+def blur_and_halve(x: tf.Tensor, taps: int) -> tf.Tensor:
+    """Anti-aliased subsampling by a binomial filter (Zhang, arXiv:1904.11486)."""
+    row = np.array([math.comb(taps - 1, place) for place in range(taps)]) / 2 ** (taps - 1)
+    kernel = np.tile(np.outer(row, row)[:, :, None, None], [1, 1, x.shape[-1], 1]).astype(np.float32)
+    margin = (taps - 1) // 2
+    return tf.nn.depthwise_conv2d(_padded(x, margin, margin, "REFLECT"), kernel, [1, 2, 2, 1], "VALID")
+
+
+def average_and_halve(x: tf.Tensor, size: int) -> tf.Tensor:
+    """Zeros pad the map, and count in the average."""
+    return tf.nn.avg_pool2d(_padded(x, (size - 1) // 2, size // 2), size, 2, "VALID")
+
+
+def doubled(x: tf.Tensor) -> tf.Tensor:
+    """By nearest neighbour. The gradient of the resize op does not repeat on a GPU."""
+    _, height, width, channels = x.shape
+    wide = tf.reshape(tf.concat([x, x], axis=3), [-1, height, 2 * width, channels])
+    return tf.reshape(tf.concat([wide, wide], axis=2), [-1, 2 * height, 2 * width, channels])
 
 
 @dataclass(frozen=True)
 class BatchNorm:
+    """All such layers of one pass through a network."""
+
     training: bool
     momentum: float
     epsilon: float
+    observed: list[tuple[tf.Variable, tf.Tensor]] = field(default_factory=list)
+    """Each moving statistic, with its value in this batch."""
 
-    def __call__(self, x: tf.Tensor, initial_scale: float = 1.0) -> tf.Tensor:
+    def __call__(self, x: tf.Tensor, initial_scale: float = 1.0, name: str | None = None) -> tf.Tensor:
         def per_channel(name: str, value: float, trainable: bool) -> tf.Variable:
             initializer, mean = v1.constant_initializer(value), tf.VariableAggregation.MEAN
             return v1.get_variable(name, x.shape[-1:], initializer=initializer, trainable=trainable, aggregation=mean)
 
-        with v1.variable_scope(None, default_name="batch_normalization"):
+        with v1.variable_scope(name, default_name="batch_normalization"):
             gamma = per_channel("gamma", initial_scale, trainable=True)
             beta = per_channel("beta", 0.0, trainable=True)
             moving_mean = per_channel("moving_mean", 0.0, trainable=False)
@@ -52,7 +115,26 @@ class BatchNorm:
                     x, gamma, beta, moving_mean, moving_variance, self.epsilon, is_training=False
                 )[0]
             y, mean, unbiased_variance = v1.nn.fused_batch_norm(x, gamma, beta, epsilon=self.epsilon)
-            for moving, value in ((moving_mean, mean), (moving_variance, unbiased_variance)):
-                update = moving.assign_sub((moving - value) * (1 - self.momentum), read_value=False)
-                v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
+            self.observed.extend([(moving_mean, mean), (moving_variance, unbiased_variance)])
             return y
+
+    def updates(self) -> list[tf.Operation]:
+        return [move_towards(moving, value, 1 - self.momentum) for moving, value in self.observed]
+
+
+def move_towards(average: tf.Variable, value: tf.Tensor, share: Any) -> tf.Operation:
+    return average.assign_sub((average - value) * share, read_value=False)
+
+
+def _weights(name: str, shape: Sequence[int], initializer: Initializer) -> tf.Variable:
+    # Initial values then depend on the run's seed and the layer's name, and not on what else the graph holds.
+    seed = zlib.crc32(v1.get_variable_scope().name.encode())
+    return v1.get_variable(name, shape, initializer=initializer(seed=seed))
+
+
+def _with_bias(x: tf.Tensor, initial: float = 0.0) -> tf.Tensor:
+    return tf.nn.bias_add(x, v1.get_variable("bias", x.shape[-1:], initializer=v1.constant_initializer(initial)))
+
+
+def _padded(x: tf.Tensor, before: int, after: int, mode: str = "CONSTANT") -> tf.Tensor:
+    return tf.pad(x, [[0, 0], [before, after], [before, after], [0, 0]], mode) if before or after else x

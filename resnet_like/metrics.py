@@ -9,21 +9,28 @@ v1 = tf.compat.v1
 _ECE_BINS = 10
 
 
-def prediction_spec(logits: tf.Tensor) -> tf.estimator.EstimatorSpec:
+def prediction_spec(logits: tf.Tensor, **further: tf.Tensor) -> tf.estimator.EstimatorSpec:
     predictions: dict[str, Any] = {
         "classes": tf.argmax(logits, axis=1),
         "probabilities": tf.nn.softmax(logits, name="softmax_tensor"),
         "probabilities_sigmoid": tf.sigmoid(logits, name="sigmoid_tensor"),
+        **further,
     }
     outputs = {"predict": tf.estimator.export.PredictOutput(predictions)}
     return tf.estimator.EstimatorSpec(tf.estimator.ModeKeys.PREDICT, predictions=predictions, export_outputs=outputs)
 
 
+def top_hits(labels: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """1 for each example whose label comes first, and 1 for each whose label is among the first five."""
+    is_first = tf.equal(tf.argmax(logits, axis=1), tf.cast(labels, tf.int64))
+    return tf.cast(is_first, tf.float32), tf.cast(tf.math.in_top_k(labels, logits, k=5), tf.float32)
+
+
 def classification_metrics(labels: tf.Tensor, logits: tf.Tensor) -> dict[str, Any]:
-    hits = tf.cast(tf.equal(tf.argmax(logits, axis=1), tf.cast(labels, tf.int64)), tf.float32)
+    hits, near_hits = top_hits(labels, logits)
     return {
         "accuracy": v1.metrics.mean(hits),
-        "accuracy_top_5": v1.metrics.mean(tf.cast(tf.math.in_top_k(labels, logits, k=5), tf.float32)),
+        "accuracy_top_5": v1.metrics.mean(near_hits),
         "ece": expected_calibration_error(tf.reduce_max(tf.nn.softmax(logits), axis=1), hits),
     }
 

@@ -1,9 +1,12 @@
 """Runs the real command line, and reads what it leaves behind."""
 
+import fcntl
 import json
 import multiprocessing
 import os
+import pickle
 import runpy
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,7 +31,11 @@ _PRELOADED = [
         for name in ("unet", "nnunet")
         for part in ("workload", "inference", "model", "conversion")
     ),
-    *(f"resnet_like.resnet.{part}" for part in ("workload", "data", "model")),
+    *(
+        f"resnet_like.{name}.{part}"
+        for name in ("resnet", "efficientnet")
+        for part in ("workload", "data", "model", "examples")
+    ),
     "tensorboard.plugins.hparams.summary_v2",
 ]
 
@@ -134,6 +141,20 @@ def refusal(*words, **options):
     return done.stderr.partition("Error: ")[2]
 
 
+def made_once(tmp_path_factory, name, make):
+    """`make(folder)`, whose result all of xdist's workers share."""
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / name
+    with folder.with_suffix(".result").open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        if not file.seek(0, os.SEEK_END):
+            shutil.rmtree(folder, ignore_errors=True)  # Of an attempt that failed.
+            folder.mkdir()
+            pickle.dump(make(folder), file)
+        file.seek(0)
+        return pickle.load(file)
+
+
 def tiny_resnet(data, run, workload="resnet"):
     """With the tiny data, an epoch has 8 steps."""
     return [
@@ -188,6 +209,13 @@ def weights(checkpoint):
 
     reader = tf.train.load_checkpoint(str(checkpoint))
     return {name: np.asarray(reader.get_tensor(name)) for name in reader.get_variable_to_shape_map()}
+
+
+def write_weights(prefix, values):
+    import tensorflow as tf
+
+    names, tensors = zip(*values.items(), strict=True)
+    tf.raw_ops.SaveV2(prefix=str(prefix), tensor_names=names, shape_and_slices=[""] * len(names), tensors=tensors)
 
 
 def differing_weights(first, second):

@@ -2,7 +2,7 @@ import os
 import shutil
 
 import pytest
-from as_a_user import FOUR_EPOCHS, program, tiny_resnet, toy
+from as_a_user import FOUR_EPOCHS, made_once, program, tiny_resnet, toy
 from hypothesis import settings
 from tiny_data import write_folders, write_shards
 from tiny_volumes import LEARNING, tiny_nnunet, write_task
@@ -22,7 +22,7 @@ def private_cache(tmp_path_factory):
 @pytest.fixture(scope="session")
 def shards(tmp_path_factory):
     """32 training and 10 validation images in 4 classes."""
-    return write_shards(tmp_path_factory.mktemp("shards"))
+    return made_once(tmp_path_factory, "shards", write_shards)
 
 
 @pytest.fixture
@@ -39,8 +39,10 @@ def run(tmp_path):
 @pytest.fixture(scope="session")
 def finished(shards, tmp_path_factory):
     """An unbroken run of `FOUR_EPOCHS`, and its output."""
-    run = tmp_path_factory.mktemp("finished") / "run"
-    return run, program(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--keep_checkpoint_max=3", "--pwlrb=1,2")
+    flags = [*FOUR_EPOCHS, "--keep_checkpoint_max=3", "--pwlrb=1,2"]
+    return made_once(
+        tmp_path_factory, "finished", lambda f: (f / "run", program(*tiny_resnet(shards, f / "run"), *flags))
+    )
 
 
 @pytest.fixture
@@ -66,14 +68,15 @@ def toy_run(unbroken, run):
 @pytest.fixture(scope="session")
 def task(tmp_path_factory):
     """A raw Decathlon folder of six cases, and two test images."""
-    return write_task(tmp_path_factory.mktemp("raw") / "Task11_Cubes", tests=2)
+    return made_once(tmp_path_factory, "raw", lambda folder: write_task(folder / "Task11_Cubes", tests=2))
 
 
 @pytest.fixture(scope="session")
 def segmenter(task, tmp_path_factory):
     """A run of nnunet that has learned that task, and its output."""
-    run = tmp_path_factory.mktemp("nnunet") / "run"
-    return run, program(*tiny_nnunet(task, run), *LEARNING)
+    return made_once(
+        tmp_path_factory, "nnunet", lambda f: (f / "run", program(*tiny_nnunet(task, f / "run"), *LEARNING))
+    )
 
 
 @pytest.fixture

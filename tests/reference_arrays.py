@@ -1,4 +1,4 @@
-"""The arrays behind the segmentation trainers' reference figures, each drawn from a generator seeded by its name."""
+"""The arrays behind the reference figures, each drawn from a generator seeded by its name."""
 
 import functools
 import json

@@ -29,18 +29,25 @@ def write_shard(path, examples, options=None):
     import tensorflow as tf
 
     with tf.io.TFRecordWriter(str(path), options) as writer:
-        for image, label in examples:
+        for image, label, *logits in examples:
             example = tf.train.Example()
             example.features.feature["image/encoded"].bytes_list.value.append(image)
             example.features.feature["image/object/bbox/xmin"].float_list.value.append(0.25)
             if label is not None:
                 example.features.feature["image/class/label"].int64_list.value.append(label)
+            if logits:
+                example.features.feature["image/logit"].float_list.value.extend(logits[0])
             writer.write(example.SerializeToString())
 
 
-def write_shards(root):
+def write_shards(root, first_label=0, teacher=None):
+    """`teacher` gives the logits for a label."""
+
+    def examples(numbers):
+        return [(jpeg(i), first_label + i % 4, *([teacher(first_label + i % 4)] if teacher else [])) for i in numbers]
+
     root.mkdir(exist_ok=True)
-    write_shard(root / "train-00000-of-00002", [(jpeg(i), i % 4) for i in range(20)])
-    write_shard(root / "train-00001-of-00002", [(jpeg(i), i % 4) for i in range(20, 32)])
-    write_shard(root / "validation-00000-of-00001", [(jpeg(100 + i), i % 4) for i in range(10)])
+    write_shard(root / "train-00000-of-00002", examples(range(20)))
+    write_shard(root / "train-00001-of-00002", examples(range(20, 32)))
+    write_shard(root / "validation-00000-of-00001", examples(range(100, 110)))
     return root

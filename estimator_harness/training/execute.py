@@ -108,6 +108,8 @@ def _report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metric
 def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
     """Whether an evaluation outside training is to become the row of its step."""
     folder, newest = plan.model_dir, checkpoints.newest(plan.checkpoint_dir)
+    if plan.checkpoint.folder != plan.checkpoint_dir:  # An import for evaluation lacks what training would need.
+        return False
     if plan.checkpoint_dir == folder:
         # Bare checkpoints, as in best/, get no run folder built around them.
         is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))

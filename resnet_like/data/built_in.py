@@ -33,7 +33,12 @@ def noise(count: int, classes: int, side: int) -> LabelledImages:
     ]
     labels = generator.randint(0, classes, count, np.int64)
     return LabelledImages(
-        labels, lambda index: pool[index % len(pool)], "synthetic image {}".format, np.zeros_like(labels)
+        labels,
+        lambda index: pool[index % len(pool)],
+        "synthetic image {}".format,
+        digests=np.zeros_like(labels),
+        teacher=lambda index: np.random.RandomState(index).standard_normal(classes).astype(np.float32),
+        teacher_sizes=classes,
     )
 
 

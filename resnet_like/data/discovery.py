@@ -5,14 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator_harness import AnyPath, UsageError, warn
+from estimator_harness import UsageError, warn
 from resnet_like.data import folders, shards
 from resnet_like.data.catalog import DATASETS
+from resnet_like.data.class_names import UNUSED, names_beside_shards
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.layout import Layout
-
-CLASSES_FILE = "classes.txt"
-"""Beside shards: the name of label i on line i + 1."""
 
 _MOST_INFERRED_CLASSES = 1_000_000
 
@@ -21,56 +19,68 @@ _MOST_INFERRED_CLASSES = 1_000_000
 class Dataset:
     splits: Mapping[str, LabelledImages]
     classes: int
+    names: Sequence[str] = ()
+    """By label, as far as the data tells them."""
+    is_labelled: bool = True
 
 
-def open_dataset(layout: Layout, *, dataset_name: str | None, num_classes: int | None) -> Dataset:
-    """Reads and checks the layout's splits."""
+def open_dataset(
+    layout: Layout, *, dataset_name: str | None, num_classes: int | None, for_retrieval: bool = False
+) -> Dataset:
+    """Reads and checks the layout's splits. Retrieval's validation images have classes of their own, or none."""
+    apart = {"validation"} if for_retrieval else set()
     if layout.uses_shards:
-        found = {split: shards.read_split(layout.shards[split]) for split in layout.splits}
-        labelled = layout.shards["train"] or layout.shards["validation"]
-        dataset = Dataset(found, num_classes or _classes_of_shards(layout.data_dir, labelled, dataset_name))
+        found = {s: shards.read_split(layout.shards[s], may_lack_labels=s in apart) for s in layout.splits}
+        names = names_beside_shards(layout.data_dir)
+        dataset = Dataset(found, num_classes or _classes_of_shards(layout, names, dataset_name), names)
     else:
-        dataset = _open_folders(layout.folders, layout.splits, dataset_name, num_classes)
+        dataset = _open_folders(layout, apart, dataset_name, num_classes)
     for split, images in dataset.splits.items():
-        check_labels(images, dataset.classes)
+        if split not in apart:
+            check_labels(images, dataset.classes)
         _compare_count(split, len(images), dataset_name)
     return dataset
 
 
-def _open_folders(
-    present: Mapping[str, AnyPath], splits: Collection[str], dataset_name: str | None, num_classes: int | None
-) -> Dataset:
+def _open_folders(layout: Layout, apart: Collection[str], dataset_name: str | None, num_classes: int | None) -> Dataset:
+    present = layout.folders
     names = folders.class_names(present.get("train") or present["validation"])
     first_label = _first_label(len(names), dataset_name)
     counted = first_label + len(names)
-    if "train" not in present and num_classes not in (None, counted):
+    if "train" not in present and not apart and num_classes not in (None, counted):
         raise UsageError(
             f"{present['validation']} has {len(names)} class folders for --num_classes={num_classes}, so their labels "
             "are unknown. Put the run's train/ beside it; its class folders may be empty."
         )
-    found = {split: folders.read_split(present[split], names, first_label) for split in splits}
-    return Dataset(found, num_classes or counted)
+    found = {
+        split: folders.read_split(
+            present[split], folders.class_names(present[split]) if split in apart else names, first_label
+        )
+        for split in layout.splits
+    }
+    return Dataset(found, num_classes or counted, [*[UNUSED] * first_label, *names])
 
 
-def check_labels(images: LabelledImages, classes: int) -> None:
-    wrong = np.flatnonzero((images.labels < 0) | (images.labels >= classes))
+def check_labels(images: LabelledImages, classes: int, first: int = 0) -> None:
+    wrong = np.flatnonzero((images.labels < first) | (images.labels >= first + classes))
     if wrong.size:
-        label = images.labels[wrong[0]]
-        fix = f"Correct it, or set --num_classes={images.labels.max() + 1}." if label >= 0 else "Correct it."
+        label, needed = images.labels[wrong[0]], images.labels.max() + 1 - first
+        fix = f"Correct it, or set --num_classes={needed}." if label >= first else "Correct it."
         raise UsageError(
-            f"{images.describe(int(wrong[0]))} has the label {label}, outside 0 to {classes - 1} "
+            f"{images.describe(int(wrong[0]))} has the label {label}, outside {first} to {first + classes - 1} "
             f"({wrong.size} such in this split). {fix}"
         )
 
 
-def _classes_of_shards(data_dir: AnyPath, paths: Sequence[AnyPath], dataset_name: str | None) -> int:
+def highest_label(layout: Layout) -> int:
+    """In the training shards if there are any, so that evaluation counts as training did."""
+    labels = shards.read_split(layout.shards["train"] or layout.shards["validation"], may_lack_labels=True).labels
+    return int(labels[labels < _MOST_INFERRED_CLASSES].max(initial=0))
+
+
+def _classes_of_shards(layout: Layout, names: Sequence[str], dataset_name: str | None) -> int:
     """Labels cannot show that the last classes are absent, so a data set's name or a list of classes comes first."""
-    if dataset_name:
-        return DATASETS[dataset_name].classes
-    if (data_dir / CLASSES_FILE).is_file():
-        return len((data_dir / CLASSES_FILE).read_bytes().rstrip().splitlines())
-    labels = shards.read_split(paths).labels
-    return int(labels[labels < _MOST_INFERRED_CLASSES].max(initial=0)) + 1
+    return DATASETS[dataset_name].classes if dataset_name else len(names) or highest_label(layout) + 1
 
 
 def _first_label(folder_count: int, dataset_name: str | None) -> int:

@@ -12,6 +12,7 @@ from resnet_like.data.images import LabelledImages
 from resnet_like.data.index_cache import Index, cached, digest_of
 
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
+_FILES_PER_GROUP = 256
 
 
 class _Entry(NamedTuple):
@@ -46,13 +47,34 @@ def read_split(
         images_by_label[labels_by_name[name]] = [path for path in found if _is_image(path)]
         if not images_by_label[labels_by_name[name]]:
             raise UsageError(f"The class {folder / name} has no images. Add some, or remove the folder.")
+    _warn_of(skipped)
+    groups = list(images_by_label.values())
+    labels = np.repeat(np.array(list(images_by_label), np.int64), [len(group) for group in groups])
+    return _checked(groups, labels, f"classes in {folder}", as_jpeg=as_jpeg)
+
+
+def read_unlabelled(path: AnyPath, flag: str) -> LabelledImages:
+    """All images below a folder, or one file. Their labels are 0."""
+    if not path.exists():
+        raise UsageError(f"--{flag}={path} does not exist. Check the path.")
+    found = [str(path)]
+    if path.is_dir():
+        files = list(_files_below(str(path)))
+        found = list(filter(_is_image, files))
+        _warn_of([file for file in files if not _is_image(file)])
+    if not found:
+        raise UsageError(f"--{flag}={path} holds no image. Check the path, and the files' extensions.")
+    groups = [found[start : start + _FILES_PER_GROUP] for start in range(0, len(found), _FILES_PER_GROUP)]
+    return _checked(groups, np.zeros(len(found), np.int64), f"groups of files in {path}")
+
+
+def _warn_of(skipped: Sequence[str]) -> None:
     if skipped:
         warn(f"Skipped {len(skipped)} file(s) without an image's extension, such as {skipped[0]}.")
 
-    groups = list(images_by_label.values())
-    is_plain, digests = np.concatenate(
-        check_all(groups, lambda group: cached(group, lambda: _check(group)), f"classes in {folder}")
-    ).T
+
+def _checked(groups: Sequence[Sequence[str]], labels: Index, what: str, *, as_jpeg: bool = False) -> LabelledImages:
+    is_plain, digests = np.concatenate(check_all(groups, lambda group: cached(group, lambda: _check(group)), what)).T
     paths = [path for group in groups for path in group]
     convert = pictures.to_jpeg if as_jpeg else pictures.to_png
 
@@ -60,7 +82,6 @@ def read_split(
         content = as_path(paths[index]).read_bytes()
         return content if is_plain[index] else convert(content)
 
-    labels = np.repeat(np.array(list(images_by_label), np.int64), [len(group) for group in groups])
     return LabelledImages(labels, encoded, paths.__getitem__, digests)
 
 

@@ -1,43 +1,86 @@
-"""What each `--preprocessing_type` means in pixels."""
+"""What each kind of preprocessing means in pixels."""
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from estimator_harness import UsageError
 
-_NOT_SUPPORTED = ("reid", "reid_224", "inception_331", "inception_600")
+Colour = tuple[float, float, float]
 
 
 @dataclass(frozen=True)
-class Photographs:
+class Geometry:
+    train_side: Any
+    """A number, or a tensor where it changes during the run."""
+    eval_side: int
+
+    @property
+    def mean_and_deviation(self) -> tuple[Colour, Colour] | None:
+        """Of pixels from 0 to 255. The network gets them standardized by these."""
+        return (123.68, 116.78, 103.94), (1, 1, 1)
+
+
+@dataclass(frozen=True)
+class Photographs(Geometry):
     """Training stretches a random box. Evaluation scales the short side and crops the centre."""
 
-    train_side: int
-    eval_side: int
     eval_short_side: int
 
 
 @dataclass(frozen=True)
-class Thumbnails:
+class Thumbnails(Geometry):
     """Both scale the centre square. Training then shifts it, and may mirror it."""
 
-    train_side: int
     max_shift: int
     mirror: bool
 
     @property
-    def eval_side(self) -> int:
-        return self.train_side
+    def mean_and_deviation(self) -> tuple[Colour, Colour]:
+        return (125.3, 123.0, 113.9), (63.0, 62.1, 66.7)
 
 
-Geometry = Photographs | Thumbnails
+@dataclass(frozen=True)
+class Stretched(Geometry):
+    """Both stretch the whole image. Half the time, training stretches it further and crops it."""
+
+    larger_side: int = 256
+
+
+@dataclass(frozen=True)
+class Inception(Geometry):
+    """Training stretches a random box and jitters its colours. Evaluation stretches the centre."""
+
+    fast_jitter: bool = True
+    cb_range: float = 0.1
+    cr_range: float = 0.1
+
+    @property
+    def mean_and_deviation(self) -> tuple[Colour, Colour]:
+        return (0, 0, 0), (255, 255, 255)
+
+
+@dataclass(frozen=True)
+class RawPixels(Geometry):
+    """EfficientNet's. Training stretches a random box, and evaluation a centre square that leaves a margin."""
+
+    margin: int = 32
+
+    @property
+    def mean_and_deviation(self) -> None:
+        return None
+
 
 _NAMED: dict[str, Geometry] = {
     "imagenet": Photographs(224, 224, 256),
     "imagenet_224_256": Photographs(224, 256, 292),
     "imagenet_224_256a": Photographs(224, 256, 257),
-    "cifar": Thumbnails(32, max_shift=4, mirror=True),
-    "digits": Thumbnails(16, max_shift=1, mirror=False),
+    "reid": Stretched(224, 256),
+    "reid_224": Stretched(224, 224),
+    "inception_331": Inception(331, 331),
+    "inception_600": Inception(600, 600),
+    "cifar": Thumbnails(32, 32, max_shift=4, mirror=True),
+    "digits": Thumbnails(16, 16, max_shift=1, mirror=False),
 }
 
 
@@ -48,8 +91,6 @@ def parse_preprocessing_type(name: str) -> Geometry:
     """
     if name in _NAMED:
         return _NAMED[name]
-    if name in _NOT_SUPPORTED:
-        raise UsageError(f"Not supported yet: --preprocessing_type={name}. Use an imagenet type or cifar.")
     match = re.fullmatch(r"imagenet_([0-9]{3})(a?)", name)
     if not match or int(match[1]) < 8:
         raise UsageError(

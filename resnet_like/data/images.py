@@ -1,7 +1,7 @@
 """One split of a data set, whatever holds it."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +18,9 @@ class LabelledImages:
     describe: Callable[[int], str]
     digests: NDArray[np.int64]
     """Of each image's content as it is stored."""
+    teacher: Callable[[int], NDArray[np.float32]] | None = None
+    """The logits that another network gave image i, for distillation."""
+    teacher_sizes: NDArray[np.int64] | int = 0
 
     @property
     def fingerprint(self) -> str:
@@ -26,3 +29,23 @@ class LabelledImages:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+
+def joined(parts: Sequence[LabelledImages]) -> LabelledImages:
+    """One after the other, without their teachers."""
+    starts = np.cumsum([0, *map(len, parts)])
+
+    def find(index: int) -> tuple[LabelledImages, int]:
+        number = int(np.searchsorted(starts, index, side="right")) - 1
+        return parts[number], index - int(starts[number])
+
+    def encoded(index: int) -> bytes:
+        part, place = find(index)
+        return part.encoded(place)
+
+    def describe(index: int) -> str:
+        part, place = find(index)
+        return part.describe(place)
+
+    labels, digests = np.concatenate([p.labels for p in parts]), np.concatenate([p.digests for p in parts])
+    return LabelledImages(labels, encoded, describe, digests)

@@ -11,7 +11,7 @@ from estimator_harness import BadFiles, cached_for_files
 
 Index = NDArray[np.int64]
 
-_PURPOSE = "image index 2"
+_PURPOSE = "image index 3"
 
 
 def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:

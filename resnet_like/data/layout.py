@@ -8,7 +8,6 @@ from pathlib import Path
 from estimator_harness import AnyPath, UsageError
 
 SPLIT_FOLDERS = {"train": ("train",), "validation": ("validation", "val")}
-_PATTERN_FLAGS = {"train": "train_regex", "validation": "val_regex"}
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,12 @@ class Layout:
 
 
 def find_layout(
-    data_dir: AnyPath, splits: Collection[str], *, patterns: Mapping[str, str], only_shards: bool = False
+    data_dir: AnyPath,
+    splits: Collection[str],
+    *,
+    patterns: Mapping[str, str],
+    pattern_flags: Mapping[str, str] | None = None,
+    only_shards: bool = False,
 ) -> Layout:
     """Shards win over image folders."""
     if not data_dir.is_dir():
@@ -34,9 +38,10 @@ def find_layout(
     for split in splits:
         if not (shards[split] if uses_shards else split in folders):
             names = " or ".join(f"{name}/" for name in SPLIT_FOLDERS[split])
+            pattern = f"--{pattern_flags[split]}={patterns[split]}" if pattern_flags else patterns[split]
             raise UsageError(
                 f"--data_dir={data_dir} has no {split} data: it needs a folder {names} of class folders, "
-                f"or shards that match --{_PATTERN_FLAGS[split]}={patterns[split]}."
+                f"or shards that match {pattern}."
             )
     return Layout(data_dir, splits, shards, folders, uses_shards)
 

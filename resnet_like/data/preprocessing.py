@@ -1,52 +1,91 @@
 """From an encoded image to the network's input. Every random draw comes from the example's key."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
 
-from resnet_like.data.geometry import Geometry, Photographs, Thumbnails
+from resnet_like.data.geometry import Geometry, Inception, Photographs, RawPixels, Stretched, Thumbnails
+from resnet_like.keys import Keys
 
-_IMAGENET_MEAN = (123.68, 116.78, 103.94)
-_CIFAR_MEAN = (125.3, 123.0, 113.9)
-_CIFAR_DEVIATION = (63.0, 62.1, 66.7)
+Augmenter = Callable[[tf.Tensor, Keys], tf.Tensor]
+
+_RGB_OF_YCBCR = ((1.0, 1.0, 1.0), (0.0, -0.344136, 1.772), (1.402, -0.714136, 0.0))
+_MOST_BRIGHTENING = 32 / 255
 
 
 def for_training(
-    encoded: tf.Tensor, key: tf.Tensor, geometry: Geometry, dct_method: str, *, random_crop: bool
+    encoded: tf.Tensor,
+    key: tf.Tensor,
+    geometry: Geometry,
+    dct_method: str,
+    *,
+    random_crop: bool = True,
+    augmenter: Augmenter | None = None,
 ) -> tf.Tensor:
     crop_key, mirror_key = tf.unstack(tf.random.experimental.stateless_split(key, 2))
-    side = geometry.train_side
-    if isinstance(geometry, Photographs):
-        image = _random_box(encoded, crop_key, dct_method) if random_crop else _decode(encoded, dct_method)
-        return _resize(_maybe_mirror(image, mirror_key), [side, side]) - _IMAGENET_MEAN
-    image = _thumbnail(_decode(encoded, dct_method), geometry)
-    if random_crop:
-        margin = [geometry.max_shift] * 2
-        top, left = tf.unstack(tf.random.stateless_uniform([2], crop_key, 0, 2 * geometry.max_shift + 1, tf.int32))
-        image = tf.slice(tf.pad(image, [margin, margin, [0, 0]]), [top, left, 0], [side, side, 3])
-    return _maybe_mirror(image, mirror_key) if geometry.mirror else image
+    keys, side = Keys(key), geometry.train_side
+
+    def finished(image: tf.Tensor) -> tf.Tensor:
+        return standardized(augmenter(image, keys) if augmenter else image, geometry)
+
+    if isinstance(geometry, Thumbnails):
+        image = finished(_thumbnail(decode(encoded, dct_method), side))
+        if random_crop:
+            margin = [geometry.max_shift] * 2
+            image = _random_square(tf.pad(image, [margin, margin, [0, 0]]), side, crop_key)
+        return _maybe_mirror(image, mirror_key) if geometry.mirror else image
+    if isinstance(geometry, Stretched):
+        larger = tf.where(keys.uniform() < 0.5, geometry.larger_side, side)
+        image = _random_square(_resize(decode(encoded, dct_method), [larger, larger]), side, crop_key)
+        return finished(_maybe_mirror(image, mirror_key))
+    if isinstance(geometry, Inception):
+        image = standardized(_resize(_random_box(encoded, crop_key, "", widest=4 / 3), [side, side]), geometry)
+        return _jittered(_maybe_mirror(image, mirror_key), geometry, keys)
+    image = _random_box(encoded, crop_key, dct_method, widest=1.33) if random_crop else decode(encoded, dct_method)
+    return finished(_resize(_maybe_mirror(image, mirror_key), [side, side]))
 
 
 def for_evaluation(encoded: tf.Tensor, geometry: Geometry, dct_method: str) -> tf.Tensor:
-    image = _decode(encoded, dct_method)
-    if isinstance(geometry, Thumbnails):
-        return _thumbnail(image, geometry)
-    # In float32 and truncated, as the published checkpoints were evaluated: the short side may come out 1 too short.
-    size = tf.cast(tf.shape(image)[:2], tf.float32)
-    scaled = _resize(image, tf.cast(size * (geometry.eval_short_side / tf.reduce_min(size)), tf.int32))
-    return _centre_square(scaled, geometry.eval_side) - _IMAGENET_MEAN
+    image, side = decode(encoded, "" if isinstance(geometry, Inception) else dct_method), geometry.eval_side
+    shape = tf.shape(image)[:2]
+    match geometry:
+        case Photographs():
+            # In float32 and truncated, as published checkpoints were evaluated: the short side may be 1 too short.
+            size = tf.cast(shape, tf.float32)
+            scaled = _resize(image, tf.cast(size * (geometry.eval_short_side / tf.reduce_min(size)), tf.int32))
+            image = _centre_square(scaled, side)
+        case Thumbnails():
+            image = _thumbnail(image, side)
+        case Inception():
+            image = _resize(tf.image.central_crop(image, 0.875), [side, side])
+        case RawPixels():
+            kept = tf.maximum(1, tf.reduce_min(shape) * side // (side + geometry.margin))
+            image = _resize(_square_at(image, (shape - kept + 1) // 2, kept), [side, side])
+        case _:
+            image = _resize(image, [side, side])
+    return standardized(image, geometry)
 
 
-def _decode(encoded: tf.Tensor, dct_method: str) -> tf.Tensor:
+def decode(encoded: tf.Tensor, dct_method: str) -> tf.Tensor:
     return tf.io.decode_jpeg(encoded, channels=3, dct_method=dct_method)  # This op reads PNG too.
 
 
-def _random_box(encoded: tf.Tensor, key: tf.Tensor, dct_method: str) -> tf.Tensor:
+def standardized(pixels: tf.Tensor, geometry: Geometry) -> tf.Tensor:
+    if not geometry.mean_and_deviation:
+        return pixels
+    mean, deviation = geometry.mean_and_deviation
+    return pixels - mean if deviation == (1, 1, 1) else (pixels - mean) / deviation
+
+
+def _random_box(encoded: tf.Tensor, key: tf.Tensor, dct_method: str, widest: float) -> tf.Tensor:
     def draw(shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         begin, size, _ = tf.image.stateless_sample_distorted_bounding_box(
             shape,
             bounding_boxes=tf.zeros([1, 0, 4]),
             seed=key,
             min_object_covered=0.1,
-            aspect_ratio_range=(0.75, 1.33),
+            aspect_ratio_range=(0.75, widest),
             area_range=(0.05, 1.0),
             max_attempts=100,
             use_image_if_no_bounding_boxes=True,
@@ -59,7 +98,7 @@ def _random_box(encoded: tf.Tensor, key: tf.Tensor, dct_method: str) -> tf.Tenso
         return tf.io.decode_and_crop_jpeg(encoded, window, channels=3, dct_method=dct_method)
 
     def decode_then_crop() -> tf.Tensor:
-        image = _decode(encoded, dct_method)
+        image = decode(encoded, dct_method)
         return tf.slice(image, *draw(tf.shape(image)))
 
     return tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), decode_only_the_box, decode_then_crop), [None, None, 3])
@@ -69,22 +108,38 @@ def _maybe_mirror(image: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
     return tf.reverse(image, tf.range(1, 1 + tf.random.stateless_uniform([], key, 0, 2, tf.int32)))
 
 
-def _resize(image: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+def _jittered(image: tf.Tensor, geometry: Inception, keys: Keys) -> tf.Tensor:
+    draws = 2 * keys.uniform([3]) - 1
+    if geometry.fast_jitter:
+        shifts = draws * (_MOST_BRIGHTENING, geometry.cb_range, geometry.cr_range)
+        image += tf.reduce_sum(shifts[:, None] * _RGB_OF_YCBCR, axis=0)
+    else:
+        image = tf.image.adjust_saturation(image + draws[0] * _MOST_BRIGHTENING, 1 + draws[1] / 2)
+    return tf.clip_by_value(image, 0, 1)
+
+
+def _resize(image: tf.Tensor, size: Any) -> tf.Tensor:
     # TF1's bilinear, without half-pixel centres, which is what existing checkpoints have seen.
     return tf.compat.v1.image.resize_bilinear(image[None], size)[0]
 
 
-def _centre_square(image: tf.Tensor, side: tf.Tensor | int) -> tf.Tensor:
-    top, left = tf.unstack((tf.shape(image)[:2] - side) // 2)
-    return tf.slice(image, [top, left, 0], [side, side, 3])
+def _square_at(image: tf.Tensor, corner: Any, side: Any) -> tf.Tensor:
+    return tf.slice(image, [corner[0], corner[1], 0], [side, side, 3])
 
 
-def _thumbnail(image: tf.Tensor, geometry: Thumbnails) -> tf.Tensor:
-    side = geometry.train_side
+def _centre_square(image: tf.Tensor, side: Any) -> tf.Tensor:
+    return _square_at(image, (tf.shape(image)[:2] - side) // 2, side)
+
+
+def _random_square(square: tf.Tensor, side: int, key: tf.Tensor) -> tf.Tensor:
+    return _square_at(square, tf.random.stateless_uniform([2], key, 0, tf.shape(square)[0] - side + 1, tf.int32), side)
+
+
+def _thumbnail(image: tf.Tensor, side: int) -> tf.Tensor:
     square = _centre_square(image, tf.reduce_min(tf.shape(image)[:2]))
     pixels = tf.cond(
         tf.equal(tf.shape(square)[0], side),
         lambda: tf.cast(square, tf.float32),
         lambda: tf.image.resize(square, [side, side], antialias=True),
     )
-    return (tf.ensure_shape(pixels, [side, side, 3]) - _CIFAR_MEAN) / _CIFAR_DEVIATION
+    return tf.ensure_shape(pixels, [side, side, 3])

@@ -9,7 +9,7 @@ import numpy as np
 
 from estimator_harness import UsageError, tell, warn
 from resnet_like.data import folders, layout, shards
-from resnet_like.data.discovery import CLASSES_FILE
+from resnet_like.data.class_names import CLASSES_FILE, UNUSED
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.prepare import Conversion
 
@@ -36,7 +36,7 @@ def convert(options: Conversion) -> None:
             for split, images in splits.items():
                 count = _write_split(images, Path(staging), split, options.images_per_shard)
                 tell(f"Wrote {len(images)} {split} images in {count} shard(s).")
-            names = ["(unused)"] * options.first_label + [" ".join(name.splitlines()) for name in classes]
+            names = [UNUSED] * options.first_label + [" ".join(name.splitlines()) for name in classes]
             (Path(staging) / CLASSES_FILE).write_bytes(os.fsencode("\n".join(names) + "\n"))
             for path in sorted(Path(staging).iterdir()):
                 path.replace(target / path.name)

@@ -25,3 +25,8 @@ ARCHITECTURES = {
     "152": Architecture((3, 8, 36, 3), bottleneck=True),
     "200": Architecture((3, 24, 36, 3), bottleneck=True),
 }
+
+BIG_LITTLE_BLOCKS = {"50": (3, 4, 6, 3), "101": (4, 8, 18, 3), "152": (5, 12, 30, 3)}
+"""Chen et al., arXiv:1807.03848."""
+
+DROPBLOCK_SIDE = 7

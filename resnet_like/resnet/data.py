@@ -1,82 +1,110 @@
-"""The input of `resnet`: which images, and how they are preprocessed."""
+"""The input of `resnet`: which images, and what is to be done with them."""
 
 import functools
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
-from estimator_harness import Data, IndexedSource, Settings, UsageError, tell, warn
-from resnet_like.data import built_in
+import numpy as np
+
+from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
+from resnet_like.data import built_in, folders
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.discovery import Dataset, check_labels, open_dataset
 from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.data.images import LabelledImages
-from resnet_like.resnet.data_files import find_files, is_built_in, splits_to_read
+from resnet_like.data.shards import DISTRACTOR, LOGITS_KEY
+from resnet_like.data.sources import as_data
+from resnet_like.resnet.data_files import find_files, is_built_in, only_exports, splits_to_read
 from resnet_like.resnet.flags import Input
 
 _SYNTHETIC_CLASSES = 1000
 _SYNTHETIC_BATCHES = {"train": 10, "validation": 2}
+_LOADS = {"train": "for_a_step", "validation": "for_validation"}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    input: Input
+    classes: int
+    kd_temp: float = 0.0
+    reads_pairs: bool = False
+    legacy_quirks: bool = False
 
 
 def open_data(settings: Settings) -> Data:
     options = Input.of(settings)
-    dataset = _dataset(settings, options)
-    if dataset.splits:
-        counts = " and ".join(f"{len(images)} {split}" for split, images in dataset.splits.items())
-        tell(f"Found {counts} images in {dataset.classes} classes.")
-    sources = {
-        split: IndexedSource(len(images), functools.partial(_load, images, options, split), images.describe)
-        for split, images in dataset.splits.items()
-    }
-    return Data(
-        train=sources.get("train"),
-        validation=sources.get("validation"),
-        batch_size=settings.batch_size,
-        facts={
-            "num_classes": dataset.classes,
-            "train_examples": len(dataset.splits.get("train", ())),
-            "validation_images": dataset.splits.get("validation"),
-        },
-        fingerprints={split: images.fingerprint for split, images in dataset.splits.items()},
-    )
+    if settings.predict_dir:
+        images = folders.read_unlabelled(as_path(settings.predict_dir), "predict_dir")
+        dataset = Dataset({"validation": images}, _named_classes(options, "--predict_dir"), is_labelled=False)
+    else:
+        dataset = find_dataset(settings, for_retrieval=settings.zeroshot_eval)
+    if settings.zeroshot_eval and dataset.is_labelled:
+        _check_has_queries(dataset)
+    by_loss = dataset.is_labelled and not (settings.zeroshot_eval or only_exports(settings))
+    kd_temp = _usable_temperature(settings, dataset, by_loss)
+    recipe = Recipe(options, dataset.classes, kd_temp, settings.mixup_type == 1, settings.legacy_quirks)
+    facts: dict[str, Any] = {"kd_temp": kd_temp}
+    if settings.pool_type == "flatten":
+        facts["flatten_order"] = settings.flatten_order or settings.data_format or "channels_last"
+    return data_of(dataset, recipe, settings.batch_size, by_loss=by_loss, **facts)
 
 
-def _dataset(settings: Settings, options: Input) -> Dataset:
+def data_of(dataset: Dataset, recipe: Recipe, batch_size: int, *, by_loss: bool = True, **facts: object) -> Data:
+    """Without `by_loss`, validation needs no teacher."""
+    recipes = {"train": recipe, "validation": recipe if by_loss else replace(recipe, kd_temp=0)}
+    loads = {s: functools.partial(lazy(f"resnet_like.resnet.examples:{_LOADS[s]}"), recipes[s]) for s in _LOADS}
+    return as_data(dataset, loads, facts=facts, batch_size=batch_size)
+
+
+def find_dataset(settings: Settings, *, for_retrieval: bool = False) -> Dataset:
+    options = Input.of(settings)
     if files := find_files(settings):
-        return open_dataset(files, dataset_name=options.dataset_name, num_classes=options.num_classes)
-    known = DATASETS.get(options.dataset_name or "")
-    classes = options.num_classes or (known.classes if known else None)
-    if is_built_in(settings):
-        if settings.was_given("data_dir"):
-            warn(f"--data_dir has no effect: the data is {'synthetic' if options.use_synthetic_data else 'built in'}.")
-        return _built_in(options, splits_to_read(settings), classes or _SYNTHETIC_CLASSES, settings.batch_size)
-    if not classes:
-        raise UsageError("--export_only needs the number of classes. Add --num_classes, or the run's --data_dir.")
-    return Dataset({}, classes)
+        return open_dataset(
+            files, dataset_name=options.dataset_name, num_classes=options.num_classes, for_retrieval=for_retrieval
+        )
+    if not is_built_in(settings):
+        return Dataset({}, _named_classes(options, "--export_only"), is_labelled=False)
+    if settings.was_given("data_dir"):
+        warn(f"--data_dir has no effect: the data is {'synthetic' if options.use_synthetic_data else 'built in'}.")
+    classes = _named_classes(options, "") if options.num_classes or options.dataset_name else _SYNTHETIC_CLASSES
+    return _built_in(options, splits_to_read(settings), classes, settings.batch_size)
+
+
+def _named_classes(options: Input, who: str) -> int:
+    if not (options.num_classes or options.dataset_name):
+        raise UsageError(f"{who} needs the number of classes. Add --num_classes.")
+    return options.num_classes or DATASETS[options.dataset_name or ""].classes
+
+
+def _check_has_queries(dataset: Dataset) -> None:
+    if (dataset.splits["validation"].labels == DISTRACTOR).all():
+        raise UsageError(f"--zeroshot_eval has no query, as every validation label is {DISTRACTOR}. Check --data_dir.")
+
+
+def _usable_temperature(settings: Settings, dataset: Dataset, by_loss: bool) -> float:
+    """Only a loss needs the teacher. One that a checkpoint's record asks for can do without."""
+    for split, images in dataset.splits.items():
+        sizes = np.broadcast_to(images.teacher_sizes, len(images))
+        wrong = np.flatnonzero(sizes != dataset.classes)
+        if not (settings.kd_temp and wrong.size and (split == "train" or by_loss)):
+            continue
+        if "train" not in dataset.splits and not settings.was_given("kd_temp"):
+            warn(f"The loss leaves distillation out, as the data has no {LOGITS_KEY} for each class.")
+            return 0.0
+        raise UsageError(
+            f"--kd_temp={settings.kd_temp} needs shards with {dataset.classes} finite values of {LOGITS_KEY} in each "
+            f"record, and {images.describe(int(wrong[0]))} has {sizes[wrong[0]]}. Add them, or use --kd_temp=0."
+        )
+    return float(settings.kd_temp)
 
 
 def _built_in(options: Input, splits: Sequence[str], classes: int, batch_size: int) -> Dataset:
     if not options.use_synthetic_data:
         digits = {split: built_in.digits(split) for split in splits}
         check_labels(digits["validation"], classes)
-        return Dataset(digits, classes)
+        return Dataset(digits, classes, [str(digit) for digit in range(10)])
     counts = {split: batches * batch_size for split, batches in _SYNTHETIC_BATCHES.items()}
     if options.dataset_name:
         counts["train"] = DATASETS[options.dataset_name].train  # So that epochs and schedules keep their length.
     side = parse_preprocessing_type(options.preprocessing_type).eval_side
     return Dataset({split: built_in.noise(counts[split], classes, side) for split in splits}, classes)
-
-
-def _load(images: LabelledImages, options: Input, split: str, index: Any, key: Any) -> tuple[Any, Any]:
-    import tensorflow as tf
-
-    from resnet_like.data import preprocessing
-
-    encoded, label = tf.numpy_function(
-        lambda i: (images.encoded(int(i)), images.labels[i]), [index], (tf.string, tf.int64), stateful=False
-    )
-    encoded, label = tf.ensure_shape(encoded, []), tf.ensure_shape(label, [])
-    geometry = parse_preprocessing_type(options.preprocessing_type)
-    if split == "validation":
-        return preprocessing.for_evaluation(encoded, geometry, options.dct_method), label
-    crop = options.training_random_crop
-    return preprocessing.for_training(encoded, key, geometry, options.dct_method, random_crop=crop), label

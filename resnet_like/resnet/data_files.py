@@ -5,9 +5,16 @@ from resnet_like.data.layout import Layout, find_layout
 from resnet_like.resnet.flags import Input
 
 
+def trains(settings: Settings) -> bool:
+    return not (settings.eval_only or settings.export_only or settings.get("predict_dir")) and settings.train_epochs > 0
+
+
+def only_exports(settings: Settings) -> bool:
+    return bool(settings.export_only and not settings.eval_only)
+
+
 def splits_to_read(settings: Settings) -> tuple[str, ...]:
-    trains = not (settings.eval_only or settings.export_only) and settings.train_epochs > 0
-    return ("train", "validation") if trains else ("validation",)
+    return ("train", "validation") if trains(settings) else ("validation",)
 
 
 def is_built_in(settings: Settings) -> bool:
@@ -21,12 +28,12 @@ def is_built_in(settings: Settings) -> bool:
 def find_files(settings: Settings) -> Layout | None:
     """None if the data is built in, or if an export does without it."""
     options = Input.of(settings)
-    only_exports = settings.export_only and not settings.eval_only
-    if is_built_in(settings) or (only_exports and not settings.was_given("data_dir")):
+    if is_built_in(settings) or (only_exports(settings) and not settings.was_given("data_dir")):
         return None
     return find_layout(
         as_path(settings.data_dir or "."),
         splits_to_read(settings),
         patterns={"train": options.train_regex, "validation": options.val_regex},
+        pattern_flags={"train": "train_regex", "validation": "val_regex"},
         only_shards=(options.train_regex, options.val_regex) != (Input.train_regex, Input.val_regex),
     )

@@ -1,10 +1,16 @@
 """The flags of `resnet`: the Assemble-ResNet trainer's, and a few of our own."""
 
+import re
+
 from estimator_harness import Flags, UsageError, flag
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.resnet.architectures import ARCHITECTURES
+from resnet_like.resnet.architectures import ARCHITECTURES, BIG_LITTLE_BLOCKS
 
+FILE_LOGGER = "BenchmarkFileLogger"
+TIMELINE = "timeline-{}.json"
+
+_LAYOUTS = ("channels_first", "channels_last")
 _NEVER_USED = "the original trainer never used it either"
 _NO_BIGQUERY = "nothing is sent to BigQuery"
 _HOOKS = ("LoggingTensorHook", "LoggingMetricHook", "ExamplesPerSecondHook", "ProfilerHook")
@@ -30,17 +36,18 @@ class Input(Flags):
     train_regex: str = flag("train-*", "Glob of the training shards.", on_resume="free")
     val_regex: str = flag("validation-*", "Glob of the validation shards.", on_resume="free")
     use_synthetic_data: bool = flag(False, "Train on noise and read no file.", short="synth", on_resume="fixed")
-    preprocessing_type: str = flag("imagenet", "imagenet[_NNN][a], imagenet_224_256[a], cifar or digits.")
+    preprocessing_type: str = flag(
+        "imagenet", "imagenet[_NNN][a], imagenet_224_256[a], reid[_224], inception_331, inception_600, cifar or digits."
+    )
     training_random_crop: bool = flag(True, "False trains on the whole image.")
     dct_method: str = flag(
         "INTEGER_ACCURATE", "JPEG decoding.", short="dctm", choices=("INTEGER_ACCURATE", "INTEGER_FAST", "")
     )
-    autoaugment_type: str | None = flag(None, "AutoAugment policy.", supported=False)
-    use_fast_color_distort: bool = flag(True, "Colour jitter variant of inception_*.", supported=False)
-    cb_distortion_range: float = flag(0.1, "Cb jitter of inception_*.", supported=False)
-    cr_distortion_range: float = flag(0.1, "Cr jitter of inception_*.", supported=False)
+    autoaugment_type: str | None = flag(None, "AutoAugment policy.", choices=("imagenet", "good", "v0", "test"))
+    use_fast_color_distort: bool = flag(True, "Colour jitter variant of inception_*.")
+    cb_distortion_range: float = flag(0.1, "Cb jitter of inception_*.", minimum=0)
+    cr_distortion_range: float = flag(0.1, "Cr jitter of inception_*.", minimum=0)
     with_drawing_bbox: bool = flag(False, no_effect=_NEVER_USED)
-    label_file: str | None = flag(None, no_effect=_NEVER_USED)
 
     def __post_init__(self) -> None:
         parse_preprocessing_type(self.preprocessing_type)
@@ -54,31 +61,43 @@ class Network(Flags):
     )
     zero_gamma: bool = flag(False, "Start each residual branch at zero.", network=True)
     bn_momentum: float = flag(0.997, "Decay of the moving statistics.", minimum=0, maximum=1)
-    pretrained_model_checkpoint_path: str | None = flag(
-        None, "Start from these weights, bar the classifier.", short="pmcp", on_resume="free"
-    )
-    legacy_quirks: bool = flag(False, "Leave moving statistics out of a warm start, as the original did.")
-    resnet_version: str = flag("1", "2 is Big-Little.", short="rv", choices=("1", "2"), supported=False, network=True)
-    bl_alpha: int = flag(2, "Width divisor of the little branch.", supported=False, network=True)
-    bl_beta: int = flag(4, "Depth divisor of the little branch.", supported=False, network=True)
-    use_resnet_d: bool = flag(False, "ResNet-D's stem and shortcuts.", supported=False, network=True)
-    use_se_block: bool = flag(False, "Squeeze-and-excitation.", supported=False, network=True)
-    use_sk_block: bool = flag(False, "Selective kernels.", supported=False, network=True)
-    anti_alias_type: str = flag("", "Where to blur before subsampling.", supported=False, network=True)
-    anti_alias_filter_size: int = flag(0, "Taps of that blur.", supported=False, network=True)
-    no_downsample: bool = flag(False, "Stride 1 in the last stage.", supported=False, network=True)
-    pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), supported=False, network=True)
-    embedding_size: int = flag(0, "Width of a layer before the classifier.", supported=False, network=True)
+    resnet_version: str = flag("1", "2 is Big-Little.", short="rv", choices=("1", "2"), network=True)
+    bl_alpha: int = flag(2, "Width divisor of the little branch.", minimum=1, maximum=64, network=True)
+    bl_beta: int = flag(4, "Depth divisor of the little branch.", minimum=1, network=True)
+    use_resnet_d: bool = flag(False, "ResNet-D's stem and shortcuts.", network=True)
+    use_se_block: bool = flag(False, "Squeeze-and-excitation.", network=True)
+    use_sk_block: bool = flag(False, "Selective kernels.", network=True)
+    anti_alias_type: str = flag("", "Where to blur before subsampling: sconv, proj or both.", network=True)
+    anti_alias_filter_size: int = flag(0, "Taps of that blur, from 2 to 7.", minimum=0, network=True)
+    no_downsample: bool = flag(False, "Stride 1 in the last stage.", network=True)
+    pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), network=True)
+    flatten_order: str | None = flag(None, "Of flatten. Unset: --data_format.", choices=_LAYOUTS, network=True)
+    embedding_size: int = flag(0, "Width of a layer before the classifier.", minimum=0, network=True)
     dtype: str = flag("fp32", "fp16 is --use_amp with a loss scale of 128.", short="dt", choices=("fp16", "fp32"))
-    data_format: str | None = flag(
-        None,
-        short="df",
-        choices=("channels_first", "channels_last"),
-        no_effect="TensorFlow picks the layout, and the flag only names the export's folder",
-    )
+    data_format: str | None = flag(None, "Names the export's folder, and orders flatten.", short="df", choices=_LAYOUTS)
     logit_type: str | None = flag(None, choices=("softmax", "arc_margin"), no_effect=_NEVER_USED)
     arc_s: float = flag(80.0, no_effect=_NEVER_USED)
     arc_m: float = flag(0.15, no_effect=_NEVER_USED)
+
+    def __post_init__(self) -> None:
+        if self.resnet_version == "2" and self.resnet_size not in BIG_LITTLE_BLOCKS:
+            raise UsageError(
+                f"--resnet_size={self.resnet_size} has no Big-Little form. With --resnet_version=2, use one of "
+                f"{', '.join(BIG_LITTLE_BLOCKS)}."
+            )
+        places = re.findall("sconv|proj|max", self.anti_alias_type)
+        if not places and self.anti_alias_type.lower() not in ("", "none"):
+            raise UsageError(f"--anti_alias_type={self.anti_alias_type}: expected sconv, proj or sconv,proj.")
+        if ("sconv" in places or self.blurs_projections) and not 2 <= self.anti_alias_filter_size <= 7:
+            raise UsageError(
+                f"--anti_alias_filter_size={self.anti_alias_filter_size}: --anti_alias_type={self.anti_alias_type} "
+                "needs 2 to 7 taps. The published networks have --anti_alias_filter_size=3."
+            )
+
+    @property
+    def blurs_projections(self) -> bool:
+        """The other kinds of shortcut are pooled."""
+        return "proj" in self.anti_alias_type and self.resnet_version == "1" and not self.use_resnet_d
 
 
 class Length(Flags):
@@ -89,14 +108,19 @@ class Length(Flags):
     max_train_steps: int | None = flag(None, "End at this step; schedules keep their length.", short="mts", minimum=1)
     epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", short="ebe", minimum=1)
     ratio_fine_eval: float = flag(1.0, "After this share of the epochs, evaluate each.", minimum=0)
-    stop_threshold: float | None = flag(None, "End once accuracy reaches this.", short="st", minimum=0)
+    stop_threshold: float | None = flag(None, "End once accuracy, or recall, reaches this.", short="st", minimum=0)
     save_checkpoints_epochs: float = flag(
         1.0, "Epochs between saves, unless given in steps.", minimum=0, on_resume="free"
     )
-    val_batch_size: int = flag(256, "Batch for checking an export.", minimum=1, on_resume="free")
-    zeroshot_eval: bool = flag(False, "Evaluate by retrieval.", supported=False)
-    recall_at_k: tuple[int, ...] = flag((1, 5), "The k of retrieval's recall.", supported=False)
-    eval_similarity: str = flag("cosine", "Retrieval's measure.", choices=("cosine", "euclidean"), supported=False)
+    val_batch_size: int = flag(256, "For retrieval, prediction and checking an export.", minimum=1, on_resume="free")
+    zeroshot_eval: bool = flag(False, "Evaluate, and rank checkpoints, by retrieval.", on_resume="fixed")
+    recall_at_k: tuple[int, ...] = flag((1, 5), "The k of retrieval's recall.", minimum=1)
+    eval_similarity: str = flag("cosine", "Retrieval's measure.", choices=("cosine", "euclidean"))
+
+    def __post_init__(self) -> None:
+        if self.zeroshot_eval and 1 not in self.recall_at_k:
+            listed = ",".join(map(str, self.recall_at_k))
+            raise UsageError(f"--recall_at_k={listed} lacks 1, which ranks the checkpoints. Add it.")
 
 
 class Optimization(Flags):
@@ -120,14 +144,18 @@ class Optimization(Flags):
         0.0, "Share of the target spread over all classes.", short="lblsm", minimum=0, maximum=1
     )
     loss_scale: int | None = flag(None, "Fixed; with mixed precision, the most it may be.", short="ls", minimum=1)
-    cls_loss_type: str = flag("softmax", "The loss.", choices=("softmax", "sigmoid"), supported=False)
-    kd_temp: float = flag(0.0, "Distillation temperature.", supported=False)
-    mixup_type: int = flag(0, "Mixup variant.", minimum=0, maximum=2, supported=False)
-    use_dropblock: bool = flag(False, "DropBlock.", supported=False)
-    dropblock_kp: tuple[float, ...] = flag((1.0, 0.9), "First and last keep rate.", short="drblkp", supported=False)
+    cls_loss_type: str = flag("softmax", "The loss.", choices=("softmax", "sigmoid"))
+    kd_temp: float = flag(0.0, "Distillation temperature; 0 is off.", minimum=0)
+    mixup_type: int = flag(0, "1 reads two images for each example; 2 mixes within the batch.", minimum=0, maximum=2)
+    use_dropblock: bool = flag(False, "DropBlock in the last two stages.")
+    dropblock_kp: tuple[float, ...] = flag(
+        (1.0, 0.9), "First and last keep rate.", short="drblkp", minimum=0, maximum=1
+    )
     use_ranking_loss: float | None = flag(None, no_effect=_NEVER_USED)
 
     def __post_init__(self) -> None:
+        if len(self.dropblock_kp) != 2:
+            raise UsageError(f"--dropblock_kp has {len(self.dropblock_kp)} values. Give two, as in 1.0,0.9.")
         if self.learning_rate_decay_type != "piecewise":
             return
         boundaries, rates = self.piecewise_lr_boundary_epochs, self.piecewise_lr_decay_rates
@@ -145,17 +173,15 @@ class Optimization(Flags):
 class Logging(Flags, on_resume="free"):
     """Log lines"""
 
-    hooks: tuple[str, ...] = flag(("LoggingTensorHook",), "Prints to stdout; --hooks= turns it off.", short="hk")
+    hooks: tuple[str, ...] = flag(("LoggingTensorHook",), f"Some of {', '.join(_HOOKS)}; or none.", short="hk")
     benchmark_logger_type: str = flag(
         "BaseBenchmarkLogger",
-        choices=("BaseBenchmarkLogger", "BenchmarkFileLogger", "BenchmarkBigQueryLogger"),
-        no_effect=f"results go to metrics.jsonl, and {_NO_BIGQUERY}",
+        "Whether the hooks' metrics go to stdout or to files.",
+        choices=("BaseBenchmarkLogger", FILE_LOGGER, "BenchmarkBigQueryLogger"),
     )
-    benchmark_log_dir: str | None = flag(
-        None, "Folder of the file logger.", short="bld", supported=False, replayed=False
-    )
-    benchmark_test_id: str | None = flag(None, "Text for the file logger's record.", short="bti", supported=False)
-    export_decoder_type: str = flag("jpeg", "Of the export's input.", choices=("jpeg", "webp"), supported=False)
+    benchmark_log_dir: str | None = flag(None, "Folder of the file logger.", short="bld", replayed=False)
+    benchmark_test_id: str | None = flag(None, "Text for the file logger's record.", short="bti")
+    export_decoder_type: str = flag("jpeg", "An export cannot decode WebP.", choices=("jpeg", "webp"))
     gcp_project: str | None = flag(None, short="gp", no_effect=_NO_BIGQUERY)
     bigquery_data_set: str = flag("test_benchmark", short="bds", no_effect=_NO_BIGQUERY)
     bigquery_run_table: str = flag("benchmark_run", short="brt", no_effect=_NO_BIGQUERY)
@@ -167,7 +193,6 @@ class Logging(Flags, on_resume="free"):
         for hook in self.hooks:
             if hook.lower() not in map(str.lower, _HOOKS):
                 raise UsageError(f"--hooks: {hook} is unknown. Expected some of {', '.join(_HOOKS)}.")
-            if hook.lower() != "loggingtensorhook":
-                raise UsageError(f"Not supported yet: --hooks={hook}. Use --hooks=LoggingTensorHook.")
-        if self.benchmark_logger_type == "BenchmarkFileLogger":
-            raise UsageError("Not supported yet: --benchmark_logger_type=BenchmarkFileLogger. Leave it out.")
+
+    def has_hook(self, name: str) -> bool:
+        return name.lower() in map(str.lower, self.hooks)

@@ -1,49 +1,85 @@
 """The `model_fn`: network, loss, metrics and optimizer."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from estimator_harness import Epochs, Params
+from resnet_like.augment.mixing import mix_halves
+from resnet_like.keys import Keys
 from resnet_like.metrics import classification_metrics, prediction_spec
+from resnet_like.objective import IN_PAIRS, cross_entropy, half_sum_of_squares
+from resnet_like.resnet.blocks import DropBlock
 from resnet_like.resnet.flags import Network, Optimization
-from resnet_like.resnet.learning_rate import learning_rate
-from resnet_like.resnet.network import resnet
+from resnet_like.resnet.network import Outputs, resnet
+from resnet_like.resnet.schedules import keep_probability, learning_rate
+from resnet_like.resnet.timelines import timeline_hooks
 
 v1 = tf.compat.v1
 ModeKeys = tf.estimator.ModeKeys
 
+Targets = dict[str, tf.Tensor]
+"""Probabilities: "label", and with distillation "teacher"."""
 
-def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
-    logits = resnet(features, Network.of(params), params.num_classes, training=mode == ModeKeys.TRAIN).logits
+
+def model_fn(features: tf.Tensor, labels: Targets, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
+    if mode == ModeKeys.TRAIN:
+        return _training_spec(features, labels, params)
+    logits, embedding, _ = _network(features, params, training=False)
     if mode == ModeKeys.PREDICT:
-        return prediction_spec(logits)
+        has_embedding = params.zeroshot_eval or params.embedding_size
+        further = {"embedding": tf.identity(embedding, name="embedding_tensor")} if has_embedding else {}
+        return prediction_spec(logits, **further)
+    loss = sum(losses(labels, logits, Optimization.of(params)).values())
+    metrics = classification_metrics(tf.argmax(labels["label"], axis=1, name="labels"), logits)
+    return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
 
-    options = Optimization.of(params)
-    cross_entropy, l2_loss = losses(labels, logits, options)
-    loss = cross_entropy + l2_loss
-    metrics = classification_metrics(labels, logits)
-    if mode == ModeKeys.EVAL:
-        return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
 
-    step = v1.train.get_global_step()
-    rate = learning_rate(step, options, Epochs(params.train_examples, params.batch_size), params.train_epochs)
+def losses(targets: Targets, logits: tf.Tensor, options: Optimization) -> dict[str, tf.Tensor]:
+    """The terms to add up. All but the normalization's variables are decayed."""
+    labels, terms = targets["label"], {}
+    if options.cls_loss_type == "sigmoid":
+        errors = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
+        terms["cross_entropy"] = tf.reduce_sum(errors) / tf.reduce_sum(labels)
+    else:
+        terms["cross_entropy"] = cross_entropy(labels, logits, options.label_smoothing)
+    if temperature := options.kd_temp:
+        terms["cross_entropy_kd"] = temperature**2 * cross_entropy(targets["teacher"], logits / temperature)
+    decayed = (variable for variable in v1.trainable_variables() if "batch_normalization" not in variable.name)
+    return {**terms, "l2_loss": options.weight_decay * half_sum_of_squares(decayed)}
+
+
+def _network(images: tf.Tensor, params: Params, **options: Any) -> Outputs:
+    is_sigmoid = params.cls_loss_type == "sigmoid"
+    return resnet(images, Network.of(params), params.num_classes, is_sigmoid=is_sigmoid, **options)
+
+
+def _training_spec(images: tf.Tensor, targets: Targets, params: Params) -> tf.estimator.EstimatorSpec:
+    options, keys, step = Optimization.of(params), Keys(params.random_key), v1.train.get_global_step()
+    epochs = Epochs(params.train_examples, params.batch_size)
+    if options.mixup_type == 2:  # Type 1 reads further images, and so is mixed as they are loaded.
+        images, targets = mix_halves((images, targets), keys)
+    keep = keep_probability(params.random_key[1], options, epochs.step_at(params.train_epochs))
+    dropblock = DropBlock(keep, keys) if options.use_dropblock else None
+    logits, _, updates = _network(images, params, training=True, dropblock=dropblock)
+    terms = losses(targets, logits, options)
+    loss = sum(terms.values())
+
+    rate = learning_rate(step, options, epochs, params.train_epochs)
     optimizer = params.wrap_optimizer(v1.train.MomentumOptimizer(rate, options.momentum), params.loss_scale)
-    train_op = tf.group(optimizer.minimize(loss, step), v1.get_collection(v1.GraphKeys.UPDATE_OPS))
+    train_op = optimizer.minimize(loss, step, aggregation_method=IN_PAIRS)
 
+    metrics = {} if options.mixup_type else classification_metrics(tf.argmax(targets["label"], axis=1), logits)
     running = {f"train_{name}": updated for name, (_, updated) in metrics.items()}
-    for name, value in {"cross_entropy": cross_entropy, "learning_rate": rate, **running}.items():
+    v1.summary.scalar("l2_loss", terms.pop("l2_loss"))
+    for name, value in {**terms, "learning_rate": rate, "dropblock_kp": keep, **running}.items():
         # Users' hooks find these tensors by name. That gives their summaries the tags `<name>_1`, as ever.
         v1.summary.scalar(name, tf.identity(value, name=name))
-    v1.summary.scalar("l2_loss", l2_loss)
     v1.summary.scalar("sup/pred_prob", tf.reduce_mean(tf.reduce_max(tf.nn.softmax(logits), axis=1)))
-    v1.summary.image("image", features[:3])
-    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=tf.group(train_op, running))
-
-
-def losses(labels: tf.Tensor, logits: tf.Tensor, options: Optimization) -> tuple[tf.Tensor, tf.Tensor]:
-    """The smoothed cross-entropy, and the weight decay of all but the normalization's variables."""
-    classes = logits.shape[-1]
-    targets = tf.one_hot(labels, classes) * (1 - options.label_smoothing) + options.label_smoothing / classes
-    cross_entropy = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(targets, logits))
-    decayed = [variable for variable in v1.trainable_variables() if "batch_normalization" not in variable.name]
-    # Not add_n, which starts its sum at whichever input's memory happens to be free.
-    return cross_entropy, options.weight_decay * tf.reduce_sum([tf.nn.l2_loss(variable) for variable in decayed])
+    v1.summary.image("image", images[:3])
+    return tf.estimator.EstimatorSpec(
+        ModeKeys.TRAIN,
+        loss=loss,
+        train_op=tf.group(train_op, updates, running),
+        training_chief_hooks=timeline_hooks(params),
+    )

@@ -1,41 +1,108 @@
 """Builds a ResNet. Layers are numbered as they are created, so their order here fixes the checkpoint's names."""
 
+import math
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from resnet_like.layers import BatchNorm, conv, dense
-from resnet_like.resnet.architectures import ARCHITECTURES
+from resnet_like.layers import BatchNorm, conv, dense, doubled, spatial_mean
+from resnet_like.resnet.architectures import ARCHITECTURES, BIG_LITTLE_BLOCKS, Architecture
+from resnet_like.resnet.blocks import Blocks, DropBlock, Projection
 from resnet_like.resnet.flags import Network
+
+v1 = tf.compat.v1
+relu = tf.nn.relu
+
+_DROPBLOCK_STRENGTHS = (0.25, 1.0)
+"""In the last two stages."""
 
 
 class Outputs(NamedTuple):
     logits: tf.Tensor
     embedding: tf.Tensor
+    updates: list[tf.Operation]
+    """Of the moving statistics."""
 
 
-def resnet(images: tf.Tensor, network: Network, classes: int, *, training: bool) -> Outputs:
+def resnet(
+    images: tf.Tensor,
+    network: Network,
+    classes: int,
+    *,
+    training: bool,
+    dropblock: DropBlock | None = None,
+    is_sigmoid: bool = False,
+) -> Outputs:
     architecture = ARCHITECTURES[network.resnet_size]
     norm = BatchNorm(training=training, momentum=network.bn_momentum, epsilon=1e-5)
-    with tf.compat.v1.variable_scope("resnet_model"):
-        if architecture.small_images:
-            x = tf.nn.relu(norm(conv(images, 3, 16)))
-        else:
-            x = tf.nn.max_pool2d(tf.nn.relu(norm(conv(images, 7, 64, stride=2))), 3, 2, "SAME")
-        first_width = x.shape[-1]
-        for stage, blocks in enumerate(architecture.blocks):
-            for block in range(blocks):
-                stride = 2 if stage > 0 and block == 0 else 1
-                x = _block(x, first_width * 2**stage, stride, norm, architecture.bottleneck, network.zero_gamma)
-        embedding = tf.reduce_mean(x, axis=[1, 2])
-        return Outputs(dense(embedding, classes), embedding)
+    strengths = (0.0,) * (len(architecture.blocks) - 2) + _DROPBLOCK_STRENGTHS
+    stages = [Blocks(network, architecture.bottleneck, norm, dropblock, strength) for strength in strengths]
+    with v1.variable_scope("resnet_model"):
+        body = _big_little if network.resnet_version == "2" else _plain
+        x = embedding = _pooled(body(images, network, architecture, stages, norm), network)
+        if network.embedding_size:
+            embedding = conv(x, 1, network.embedding_size, name="embedding_dense")
+            embedding = norm(embedding, name="embedding_dense_batch_normalization")
+            x = relu(embedding)
+        # Each sigmoid then starts at 1 / classes.
+        logits = dense(x[:, 0, 0], classes, initial_bias=-math.log(max(1, classes - 1)) if is_sigmoid else 0.0)
+    return Outputs(logits, embedding[:, 0, 0], norm.updates())
 
 
-def _block(x: tf.Tensor, width: int, stride: int, norm: BatchNorm, bottleneck: bool, zero_gamma: bool) -> tf.Tensor:
-    channels = 4 * width if bottleneck else width
-    shortcut = x if stride == 1 and x.shape[-1] == channels else norm(conv(x, 1, channels, stride))
-    if bottleneck:
-        x = tf.nn.relu(norm(conv(x, 1, width)))
-    x = tf.nn.relu(norm(conv(x, 3, width, stride)))
-    x = norm(conv(x, 1 if bottleneck else 3, channels), initial_scale=0.0 if zero_gamma else 1.0)
-    return tf.nn.relu(x + shortcut)
+def _plain(
+    images: tf.Tensor, network: Network, architecture: Architecture, stages: list[Blocks], norm: BatchNorm
+) -> tf.Tensor:
+    if architecture.small_images:
+        x = relu(norm(conv(images, 3, 16)))
+    else:
+        x = tf.nn.max_pool2d(relu(norm(_stem(images, network, norm))), 3, 2, "SAME")
+    first_width, projection = x.shape[-1], Projection.D if network.use_resnet_d else Projection.PLAIN
+    for stage, (blocks, count) in enumerate(zip(stages, architecture.blocks, strict=True)):
+        keeps_size = stage == 0 or (network.no_downsample and stage == len(stages) - 1)
+        x = blocks.group(x, first_width * 2**stage, count, 1 if keeps_size else 2, projection)
+    return x
+
+
+def _big_little(
+    images: tf.Tensor, network: Network, _: Architecture, stages: list[Blocks], norm: BatchNorm
+) -> tf.Tensor:
+    counts, narrow = BIG_LITTLE_BLOCKS[network.resnet_size], 64 // network.bl_alpha
+    with v1.variable_scope("stage0"):
+        x = _stem(images, network, norm)
+    with v1.variable_scope("stage0_1"):
+        x = relu(norm(x))
+    with v1.variable_scope("stage0/pool"):
+        big = norm(conv(x, 3, 64, 2))
+        little = relu(norm(conv(relu(norm(conv(x, 3, narrow))), 3, narrow, 2)))
+        x = relu(norm(conv(relu(big + norm(conv(little, 1, 64))), 1, 64)))
+
+    for number, (blocks, count) in enumerate(zip(stages[:3], counts, strict=False), start=1):
+        width = 32 * 2**number
+        with v1.variable_scope(f"stage{number}/big{number}"):
+            big = blocks.group(x, width, count - 1, 2, Projection.BIG_LITTLE, last_relu=False)
+        with v1.variable_scope(f"stage{number}/little{number}"):
+            depth = max(1, count // network.bl_beta - 1)
+            little = blocks.group(x, width // network.bl_alpha, depth, 1, Projection.BIG_LITTLE)
+            little = norm(conv(little, 1, 4 * width))
+        with v1.variable_scope(f"stage{number}/merge{number}"):
+            x = blocks.group(relu(little + doubled(big)), width, 1, 2 if number < 3 else 1, Projection.BIG_LITTLE)
+    with v1.variable_scope("stage4"):
+        projection = Projection.D if network.use_resnet_d else Projection.BIG_LITTLE
+        return stages[3].group(x, 512, counts[3], 1 if network.no_downsample else 2, projection)
+
+
+def _stem(images: tf.Tensor, network: Network, norm: BatchNorm) -> tf.Tensor:
+    if not network.use_resnet_d:
+        return conv(images, 7, 64, 2)
+    return conv(relu(norm(conv(relu(norm(conv(images, 3, 32, 2))), 3, 32))), 3, 64)
+
+
+def _pooled(x: tf.Tensor, network: Network) -> tf.Tensor:
+    _, height, width, channels = x.shape
+    if network.pool_type == "gem":
+        cubes = tf.reduce_sum(tf.clip_by_value(x, 1e-6, 1e12) ** 3, axis=[1, 2], keepdims=True)
+        return (tf.maximum(cubes, 1e-6) / (height * width)) ** (1 / 3)
+    if network.pool_type == "flatten":
+        ordered = tf.transpose(x, [0, 3, 1, 2]) if network.flatten_order == "channels_first" else x
+        return tf.reshape(ordered, [-1, 1, 1, height * width * channels])
+    return spatial_mean(x)

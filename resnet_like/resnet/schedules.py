@@ -1,4 +1,4 @@
-"""The five learning-rate schedules. The step from t to t + 1 uses the rate at t."""
+"""The five learning-rate schedules, and DropBlock's. The step from t to t + 1 uses the value at t."""
 
 import math
 
@@ -32,3 +32,9 @@ def learning_rate(step: tf.Tensor, options: Optimization, epochs: Epochs, train_
         case _:
             rate = base
     return tf.cast(tf.where(t < warmup, base * t / max(1, warmup), rate), tf.float32)
+
+
+def keep_probability(step: tf.Tensor, options: Optimization, total_steps: int) -> tf.Tensor:
+    first, last = options.dropblock_kp
+    progress = tf.minimum(tf.cast(step, tf.float64) / max(1, total_steps), 1.0)
+    return tf.cast(first + (last - first) * progress, tf.float32)

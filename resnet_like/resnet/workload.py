@@ -1,13 +1,16 @@
 """`resnet` as a workload. NumPy, Pillow and TensorFlow load only when they are needed, so that `--help` is quick."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness import (
+    AnyPath,
     Data,
     Epochs,
-    Export,
     Goal,
+    Params,
+    Predict,
     Schedule,
     Settings,
     WarmStart,
@@ -15,28 +18,36 @@ from estimator_harness import (
     lazy,
     warn,
 )
+from resnet_like.flags import Origins, Prediction
 from resnet_like.resnet import flags
-from resnet_like.resnet.data_files import find_files
+from resnet_like.resnet.checks import check
+from resnet_like.resnet.data_files import only_exports
 from resnet_like.resnet.log_lines import HookLines
+
+CLASSIFIER_BIAS = "resnet_model/dense/bias"
 
 
 def build() -> Workload:
     return Workload(
         name="resnet",
-        summary="Train a ResNet on image folders or TFRecord shards.",
-        flags=(flags.Input, flags.Network, flags.Length, flags.Optimization, flags.Logging),
+        summary="Train a ResNet or an Assemble-ResNet on image folders or TFRecord shards.",
+        flags=(flags.Input, flags.Network, Origins, flags.Length, flags.Optimization, Prediction, flags.Logging),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.COMMON_SHORT_NAMES,
         implied=_implied,
         model_fn=lazy("resnet_like.resnet.model:model_fn"),
-        check=find_files,
+        check=check,
         data=lazy("resnet_like.resnet.data:open_data"),
         schedule=_schedule,
         goal=Goal("accuracy"),
-        training_only=_is_optimizer_slot,
+        variant=_retrieval,
+        training_only=is_optimizer_slot,
         warm_start=_warm_start,
-        exports=_exports,
+        exports=lazy("resnet_like.resnet.exports:exports"),
+        modes={"predict_dir": _predict},
+        flags_of_checkpoint=_flags_of_checkpoint,
         log=HookLines,
+        own_files=_timelines,
     )
 
 
@@ -49,7 +60,7 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
     if length.train_epochs == 0:
         return Schedule(total_steps=0)
     if (length.stop_threshold or 0) > 1:
-        warn(f"--stop_threshold={length.stop_threshold} is never reached, as accuracy runs from 0 to 1.")
+        warn(f"--stop_threshold={length.stop_threshold} is never reached, as accuracy and recall run from 0 to 1.")
     return Schedule.in_epochs(
         Epochs(data.facts["train_examples"], length.batch_size),
         train_epochs=length.train_epochs,
@@ -61,23 +72,40 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
     )
 
 
-def _is_optimizer_slot(name: str) -> bool:
+def _retrieval(settings: Settings) -> dict[str, Any]:
+    if not settings.zeroshot_eval:
+        return {}
+    return {"goal": Goal("recall_at_1"), "evaluator": lazy("resnet_like.resnet.retrieval:evaluate")}
+
+
+def is_optimizer_slot(name: str) -> bool:
     return name.endswith("/Momentum")
 
 
 def _warm_start(settings: Settings) -> WarmStart | None:
-    network = flags.Network.of(settings)
-
     def loads(name: str) -> bool:
         is_classifier = "dense" in name and "se_block" not in name
         is_statistic = name.endswith(("/moving_mean", "/moving_variance"))
-        return not (is_classifier or _is_optimizer_slot(name) or (is_statistic and network.legacy_quirks))
+        return not (is_classifier or is_optimizer_slot(name) or (is_statistic and settings.legacy_quirks))
 
-    path = network.pretrained_model_checkpoint_path
+    path = settings.pretrained_model_checkpoint_path
     return WarmStart(path, loads, flag="pretrained_model_checkpoint_path") if path else None
 
 
-def _exports(settings: Settings, data: Data) -> Sequence[Export]:
-    from resnet_like.resnet.exports import exports
+def _predict(predict: Predict, params: Params) -> None:
+    from resnet_like.prediction import show_top_classes
 
-    return exports(settings, data.facts["validation_images"])
+    show_top_classes(predict, params, params.val_batch_size)
+
+
+def _flags_of_checkpoint(shapes: Mapping[str, Sequence[int]], settings: Settings) -> dict[str, Any]:
+    if settings.pool_type == "flatten" and not (settings.flatten_order or settings.data_format):
+        warn("Taking flatten's order to be channels_last. If the original trained on a GPU, add --df=channels_first.")
+    # Where there is data, that tells the classes, and the checkpoint must agree.
+    has_no_data = settings.predict_dir or (only_exports(settings) and not settings.was_given("data_dir"))
+    return {"num_classes": shapes[CLASSIFIER_BIAS][0]} if has_no_data and CLASSIFIER_BIAS in shapes else {}
+
+
+def _timelines(_settings: Settings, folder: AnyPath) -> list[AnyPath]:
+    found = folder.glob(flags.TIMELINE.format("*"))
+    return [path for path in found if re.fullmatch(flags.TIMELINE.format(r"\d+"), path.name)]

@@ -16,6 +16,7 @@ from as_a_user import (
     saved_steps,
     tiny_resnet,
     weights,
+    write_weights,
 )
 from tiny_data import jpeg
 
@@ -44,8 +45,7 @@ def test_eval_only_records_a_new_step_of_a_run_but_builds_no_run_in_best(trained
 def test_a_checkpoint_with_more_layers_is_not_evaluated_without_them(finished, shards, run):
     run.mkdir()
     values = {**weights(finished[0]), "resnet_model/se_block/seblock_dense_1/kernel": np.ones(2, np.float32)}
-    prefix, slices = str(run / "model.ckpt-32"), [""] * len(values)
-    tf.raw_ops.SaveV2(prefix=prefix, tensor_names=list(values), shape_and_slices=slices, tensors=list(values.values()))
+    write_weights(run / "model.ckpt-32", values)
     assert "the network has no resnet_model/se_block" in refusal(*tiny_resnet(shards, run), "--eval_only")
 
 

@@ -1,3 +1,4 @@
+import dataclasses
 import io
 
 import numpy as np
@@ -25,9 +26,9 @@ v1 = tf.compat.v1
         ("110", 10, "1.7"),
         ("18", 1000, "11.689512"),
         ("34", 1000, "21.797672"),
-        ("101", 1000, "44.549160"),
-        ("152", 1000, "60.192808"),
-        ("200", 1000, "64.673832"),
+        pytest.param("101", 1000, "44.549160", marks=pytest.mark.full_size),
+        pytest.param("152", 1000, "60.192808", marks=pytest.mark.full_size),
+        pytest.param("200", 1000, "64.673832", marks=pytest.mark.full_size),
     ],
 )
 def test_parameter_counts(size, classes, millions):
@@ -49,10 +50,14 @@ def test_initial_values():
     assert (values["conv2d_1/kernel"] != values["conv2d_2/kernel"]).all()
 
 
+def one_hot(labels, classes):
+    return {"label": tf.one_hot(labels, classes)}
+
+
 def test_label_smoothing():
     with tf.Graph().as_default(), v1.Session() as session:
         logits = tf.math.log([[0.7, 0.2, 0.1]])
-        cross_entropy = session.run(losses(tf.constant([0]), logits, Optimization(label_smoothing=0.3))[0])
+        cross_entropy = session.run(losses(one_hot([0], 3), logits, Optimization(label_smoothing=0.3)))["cross_entropy"]
     assert cross_entropy == pytest.approx(-np.dot([0.8, 0.1, 0.1], np.log([0.7, 0.2, 0.1])))
 
 
@@ -87,9 +92,9 @@ def ramp(side, file_format):
     return buffer.getvalue()
 
 
-def augmented(encoded, name, keys, random_crop=True):
-    geometry = parse_preprocessing_type(name)
-    load = tf.function(lambda key: for_training(encoded, key, geometry, "", random_crop=random_crop))
+def augmented(encoded, name, keys, random_crop=True, **changes):
+    geometry = dataclasses.replace(parse_preprocessing_type(name), **changes)
+    load = tf.function(lambda key: for_training(encoded, key, geometry, "", random_crop=random_crop), autograph=False)
     return np.stack([load(tf.constant([7, key], tf.int64)) for key in keys])
 
 
@@ -115,8 +120,32 @@ def test_without_the_random_crop_the_whole_image_is_used():
 @pytest.mark.parametrize(("name", "shift", "mirrors"), [("cifar", 4, (1, -1)), ("digits", 1, (1,))])
 def test_small_images_are_shifted_and_only_photographs_mirrored(name, shift, mirrors):
     encoded = ramp(32, "PNG")
-    plain = tf.function(lambda: for_evaluation(encoded, parse_preprocessing_type(name), ""))().numpy()
+    plain = tf.function(lambda: for_evaluation(encoded, parse_preprocessing_type(name), ""), autograph=False)().numpy()
     padded, side = np.pad(plain, [(shift, shift), (shift, shift), (0, 0)]), len(plain)
     offsets = range(2 * shift + 1)
     allowed = {padded[y : y + side, x : x + side][:, ::m].tobytes() for y in offsets for x in offsets for m in mirrors}
     assert {image.tobytes() for image in augmented(encoded, name, range(1500))} == allowed
+
+
+def test_reid_trains_on_the_whole_image_or_on_224_of_256():
+    images = augmented(ramp(256, "PNG"), "reid", range(100))
+    spans = images[:, 0, -1, 0] - images[:, 0, 0, 0]
+    assert set(np.abs(spans).round()) == {223, 255}
+    assert 0.3 < (np.abs(spans) < 230).mean() < 0.7
+    assert 0.3 < (spans < 0).mean() < 0.7
+
+
+def test_inception_jitters_luma_and_chroma_within_their_ranges():
+    grey = io.BytesIO()
+    Image.new("RGB", (16, 16), (128, 128, 128)).save(grey, "PNG")
+    sizes = {"train_side": 8, "cb_range": 0.05, "cr_range": 0.2}
+    shifts = augmented(grey.getvalue(), "inception_331", range(300), **sizes)[:, 0, 0] - 128 / 255
+    draws = shifts @ np.linalg.inv([[1, 1, 1], [0, -0.344136, 1.772], [1.402, -0.714136, 0]])
+    assert np.abs(draws).max(axis=0) == pytest.approx([32 / 255, 0.05, 0.2], rel=0.03)
+
+    tinted = io.BytesIO()
+    Image.new("RGB", (16, 16), (150, 100, 100)).save(tinted, "PNG")
+    colours = augmented(tinted.getvalue(), "inception_331", range(300), train_side=8, fast_jitter=False)[:, 0, 0] * 255
+    assert (colours[:, 0].min(), colours[:, 0].max()) == pytest.approx((118, 182), abs=2)
+    chroma = colours[:, 0] - colours[:, 1]
+    assert (chroma.min(), chroma.max()) == pytest.approx((25, 75), abs=1)

@@ -60,7 +60,15 @@ def test_rows_and_summaries(finished):
         assert row["learning_rate"] == pytest.approx(0.025 * (1 + np.cos(np.pi * (row["step"] - 1) / 32)))
     assert {value.tag for event in events(run) for value in event.summary.value} == {
         "_hparams_/session_start_info",
-        *("loss", "cross_entropy_1", "l2_loss", "learning_rate_1", "sup/pred_prob", "global_step/sec"),
+        *(
+            "loss",
+            "cross_entropy_1",
+            "l2_loss",
+            "learning_rate_1",
+            "dropblock_kp_1",
+            "sup/pred_prob",
+            "global_step/sec",
+        ),
         *(
             "train_accuracy_1",
             "train_accuracy_top_5_1",

@@ -1,0 +1,1 @@
+"""The `efficientnet` workload: flags and checkpoints of NVIDIA's EfficientNet trainer."""

@@ -1,0 +1,124 @@
+"""Reads a `--cfg` file and `--mparams` as data. Nothing in them is run."""
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from estimator_harness import AnyPath, UsageError, as_path
+
+_ARITHMETIC: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+}
+_UNPARSABLE = (SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, MemoryError, RecursionError)
+
+
+class _NotData(Exception):
+    """The argument is the piece of code."""
+
+
+def read_config_file(path: AnyPath) -> dict[str, Any]:
+    """The dictionary that a Python file assigns to `config`."""
+    names: dict[str, Any] = {}
+    try:
+        for statement in ast.parse(path.read_bytes()).body:
+            _carry_out(statement, names)
+    except OSError as error:
+        raise UsageError(f"--cfg={path} cannot be read: {error.strerror}. Check the path.") from None
+    except _UNPARSABLE as error:
+        raise UsageError(f"--cfg={path} cannot be understood: {error}. Correct it.") from None
+    except _NotData as error:
+        (code,) = error.args
+        raise UsageError(
+            f"--cfg={path}, line {code.lineno}: {ast.unparse(code).splitlines()[0]} is not plain data, and the file "
+            "is read and not run. Write the value out, or give it in --mparams."
+        ) from None
+    if not isinstance(config := names.get("config"), dict):
+        raise UsageError(f"--cfg={path} assigns no dictionary to `config`. Name a model's configuration.")
+    return config
+
+
+def read_overrides(mparams: str | None) -> dict[str, Any]:
+    """
+    >>> read_overrides("mean_rgb=127|127|127, use_se=false,min_depth=None,bn_epsilon=1e-3,activation=relu")
+    {'mean_rgb': [127, 127, 127], 'use_se': False, 'min_depth': None, 'bn_epsilon': 0.001, 'activation': 'relu'}
+    """
+    if mparams and mparams.lower().endswith((".yaml", ".yml")):
+        return _read_yaml(as_path(mparams))
+    overrides = {}
+    for pair in filter(str.strip, (mparams or "").split(",")):
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise UsageError(f"--mparams={mparams}: {pair!r} is not key=value. Write a list as 1|2, or use a .yaml.")
+        overrides[key] = list(map(_literal, text.split("|"))) if "|" in text else _literal(text)
+    return overrides
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval({"true": "True", "false": "False"}.get(text.strip().lower(), text.strip()))
+    except _UNPARSABLE:
+        return text.strip()
+
+
+def _read_yaml(path: AnyPath) -> dict[str, Any]:
+    import yaml
+
+    def with_literals(value: Any) -> Any:  # To YAML, 1e-3 and None are words.
+        if isinstance(value, dict):
+            return {str(key): with_literals(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(with_literals, value))
+        return _literal(value) if isinstance(value, str) else value
+
+    try:
+        content = with_literals(yaml.safe_load(path.read_bytes()))
+    except OSError as error:
+        raise UsageError(f"--mparams={path} cannot be read: {error.strerror}. Check the path.") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"--mparams={path} is not plain YAML: {' '.join(str(error).split())}. Correct it.") from None
+    if not isinstance(content, dict):
+        raise UsageError(f"--mparams={path} holds no mapping. Write lines such as `dropout_rate: 0.3`.")
+    return content
+
+
+def _carry_out(statement: ast.stmt, names: dict[str, Any]) -> None:
+    match statement:
+        case ast.Import() | ast.ImportFrom() | ast.Expr(value=ast.Constant()):
+            pass
+        case ast.Assign(targets=[ast.Name(id=name)], value=value):
+            names[name] = _value(value, names)
+        case ast.Assign(targets=[ast.Subscript(value=holder, slice=key)], value=value):
+            _value(holder, names)[_value(key, names)] = _value(value, names)
+        case _:
+            raise _NotData(statement)
+
+
+def _value(node: ast.expr, names: dict[str, Any]) -> Any:
+    match node:
+        case ast.Constant(value=value):
+            return value
+        case ast.Name(id=name) if name in names:
+            return names[name]
+        case ast.Attribute(value=ast.Name(id="tf"), attr=dtype):
+            return dtype
+        case ast.Tuple(elts=items) | ast.List(elts=items):
+            return [_value(item, names) for item in items]
+        case ast.Dict(keys=keys, values=values) if all(keys):
+            return {_value(k, names): _value(v, names) for k, v in zip(filter(None, keys), values, strict=True)}
+        case ast.Call(func=ast.Name(id="dict" | "Config"), args=arguments, keywords=keywords):
+            result = dict(*(_value(argument, names) for argument in arguments))
+            for keyword in keywords:
+                result |= {keyword.arg: _value(keyword.value, names)} if keyword.arg else _value(keyword.value, names)
+            return result
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -_value(operand, names)
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+            numbers = _value(left, names), _value(right, names)
+            if all(isinstance(number, int | float) for number in numbers):
+                return _ARITHMETIC[type(op)](*numbers)
+    raise _NotData(node)

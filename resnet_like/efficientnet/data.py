@@ -1,0 +1,112 @@
+"""The input of `efficientnet`, and what it tells: the classes and the length of an epoch."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
+from resnet_like.data import folders, shards
+from resnet_like.data.class_names import UNUSED, names_beside_shards
+from resnet_like.data.discovery import Dataset, check_labels, highest_label, open_dataset
+from resnet_like.data.layout import Layout
+from resnet_like.data.sources import as_data
+from resnet_like.efficientnet import presets
+from resnet_like.efficientnet.architecture import architecture_of
+from resnet_like.efficientnet.checks import find_files
+from resnet_like.efficientnet.config import Config, model_config
+from resnet_like.efficientnet.config_text import read_overrides
+from resnet_like.efficientnet.flags import trains
+from resnet_like.efficientnet.stages import stages_of
+
+_EXAMPLES = "resnet_like.efficientnet.examples"
+
+
+def open_data(settings: Settings) -> Data:
+    config = model_config(settings)
+    dataset = _dataset(settings, config)
+    batch_size = settings.train_batch_size * settings.replica_count * settings.grad_accum_steps
+    facts: dict[str, Any] = {"variable_names": architecture_of(config).variable_names(), "passes": []}
+    if (name := presets.preset_name(settings.cfg)) and not as_path(settings.cfg).is_file():
+        facts["cfg"] = presets.preset_file(name)  # So that a resume may spell it otherwise.
+
+    is_sized_for_prediction = settings.mode == "predict" or settings.was_given("predict_img_size")
+    side = settings.predict_img_size if settings.predict_only and is_sized_for_prediction else settings.eval_img_size
+    loads = {"validation": functools.partial(lazy(f"{_EXAMPLES}:for_validation"), side)}
+    if trains(settings):
+        facts |= _lengths(settings, len(dataset.splits["train"]), batch_size)
+        loads["train"] = functools.partial(lazy(f"{_EXAMPLES}:for_a_step"), settings, facts["stages"], batch_size)
+    params = {"model_config": {**config, **_rescaling(settings, config), "num_classes": dataset.classes}}
+    return as_data(
+        dataset, loads, facts=facts, batch_size=batch_size, batch_size_flag="train_batch_size", params=params
+    )
+
+
+def _dataset(settings: Settings, config: Config) -> Dataset:
+    asked = _asked_classes(settings, config)
+    if settings.predict_only:
+        flag = "predict_dir" if settings.predict_dir else "predict_img_dir"
+        images = folders.read_unlabelled(as_path(settings[flag]), flag)
+        return Dataset({"validation": images}, asked or config["num_classes"], is_labelled=False)
+    if not (layout := find_files(settings)):
+        return Dataset({}, asked or config["num_classes"])
+    if not layout.uses_shards:
+        return open_dataset(layout, dataset_name=None, num_classes=asked)
+    # Bare shards cannot show that the last classes are absent, so the original's command lines keep their 1,000.
+    return _open_shards(layout, asked, None if settings.pretrained_model_checkpoint_path else config["num_classes"])
+
+
+def _asked_classes(settings: Settings, config: Config) -> int | None:
+    flag = "mparams" if "num_classes" in read_overrides(settings.mparams) else "cfg"
+    configured: int = config["num_classes"]
+    if flag == "cfg" and configured == presets.IMAGENET_CLASSES:
+        return settings.num_classes or None
+    if settings.origin_of(flag).source not in ("command line", "flagfile"):
+        # From a record, which in fine-tuning is that of a network with other classes.
+        return settings.num_classes or (None if settings.pretrained_model_checkpoint_path else configured)
+    if settings.was_given("num_classes") and settings.num_classes not in (None, configured):
+        raise UsageError(
+            f"--num_classes={settings.num_classes}, but --{flag} has num_classes={configured}. Give only one of them."
+        )
+    return configured
+
+
+def _open_shards(layout: Layout, asked: int | None, usual: int | None) -> Dataset:
+    """Their labels start at 1, unless a list of classes beside them names a class 0."""
+    found = {split: shards.read_split(layout.shards[split]) for split in layout.splits}
+    names, first = names_beside_shards(layout.data_dir), 1
+    if names[:1] == [UNUSED]:
+        del names[0]
+    elif names and highest_label(layout) != len(names):
+        first = 0
+    classes = asked or len(names) or usual or max(1, highest_label(layout))
+    for images in found.values():
+        check_labels(images, classes, first)
+    splits = {split: dataclasses.replace(images, labels=images.labels - first) for split, images in found.items()}
+    return Dataset(splits, classes, names)
+
+
+def _lengths(settings: Settings, found: int, batch_size: int) -> dict[str, Any]:
+    counted = settings.train_num_examples if settings.was_given("train_num_examples") else found
+    if batch_size > min(found, found if settings.steps_per_epoch else counted):
+        supply = f"the training set's {found}" if batch_size > found else f"--train_num_examples={counted}"
+        raise UsageError(
+            f"--train_batch_size={settings.train_batch_size}, on {settings.replica_count} replica(s) with "
+            f"--grad_accum_steps={settings.grad_accum_steps}, takes {batch_size} images an update, which is more than "
+            f"{supply}. Lower it."
+        )
+    if counted != found and not settings.steps_per_epoch:
+        warn(f"An epoch has --train_num_examples={counted} images, although --data_dir holds {found}.")
+    steps = settings.steps_per_epoch // settings.grad_accum_steps if settings.steps_per_epoch else counted // batch_size
+    return {"train_num_examples": counted, "epoch_steps": steps, "stages": stages_of(settings, steps)}
+
+
+def _rescaling(settings: Settings, config: Config) -> dict[str, Any]:
+    """The network does what these flags ask of the pipeline: once, after augmentation, and in exports too."""
+    subtracts, divides = settings.mean_subtract_in_dpipe, settings.standardize_in_dpipe
+    if config["rescale_input"] or not (subtracts or divides):
+        return {}
+    return {
+        "rescale_input": 1,
+        "mean_rgb": presets.IMAGENET_MEAN if subtracts else (0, 0, 0),
+        "std_rgb": presets.IMAGENET_DEVIATION if divides else (1, 1, 1),
+    }

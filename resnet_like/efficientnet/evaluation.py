@@ -1,0 +1,89 @@
+"""Evaluates the raw and the averaged weights, and times that."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from estimator_harness import Params, Predict, Shard, Spread, tell, warn
+from resnet_like.efficientnet.flags import trains
+from resnet_like.efficientnet.log import TrainerLog
+from resnet_like.efficientnet.passes import MEASURES, Evaluated, as_row
+from resnet_like.efficientnet.variables import EMA, RAW, has_averages
+
+
+def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, float]:
+    has_ema, ranks = _has_ema(params), params.shard.count
+    ranking = EMA if has_ema and params.intratrain_eval_using_ema else RAW
+    if not trains(params):
+        wanted = [EMA] * has_ema + [RAW] * params.n_repeat_eval
+    elif params.step >= params.epoch_steps * params.max_epochs and not params.skip_eval:
+        wanted = [RAW] + [EMA] * has_ema
+    else:
+        wanted = [ranking]
+
+    def own_part(rank: int) -> list[dict[str, Any]]:
+        size, shard = params.eval_batch_size, Shard(rank, ranks)
+        return [_one_pass(predict, weights, params.validation_batches(size, shard)) for weights in wanted]
+
+    parts = spread(own_part, range(ranks))
+    params.passes.clear()
+    for weights, tallies in zip(wanted, zip(*parts, strict=True), strict=True):
+        means = np.sum([tally["sums"] for tally in tallies], axis=0) / len(params.validation_images)
+        timing = timing_figures(tallies[0]["seconds"], tallies[0]["sizes"])
+        params.passes.append(Evaluated(weights, dict(zip(MEASURES, means.tolist(), strict=True)), timing))
+    return as_row(params.passes, ranking)
+
+
+def time_inference(predict: Predict, params: Params) -> None:
+    """`--mode=inference_benchmark`: fresh weights, on noise."""
+    size, side = params.eval_batch_size, params.eval_img_size
+    images = np.random.RandomState(0).uniform(0, 255, (size, side, side, 3)).astype(np.float32)
+    warmup = max(1, 10 if params.benchmark_warmup_steps is None else params.benchmark_warmup_steps)
+    tell(f"Timing {params.benchmark_steps} batches of {size} after {warmup} of warm-up.")
+    seconds = [_timed(predict, images) for _ in range(warmup + params.benchmark_steps)][warmup:]
+    TrainerLog(params).open().log((), timing_figures(seconds, [size] * len(seconds)))
+
+
+def timing_figures(seconds: Sequence[float], sizes: Sequence[int]) -> dict[str, float]:
+    """
+    >>> figures = timing_figures([ms / 1000 for ms in range(1, 101)], [2] * 100)
+    >>> [round(figures[name], 1) for name in ("latency_pct", "latency_90pct", "latency_99pct")]
+    [50.0, 90.1, 99.0]
+    """
+    rate, milliseconds = sum(sizes) / sum(seconds), 1000 * np.sort(seconds)
+    return {
+        "avg_exp_per_second_eval": rate,
+        "avg_exp_per_second_eval_per_GPU": rate,
+        "avg_time_per_exp_eval": 1000 / rate,
+        "latency_pct": float(milliseconds[: max(1, len(seconds) - 1)].mean()),
+        **{f"latency_{rank}pct": float(np.percentile(milliseconds, rank)) for rank in (90, 95, 99)},
+    }
+
+
+def _has_ema(params: Params) -> bool:
+    if not params.moving_average_decay or trains(params):
+        return bool(params.moving_average_decay)
+    if not (found := has_averages(params.stored_variables)) and params.weights_format == "ckpt":
+        warn(f"The checkpoint has no averages for --moving_average_decay, so only its {RAW} weights are evaluated.")
+    return found
+
+
+def _one_pass(predict: Predict, weights: str, batches: Iterable[Any]) -> dict[str, Any]:
+    sums, ends, sizes = np.zeros(len(MEASURES)), [], []
+    for images, labels in batches:
+        features = {weights: images, "labels": labels}
+        loss, *accuracies = predict(features)["measures"].astype(float) * len(labels)
+        sums += [loss, *np.rint(accuracies)]
+        ends.append(time.perf_counter())
+        sizes.append(len(labels))
+    if len(sizes) == 1:  # The first batch also builds the graph and loads the weights, so it is never timed.
+        return {"sums": sums, "seconds": [_timed(predict, features)], "sizes": sizes}
+    return {"sums": sums, "seconds": np.diff(ends).tolist(), "sizes": sizes[1:]}
+
+
+def _timed(predict: Predict, features: Any) -> float:
+    began = time.perf_counter()
+    predict(features)
+    return time.perf_counter() - began

@@ -1,0 +1,54 @@
+"""From an index and a key to one example of `efficientnet`: pixels from 0 to 255, and a label."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from resnet_like.augment.augmenters import auto_augment, rand_augment
+from resnet_like.augment.operations import Operations
+from resnet_like.data.geometry import RawPixels
+from resnet_like.data.images import LabelledImages
+from resnet_like.data.preprocessing import Augmenter, for_evaluation, for_training
+from resnet_like.data.sources import read
+from resnet_like.efficientnet.flags import Augmentation
+from resnet_like.efficientnet.stages import Stage, stage_at
+
+DCT_METHOD = ""
+"""TensorFlow's default, which the original's checkpoints have seen."""
+
+
+def for_validation(side: int, images: LabelledImages, index: tf.Tensor, _key: tf.Tensor) -> Any:
+    encoded, label = read(images, index)
+    return for_evaluation(encoded, RawPixels(side, side), DCT_METHOD), label
+
+
+def for_a_step(
+    flags: Mapping[str, Any],
+    stages: Sequence[Stage],
+    batch_size: int,
+    images: LabelledImages,
+    index: tf.Tensor,
+    key: tf.Tensor,
+) -> Any:
+    encoded, label = read(images, index)
+    stage = stage_at(key[1] // batch_size, stages)
+    augmenter = _augmenter(Augmentation.of(flags), stage.magnitude, flags["legacy_quirks"])
+    geometry = RawPixels(stage.side, flags["eval_img_size"])
+    return for_training(encoded, key, geometry, DCT_METHOD, augmenter=augmenter), label
+
+
+def _augmenter(options: Augmentation, magnitude: Any, is_legacy: bool) -> Augmenter | None:
+    cutout, translate = (100, 250) if options.augmenter_name == "autoaugment" else (40, 100)
+    operations = Operations(
+        cutout=cutout if options.cutout_const is None else options.cutout_const,
+        translate=translate if options.translate_const is None else options.translate_const,
+        legacy_colours=is_legacy,
+        legacy_fill=is_legacy,
+    )
+    if options.augmenter_name == "autoaugment":
+        return functools.partial(auto_augment, policy=options.autoaugmentation_name, operations=operations)
+    if options.augmenter_name == "randaugment":
+        return functools.partial(rand_augment, layers=options.raug_num_layers, level=magnitude, operations=operations)
+    return None

@@ -1,0 +1,88 @@
+"""The original's log: DLL lines on stdout, DLLL lines in `--log_filename`, and `params.yaml`."""
+
+import json
+import statistics
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from estimator_harness import DLLogger, Log, as_path, warn, write_file
+from resnet_like.efficientnet.flags import ALIASES, trains
+from resnet_like.efficientnet.passes import passes_in
+from resnet_like.efficientnet.variables import EMA
+
+PARAMETER_FILES = ("params.yaml", "eval_params.yaml")
+
+
+class TrainerLog(Log):
+    def open(self) -> DLLogger:
+        """Only a run's first step begins the file anew."""
+        params, flags = self.params, self.params.recorded_flags
+        shown = {**flags, **{old: flags[new] for old, new in ALIASES.items()}}
+        shown["mparams"] = json.loads(json.dumps(params.model_config))
+        self._dump(shown)
+        path = as_path(params.log_filename) if params.log_filename else None
+        logger = DLLogger(path, append=bool(params.stored_variables) or not trains(params))
+        logger.log("PARAMETER", shown)
+        return logger
+
+    def begin(self, earlier_rows: Callable[[], Sequence[Mapping[str, Any]]]) -> None:
+        self._logger = self.open()
+        self._rows = earlier_rows
+        self._seconds: list[float] = []
+        self._rates: list[float] = []
+
+    def step(self, step: int, loss: float, seconds: float) -> None:
+        params, count = self.params, self.params.grad_accum_steps
+        self._seconds.append(seconds)
+        if step * count % params.log_steps >= count:
+            return
+        elapsed, updates = sum(self._seconds), len(self._seconds)
+        self._seconds.clear()
+        if params.time_history:
+            self._rates.append(updates * params.batch_size / elapsed)
+            span = ((step - updates) * count, step * count)
+            record = {"TimeHistory": f"{elapsed:.2f}", "examples/second": self._rates[-1], "steps": span}
+            self._logger.log("PARAMETER", record)
+
+    def end(self) -> None:
+        params, last = self.params, {row["split"]: row for row in self._rows()}
+        rates = self._rates[max(1, len(self._rates) // 10) :] or self._rates
+        rate = statistics.fmean(rates) if rates else 0
+        training = self._named("training", last["train"], "train_") if "train" in last else {}
+        training["avg_exp_per_second_training"] = rate
+        training["avg_exp_per_second_training_per_GPU"] = rate / params.replica_count
+        if params.skip_eval or params.mode != "train_and_eval":
+            params.passes.clear()
+        elif not params.passes and "eval" in last:
+            params.passes.extend(passes_in(last["eval"]))
+        self._summarize(self._logger, training)
+
+    def evaluation(self, row: Mapping[str, Any]) -> None:
+        self._summarize(self.open(), {})
+
+    def _summarize(self, logger: DLLogger, training: Mapping[str, float]) -> None:
+        if not self.params.passes:
+            logger.log((), {"comment": "eval not performed", **training})
+        for weights, results, timing in self.params.passes:
+            comment = f"eval using {'EMA' if weights == EMA else 'original'} weights"
+            logger.log((), {"comment": comment, **training, **self._named("eval", results), **timing})
+
+    def _named(self, stage: str, values: Mapping[str, float], prefix: str = "") -> dict[str, float]:
+        named = {f"{stage}_loss": values[f"{prefix}loss"]}
+        if set(self.params.metrics) - {"top_5"}:
+            named[f"{stage}_accuracy_top_1"] = values[f"{prefix}accuracy"]
+        if "top_5" in self.params.metrics:
+            named[f"{stage}_accuracy_top_5"] = values[f"{prefix}accuracy_top_5"]
+        return named
+
+    def _dump(self, flags: Mapping[str, Any]) -> None:
+        import yaml
+
+        params = self.params
+        folder = as_path(params.log_dir or params.model_dir or "")
+        if not (params.log_dir or folder.is_dir()):  # A prediction from --predict_ckpt has no run folder.
+            return
+        try:
+            write_file(folder / PARAMETER_FILES[not trains(params)], yaml.safe_dump(dict(flags)))
+        except OSError as error:
+            warn(f"The parameters are not written to {folder}: {error.strerror}.")

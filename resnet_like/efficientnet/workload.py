@@ -1,0 +1,110 @@
+"""`efficientnet` as a workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from estimator_harness import (
+    AnyPath,
+    Data,
+    Epochs,
+    Goal,
+    Job,
+    Schedule,
+    Settings,
+    UsageError,
+    WarmStart,
+    Workload,
+    lazy,
+    warn,
+)
+from resnet_like.efficientnet import flags, keras_checkpoints
+from resnet_like.efficientnet.architecture import CLASSIFIER
+from resnet_like.efficientnet.checks import check
+from resnet_like.efficientnet.log import PARAMETER_FILES, TrainerLog
+from resnet_like.efficientnet.variables import is_of_the_network
+from resnet_like.flags import Origins, Prediction
+
+_HERE = "resnet_like.efficientnet"
+
+
+def build() -> Workload:
+    return Workload(
+        name="efficientnet",
+        summary="Train an EfficientNet, B0 to B7 or V2-S, on image folders or TFRecord shards.",
+        flags=(*flags.GROUPS, Origins, Prediction),
+        defaults=flags.COMMON_DEFAULTS,
+        aliases=flags.ALIASES,
+        abbreviated=flags.ORIGINAL_NAMES,
+        implied=flags.implied,
+        model_fn=lazy(f"{_HERE}.model:model_fn"),
+        check=check,
+        data=lazy(f"{_HERE}.data:open_data"),
+        schedule=_schedule,
+        goal=Goal("accuracy"),
+        warm_start=_warm_start,
+        exports=lazy(f"{_HERE}.inference:exports"),
+        evaluator=lazy(f"{_HERE}.evaluation:evaluate"),
+        modes={"predict_only": lazy(f"{_HERE}.inference:run_prediction")},
+        timed_modes=("predict_only",),
+        standalone=_standalone,
+        importer=keras_checkpoints.import_for_launch,
+        flags_of_checkpoint=_flags_of_checkpoint,
+        reads_from=keras_checkpoints.named_weights,
+        log=TrainerLog,
+        resume_flag="resume_checkpoint",
+        own_files=_own_files,
+    )
+
+
+def _schedule(settings: Settings, data: Data) -> Schedule:
+    length = data.facts["epoch_steps"]
+    total = length * settings.max_epochs
+
+    def every(epochs: int) -> range:
+        return range(epochs * length, total + 1, epochs * length)
+
+    validations = every(settings.num_epochs_between_eval) if data.validation else range(0)
+    return Schedule(
+        total_steps=total,
+        eval_steps=validations,
+        save_steps=every(settings.save_checkpoint_freq),
+        kept_steps=() if settings.was_given("keep_checkpoint_max") else every(settings.save_checkpoint_freq),
+        epochs=Epochs(length * data.batch_size, data.batch_size),
+        evaluates=bool(validations or (data.validation and not settings.skip_eval)),
+        saves=settings.enable_checkpoint_saving,
+    )
+
+
+def _warm_start(settings: Settings) -> WarmStart | None:
+    if not (path := settings.pretrained_model_checkpoint_path):
+        return None
+    return WarmStart(
+        path,
+        loads=lambda name: is_of_the_network(name) and not name.startswith(f"{CLASSIFIER}/"),
+        flag="pretrained_model_checkpoint_path",
+        importer=functools.partial(keras_checkpoints.import_weights, settings),
+    )
+
+
+def _standalone(settings: Settings) -> Job | None:
+    if settings.eval_only and settings.skip_eval:
+        return lambda predict, params: warn("--skip_eval leaves nothing to do.")
+    return lazy(f"{_HERE}.evaluation:time_inference") if settings.mode == "inference_benchmark" else None
+
+
+def _flags_of_checkpoint(shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
+    if keras_checkpoints.OBJECT_GRAPH in shapes:
+        raise UsageError(
+            "The newest model.ckpt-N is the original trainer's, and its epoch reads as a step. "
+            "Put a 0 before that number in its files' names, and in those of every epoch from 1000 on."
+        )
+    return {"num_classes": bias[0]} if (bias := shapes.get(f"{CLASSIFIER}/bias")) else {}
+
+
+def _own_files(_settings: Settings, folder: AnyPath) -> list[AnyPath]:
+    export = folder / flags.SAVED_MODEL
+    exported = [
+        path for pattern in ("*.pb", "assets", "variables", "variables/variables.*") for path in export.glob(pattern)
+    ]
+    return [*keras_checkpoints.keras_files(folder), *(folder / name for name in PARAMETER_FILES), export, *exported]

@@ -1,0 +1,55 @@
+"""What `resnet` refuses, or says has no effect, before it reads any data."""
+
+from collections.abc import Iterator
+
+from estimator_harness import Settings, UsageError, as_path, check_output_folder, warn
+from resnet_like.data.geometry import Inception, Stretched, parse_preprocessing_type
+from resnet_like.flags import check_prediction
+from resnet_like.resnet.data_files import find_files, trains
+from resnet_like.resnet.flags import FILE_LOGGER, Network
+from resnet_like.resnet.sides import check_sides
+
+
+def check(settings: Settings) -> None:
+    for name, reason in _without_effect(settings):
+        if settings.was_given(name):
+            warn(f"--{name} has no effect: {reason}.")
+    network = Network.of(settings)
+    if "max" in network.anti_alias_type:
+        warn("--anti_alias_type=max has no effect: the original trainer never blurred its max pooling either.")
+    if "proj" in network.anti_alias_type and not network.blurs_projections:
+        warn("--anti_alias_type=proj has no effect: the shortcuts of ResNet-D and Big-Little are pooled.")
+    if settings.export_dir and settings.export_decoder_type == "webp":
+        raise UsageError(
+            "--export_decoder_type=webp: TensorFlow 2.15 has no WebP decoder. Leave the flag out, and decode such "
+            "images yourself for the export that takes floats."
+        )
+    if settings.benchmark_logger_type == FILE_LOGGER:
+        if not settings.benchmark_log_dir:
+            raise UsageError(f"--benchmark_logger_type={FILE_LOGGER} has nowhere to write. Add --benchmark_log_dir.")
+        check_output_folder(as_path(settings.benchmark_log_dir), "--benchmark_log_dir")
+    check_sides(settings, trains=trains(settings))
+    check_prediction(settings, predicts=bool(settings.predict_dir))
+    if not settings.predict_dir:
+        find_files(settings)
+
+
+def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:
+    network, geometry = Network.of(settings), parse_preprocessing_type(settings.preprocessing_type)
+    preprocessing = f"--preprocessing_type={settings.preprocessing_type} does not use it"
+    if isinstance(geometry, Inception):
+        yield from ((name, preprocessing) for name in ("autoaugment_type", "dct_method"))
+    else:
+        yield from (
+            (f, preprocessing) for f in ("use_fast_color_distort", "cb_distortion_range", "cr_distortion_range")
+        )
+    if isinstance(geometry, Inception | Stretched):
+        yield "training_random_crop", preprocessing
+    if settings.cls_loss_type == "sigmoid" and settings.label_smoothing:
+        yield "label_smoothing", "the sigmoid loss is not smoothed"
+    if network.data_format and network.pool_type != "flatten" and not settings.export_dir:
+        yield "data_format", "TensorFlow picks the layout"
+    if settings.benchmark_logger_type == "BenchmarkBigQueryLogger":
+        yield "benchmark_logger_type", "nothing is sent to BigQuery"
+    if settings.benchmark_logger_type != FILE_LOGGER:
+        yield from ((name, f"only {FILE_LOGGER} uses it") for name in ("benchmark_log_dir", "benchmark_test_id"))

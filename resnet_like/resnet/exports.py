@@ -1,0 +1,43 @@
+"""The two exports, and the check of the first."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness import Data, Export, Params, Settings
+from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.data.images import LabelledImages
+from resnet_like.resnet.retrieval import recalls
+from resnet_like.serving import ENCODED, FLOATS, Receivers
+
+
+def exports(settings: Settings, data: Data) -> Sequence[Export]:
+    receivers, parent = Receivers(parse_preprocessing_type(settings.preprocessing_type)), settings.data_format
+    validation = None if settings.predict_dir else data.facts["validation_images"]
+    check = functools.partial(_write_performance, validation) if validation else None
+    return (
+        Export(receivers.encoded, f"{parent or 'channels_last'}/{ENCODED}", afterwards=check),
+        Export(receivers.floats, f"{parent or 'channels_last'}/{FLOATS}"),
+    )
+
+
+def _write_performance(validation: LabelledImages, folder: Path, params: Params) -> None:
+    """Runs the export as a server would load it."""
+    batches = []
+    with tf.compat.v1.Session(graph=tf.Graph(), config=params.session_config) as session:
+        signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
+        output = signature.outputs["embedding" if params.zeroshot_eval else "classes"].name
+        for start in range(0, len(validation), params.val_batch_size):
+            encoded = list(map(validation.encoded, range(len(validation))[start : start + params.val_batch_size]))
+            batches.append(session.run(output, {signature.inputs["image_bytes"].name: encoded}))
+    outputs = np.concatenate(batches)
+    del batches
+    if params.zeroshot_eval:
+        measure, (value,) = "Recall@1", recalls(outputs, validation.labels, [1], params.eval_similarity).values()
+    else:
+        measure, value = "Top-1 accuracy", float(np.mean(outputs == validation.labels))
+    report = f"{measure} of this export on {len(validation)} validation images: {value:.6f}\n"
+    (folder / "model_performance.txt").write_text(report)

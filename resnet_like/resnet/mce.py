@@ -1,0 +1,100 @@
+"""The mean corruption error on ImageNet-C (Hendrycks and Dietterich, arXiv:1903.12261), over all 19 corruptions."""
+
+import dataclasses
+import io
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from estimator_harness import AnyPath, Data, IndexedSource, Params, Predict, Settings, UsageError, as_path, tell, warn
+from resnet_like.data import folders
+from resnet_like.data.class_names import read_names
+from resnet_like.data.discovery import check_labels
+from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.data.images import LabelledImages, joined
+from resnet_like.data.preprocessing import decode, standardized
+from resnet_like.data.sources import read
+from resnet_like.metrics import prediction_spec
+from resnet_like.resnet.flags import Network
+from resnet_like.resnet.network import resnet
+from resnet_like.resnet.sides import check_side
+
+ALEXNET_ERRORS = {
+    **{"gaussian_noise": 0.8864, "shot_noise": 0.8945, "impulse_noise": 0.9226, "defocus_blur": 0.8199},
+    **{"glass_blur": 0.8263, "motion_blur": 0.7860, "zoom_blur": 0.7984, "snow": 0.8668, "frost": 0.8266},
+    **{"fog": 0.8193, "brightness": 0.5646, "contrast": 0.8532, "elastic_transform": 0.6461, "pixelate": 0.7178},
+    **{"jpeg_compression": 0.6065, "speckle_noise": 0.8454, "gaussian_blur": 0.7871, "spatter": 0.7175},
+    "saturate": 0.6583,
+}
+_SEVERITIES = "12345"
+
+
+def open_data(settings: Settings) -> Data:
+    check_side(settings.image_size, Network.of(settings), f"--image_size={settings.image_size}")
+    geometry, root = parse_preprocessing_type(settings.preprocessing_type), as_path(settings.data_dir)
+    classes = [line.split()[0] if line else "" for line in read_names(as_path(settings.label_file))]
+    places = {name: [root / name / severity for severity in _SEVERITIES] for name in ALEXNET_ERRORS}
+    if missing := [folder for group in places.values() for folder in group if not folder.is_dir()]:
+        raise UsageError(
+            f"--data_dir={root} lacks {missing[0].parent.name}/{missing[0].name} ({len(missing)} such). "
+            f"The score needs {len(places)} corruptions at {len(_SEVERITIES)} severities. Unpack them all there."
+        )
+    parts = [[_read_folder(folder, classes, settings) for folder in group] for group in places.values()]
+    images = joined([part for group in parts for part in group])
+    check_labels(images, settings.num_classes)
+
+    def load(index: tf.Tensor, _key: tf.Tensor) -> Any:
+        encoded, label = read(images, index)
+        pixels = tf.ensure_shape(decode(encoded, ""), [settings.image_size, settings.image_size, 3])
+        return standardized(tf.cast(pixels, tf.float32), geometry), label
+
+    return Data(
+        validation=IndexedSource(len(images), load, images.describe),
+        batch_size=settings.batch_size,
+        facts={"counts": [sum(map(len, group)) for group in parts]},
+    )
+
+
+def model_fn(features: tf.Tensor, params: Params) -> tf.estimator.EstimatorSpec:
+    network = dataclasses.replace(Network.of(params), flatten_order=params.flatten_order or params.data_format)
+    return prediction_spec(resnet(features, network, params.num_classes, training=False).logits)
+
+
+def score(predict: Predict, params: Params) -> None:
+    batches = params.validation_batches(params.batch_size)
+    misses = (miss for images, labels in batches for miss in predict(images)["classes"] != labels)
+    errors, scores = [], []
+    for (name, baseline), count in zip(ALEXNET_ERRORS.items(), params.counts, strict=True):
+        errors.append(np.fromiter(misses, bool, count).mean())
+        scores.append(errors[-1] / baseline)
+        print(f"{name}: CE {100 * scores[-1]:.2f}%, error {100 * errors[-1]:.2f}%", flush=True)
+    print(f"mCE: {100 * np.mean(scores):.2f}%\nUnnormalized mean error: {100 * np.mean(errors):.2f}%", flush=True)
+    _write_summary(float(np.mean(scores)), as_path(params.model_dir), params.step)
+
+
+def _read_folder(folder: AnyPath, classes: list[str], settings: Settings) -> LabelledImages:
+    if unknown := sorted(set(folders.class_names(folder)) - set(classes)):
+        raise UsageError(f"{folder / unknown[0]} is not a line of --label_file={settings.label_file}. Check that file.")
+    images = folders.read_split(folder, classes, settings.label_offset)
+    with Image.open(io.BytesIO(images.encoded(0))) as first:
+        if first.size != (settings.image_size,) * 2:
+            raise UsageError(
+                f"{images.describe(0)} is {first.width}x{first.height}, and is not resized here. "
+                f"Give images that match --image_size={settings.image_size}, or another size."
+            )
+    return images
+
+
+def _write_summary(value: float, checkpoint: AnyPath, step: int) -> None:
+    folder = (checkpoint if checkpoint.is_dir() else checkpoint.parent) / "eval"
+    summary = tf.compat.v1.Summary(value=[{"tag": "mCE", "simple_value": value}])
+    try:
+        folder.mkdir(exist_ok=True)
+        with tf.Graph().as_default(), tf.compat.v1.summary.FileWriter(str(folder), filename_suffix=".mce") as writer:
+            writer.add_summary(summary, step)
+    except (OSError, tf.errors.OpError):
+        warn(f"The score is not recorded, as {folder} cannot be written.")
+    else:
+        tell(f"Recorded it in {folder}.")

@@ -1,0 +1,70 @@
+"""`--zeroshot_eval`: how often an image's nearest neighbours include one of its own class."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from estimator_harness import Params, Predict, Shard, Spread
+from resnet_like.data.shards import DISTRACTOR
+
+_SIMILARITIES_AT_ONCE = 2**24
+
+
+def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, float]:
+    labels, ranks = params.validation_images.labels, params.shard.count
+
+    def embed(rank: int) -> NDArray[np.float32]:
+        found: Any = np.zeros((0, 0), np.float32)
+        filled = 0
+        for images, _ in params.validation_batches(params.val_batch_size, Shard(rank, ranks)):
+            batch = predict(images)["embedding"]
+            if not filled:
+                found = np.empty((len(labels[rank::ranks]), batch.shape[1]), np.float32)
+            found[filled : filled + len(batch)] = batch
+            filled += len(batch)
+        return np.asarray(found)
+
+    parts = [part for part in spread(embed, range(ranks)) if len(part)]
+    embeddings = parts[0]
+    if len(parts) > 1:
+        embeddings = np.empty((len(labels), embeddings.shape[1]), np.float32)
+        for rank, part in enumerate(parts):
+            embeddings[rank::ranks] = part
+    return recalls(embeddings, labels, params.recall_at_k, params.eval_similarity)
+
+
+def recalls(
+    embeddings: NDArray[np.float32], labels: NDArray[np.int64], ks: Sequence[int], similarity: str
+) -> dict[str, float]:
+    """It changes `embeddings` in place, and besides them needs memory for a few queries at a time."""
+    if similarity == "cosine":
+        embeddings /= np.maximum(np.sqrt(_squared_lengths(embeddings)), 1e-12)[:, None]
+        handicaps = np.zeros(len(labels), np.float32)
+    else:
+        embeddings -= embeddings.mean(axis=0, dtype=np.float64)  # Or a common offset would drown the distances.
+        handicaps = _squared_lengths(embeddings) / 2
+
+    queries, size = np.flatnonzero(labels != DISTRACTOR), max(1, _SIMILARITIES_AT_ONCE // len(labels))
+    places = []
+    for start in range(0, len(queries), size):
+        rows = queries[start : start + size]
+        scores = embeddings[rows] @ embeddings.T
+        scores -= handicaps
+        places += [_first_match(row, query, labels) for row, query in zip(scores, rows, strict=True)]
+    return {f"recall_at_{k}": float(np.mean(np.array(places) < k)) for k in ks}
+
+
+def _first_match(scores: NDArray[np.float32], query: int, labels: NDArray[np.int64]) -> float:
+    """How many other items come before the best one of the query's class. Of equals, the earlier comes first."""
+    scores[query] = -np.inf
+    matches = np.flatnonzero(labels == labels[query])
+    best = matches[scores[matches].argmax()]
+    if not np.isfinite(scores[best]):
+        return np.inf
+    return np.count_nonzero(scores[:best] >= scores[best]) + np.count_nonzero(scores[best:] > scores[best])
+
+
+def _squared_lengths(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(np.einsum("ij,ij->i", rows, rows))

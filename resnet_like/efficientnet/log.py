@@ -10,7 +10,7 @@ from resnet_like.efficientnet.flags import ALIASES, trains
 from resnet_like.efficientnet.passes import passes_in
 from resnet_like.efficientnet.variables import EMA
 
-PARAMETER_FILES = ("params.yaml", "eval_params.yaml")
+PARAMETER_FILES = ("params.yaml", "eval_params.yaml", "params.original.yaml")
 
 
 class TrainerLog(Log):
@@ -82,7 +82,10 @@ class TrainerLog(Log):
         folder = as_path(params.log_dir or params.model_dir or "")
         if not (params.log_dir or folder.is_dir()):  # A prediction from --predict_ckpt has no run folder.
             return
+        training, reading, original = (folder / name for name in PARAMETER_FILES)
         try:
-            write_file(folder / PARAMETER_FILES[not trains(params)], yaml.safe_dump(dict(flags)))
+            if trains(params) and training.is_file() and b"\nsave_checkpoints_secs:" not in training.read_bytes():
+                write_file(original, training.read_bytes())  # Not ours, and all that tells how the run began.
+            write_file(training if trains(params) else reading, yaml.safe_dump(dict(flags)))
         except OSError as error:
             warn(f"The parameters are not written to {folder}: {error.strerror}.")

@@ -115,6 +115,7 @@ def test_a_saved_model_is_read_by_its_variables_names(original, numbered, run):
 def test_a_resume_imports_once_with_slots_and_averages_and_prunes_no_original(original, numbered, run):
     trainer, _, averaging = original
     write(run / "model.ckpt-0002", trainer, averaging)
+    (run / "params.yaml").write_text("lr_init: 0.005\n")
     originals = {name: content for name, content in contents(run).items() if "ckpt-" in name}
     flags = tiny_efficientnet(numbered, run, "--mode=train", "--max_epochs=3", "--moving_average_decay=0.9")
     assert "Resuming from step 16 of 24" in cli(*flags).stderr
@@ -122,6 +123,7 @@ def test_a_resume_imports_once_with_slots_and_averages_and_prunes_no_original(or
     assert imported["top_conv2d/kernel/rms"] == pytest.approx(0.025)
     np.testing.assert_allclose(imported["top_bn/moving_mean/average"], 0.9 * imported["top_bn/moving_mean"], rtol=1e-6)
     assert "Importing" not in cli(*flags, "--keep_checkpoint_max=1", "--dry_run").stderr
+    assert (run / "params.original.yaml").read_text() == "lr_init: 0.005\n"
     assert saved_steps(run) == [2, 16, 24]
     assert contents(run).items() >= originals.items()
 

@@ -135,7 +135,8 @@ class Workload:
     training_only: Callable[[str], bool] = lambda name: True
     """The variables of a checkpoint that evaluation and export may leave unread. Any other is an error."""
     warm_start: Callable[[Settings], WarmStart | None] | None = None
-    exports: Callable[[Settings, Data], Sequence[Export]] | None = None
+    exports: Callable[..., Sequence[Export]] | None = None
+    """It gets `(settings, data)`, and may take `results`: the row of the checkpoint's evaluation, if there is one."""
     evaluator: Callable[..., Mapping[str, float]] | None = None
     """Computes the metrics in place of the `model_fn`'s, where they need more than one batch at a time.
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-_STRIDE = 2**32  # Replicas' keys differ in the bits below.
+# XLA reads only a seed's lower 32 bits, and replicas' keys differ in the lowest. Odd factors spread a count there.
+_PER_DRAW, _PER_FOLD = 0x9E3779B1, 0x85EBCA77
 
 
 class Keys:
@@ -17,7 +18,7 @@ class Keys:
         self._numbers = itertools.count(1)
 
     def next(self) -> tf.Tensor:
-        return tf.bitwise.bitwise_xor(self._key, tf.constant([next(self._numbers) * _STRIDE, 0], tf.int64))
+        return tf.bitwise.bitwise_xor(self._key, tf.constant([next(self._numbers) * _PER_DRAW, 0], tf.int64))
 
     def uniform(self, shape: Any = ()) -> tf.Tensor:
         return tf.random.stateless_uniform(shape, self.next())
@@ -36,5 +37,5 @@ class Keys:
 
 def folded(key: tf.Tensor, number: Any) -> tf.Tensor:
     """Another key for each `number`, which may be a tensor, to make further `Keys` from."""
-    salt = tf.stack([tf.cast(number, tf.int64) * 2**20 * _STRIDE, tf.zeros([], tf.int64)])
+    salt = tf.stack([tf.cast(number, tf.int64) * _PER_FOLD, tf.zeros([], tf.int64)])
     return tf.bitwise.bitwise_xor(key, salt)

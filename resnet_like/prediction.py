@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimator_harness import Params, UsageError, as_path, tell, write_output
+from resnet_like.data.catalog import DATASETS
 from resnet_like.data.class_names import UNUSED, read_names
 from resnet_like.flags import predictions_file
 
@@ -30,8 +31,9 @@ def class_names(params: Params) -> list[str]:
     """From `--label_file`, else from the checkpoint's record. Without either, a class goes by its label."""
     count, names = params.num_classes, list(params.trained_on.get("class_names", ()))
     if params.label_file:
+        has_unused_class = names[:1] == [UNUSED] or count == DATASETS["imagenet"].classes
         names = read_names(as_path(params.label_file))
-        if len(names) == count - 1:  # ImageNet's synsets, beside a network with an unused class 0.
+        if len(names) == count - 1 and has_unused_class:
             names.insert(0, UNUSED)
         elif len(names) == count + 1 and names[0] == UNUSED:
             del names[0]

@@ -21,6 +21,7 @@ class Receivers:
     dct_method: str = "INTEGER_ACCURATE"
     as_features: Callable[[tf.Tensor], Any] = lambda images: images
     takes_any_size: bool = False
+    dtype: str = "float32"
 
     def encoded(self) -> Any:
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="input_tensor")
@@ -30,8 +31,8 @@ class Receivers:
 
     def floats(self) -> Any:
         side = None if self.takes_any_size else self.geometry.eval_side
-        images = tf.compat.v1.placeholder(tf.float32, [None, side, side, 3], "input_tensor")
-        return self._receiver(images, images)
+        images = tf.compat.v1.placeholder(self.dtype, [None, side, side, 3], "input_tensor")
+        return self._receiver(tf.cast(images, tf.float32), images)
 
     def _receiver(self, images: tf.Tensor, inputs: Any) -> Any:
         features, export = self.as_features(images), tf.estimator.export

@@ -1,6 +1,6 @@
 """The two forms of input that a workload can give."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -56,6 +56,8 @@ class Data:
     """What was learned from the data. It joins `params`; a fact with a flag's name becomes that flag's value."""
     params: Mapping[str, Any] = field(default_factory=dict)
     """The dictionary that existing code gave its Estimator. It joins `params` last, and is recorded and tracked."""
+    fixed_params: Collection[str] = ()
+    """Those of `params` that a resume must not change. A dot leads into a nested dictionary."""
     fingerprints: Mapping[str, str] | None = None
     """Digests of the content, such as for "train" and "validation", that a resume compares. They must not depend on
     where the data lies. Unset: the sources' sizes, and the files in `--data_dir`."""

@@ -41,13 +41,19 @@ class AttributeAccess:
 class Settings(AttributeAccess, Mapping[str, Any]):
     """Flag values by long name, with key and attribute access."""
 
-    __slots__ = ("_origins", "_values", "replica_count")
+    __slots__ = ("_origins", "_values", "replica_count", "trained_on")
 
     def __init__(
-        self, values: Mapping[str, Any], origins: Mapping[str, Origin] | None = None, replica_count: int = 1
+        self,
+        values: Mapping[str, Any],
+        origins: Mapping[str, Origin] | None = None,
+        replica_count: int = 1,
+        trained_on: Mapping[str, Any] | None = None,
     ) -> None:
         self.replica_count = replica_count
         """The ranks, or the mirrored devices, that share each step."""
+        self.trained_on = trained_on or {}
+        """The `Data.details` in the record of the checkpoint that the launch starts from."""
         self._values = dict(values)
         self._origins = dict(origins or {})
 
@@ -82,10 +88,13 @@ class Settings(AttributeAccess, Mapping[str, Any]):
 
     def with_values(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
         origins = {**self._origins, **dict.fromkeys(values, origin)}
-        return Settings({**self._values, **values}, origins, self.replica_count)
+        return Settings({**self._values, **values}, origins, self.replica_count, self.trained_on)
 
     def with_replicas(self, count: int) -> "Settings":
-        return Settings(self._values, self._origins, count)
+        return Settings(self._values, self._origins, count, self.trained_on)
+
+    def with_trained_on(self, details: Mapping[str, Any]) -> "Settings":
+        return Settings(self._values, self._origins, self.replica_count, details)
 
     def with_findings(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
         """As `with_values`, but a value that is only confirmed keeps its origin."""

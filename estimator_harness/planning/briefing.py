@@ -31,6 +31,7 @@ def briefing_of(plan: Plan) -> Briefing:
         "asked": _shown(plan.asked, plan.invocation),
         "origins": {name: plan.asked.origin_of(name) for name in plan.asked},
         "replica_count": plan.asked.replica_count,
+        "trained_on": plan.asked.trained_on,
         "mode": plan.mode.name,
         "decisions": {name: getattr(plan, name) for name in _DECISIONS},
         "data": _description(plan),
@@ -108,4 +109,4 @@ def _settings(briefing: Briefing, invocation: Invocation, own_flags: set[str]) -
     }
     values = {**invocation.given, **typed(added, invocation.flag_set, None, "Rank 0")}
     origins = {name: Origin(*origin) for name, origin in briefing["origins"].items()}
-    return Settings(values, origins, briefing["replica_count"])
+    return Settings(values, origins, briefing["replica_count"], briefing["trained_on"])

@@ -1,6 +1,6 @@
 """How a launch differs from the one that made its checkpoint, and whether it may."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from estimator_harness.errors import UsageError, did_you_mean
@@ -34,8 +34,9 @@ class Change(NamedTuple):
         return f"{'' if self.flag.startswith(_PARAMS) else '--'}{self.flag}: {before} -> {after}"
 
 
-def allowed_names(settings: Settings, flag_set: FlagSet, batch_size_flag: str) -> set[str]:
-    known = {batch_size_flag: batch_size_flag, **{name: spec.name for name, spec in flag_set.by_every_name.items()}}
+def allowed_names(settings: Settings, flag_set: FlagSet, data: Data) -> set[str]:
+    others = (data.batch_size_flag, *(_PARAMS + name for name in data.fixed_params))
+    known = {**{name: name for name in others}, **{name: spec.name for name, spec in flag_set.by_every_name.items()}}
     known |= {DATA: DATA, "data_dir": DATA}
     names = [name.lstrip("-").replace("-", "_") for name in settings.allow_changes]
     if unknown := next((name for name in names if name not in known), None):
@@ -57,10 +58,20 @@ def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_
     ]
 
 
-def of_params(record: Launch, params: Mapping[str, Any]) -> list[Change]:
-    before = record.start.get("params", params)
-    differing = (name for name in {**before, **params} if before.get(name) != params.get(name))
-    return [Change(_PARAMS + name, "tracked", before.get(name), params.get(name)) for name in differing]
+def of_params(record: Launch, params: Mapping[str, Any], fixed: Collection[str]) -> list[Change]:
+    found = _differences(record.start.get("params", params), params)
+    return [Change(_PARAMS + name, "fixed" if name in fixed else "tracked", old, new) for name, old, new in found]
+
+
+def _differences(
+    before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = ""
+) -> Iterator[tuple[str, Any, Any]]:
+    for name in {**before, **after}:
+        old, new = before.get(name), after.get(name)
+        if isinstance(old, Mapping) and isinstance(new, Mapping):
+            yield from _differences(old, new, f"{prefix}{name}.")
+        elif old != new:
+            yield prefix + name, old, new
 
 
 def per_global_batch(

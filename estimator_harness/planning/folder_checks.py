@@ -31,7 +31,7 @@ def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPat
         if trains or not (own_flag and settings[own_flag]):
             warn(f"--model_dir is not set, so the run folder is {model_dir}.")
     if settings.clean:
-        clean.check_is_run_or_empty(model_dir, checkpoint_dir)
+        clean.check_is_run_or_empty(model_dir, checkpoint_dir, workload.own_files(settings, checkpoint_dir))
 
 
 def check_export_dir(settings: Settings) -> None:

@@ -128,7 +128,8 @@ class Plan:
     def changes_since(self, record: Launch) -> list[Change]:
         found = of_flags(record, self.recorded_flags, self.settings, self.invocation.flag_set)
         found = per_global_batch(found, record, self.settings, self.invocation.flag_set, self.data)
-        return [*found, *of_params(record, self.recorded_params), *of_the_data(record, self.fingerprints)]
+        found += of_params(record, self.recorded_params, self.data.fixed_params)
+        return [*found, *of_the_data(record, self.fingerprints)]
 
     def yields_global_batches(self, source: Source | None) -> bool:
         """Whether it is an `input_fn` whose batches are to be cut up among the replicas."""
@@ -136,6 +137,13 @@ class Plan:
             return False
         spec = self.invocation.flag_set.specs.get(self.data.batch_size_flag)
         return not (spec and spec.per_replica)
+
+    @property
+    def steps_to_keep(self) -> range:
+        """Those ahead whose checkpoints are never pruned."""
+        if not (every := self.schedule.keeps_every):
+            return range(0)
+        return range((self.first_step // every + 1) * every, self.schedule.total_steps + 1, every)
 
     def saves_at(self, step: int) -> bool:
         """Apart from the saves that the clock or a signal asks for."""

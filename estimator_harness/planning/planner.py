@@ -47,6 +47,9 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
         looks_back = continues and (settings.model_dir or checkpoint_dir != Path()) and not replaces_step_0
         start = starting_point.newest_not_damaged(checkpoint_dir, damaged) if looks_back else None
     settings, record = starting_point.with_own_record(invocation, settings, mode, start)
+    if named and not start:
+        settings, record = starting_point.with_record_of_export(invocation, settings, checkpoint_dir)
+    settings = settings.with_trained_on(record.start.get("data_details", {}) if record else {})
     is_at_zero = start is None or (start.step == 0 and not starting_point.is_warm(record, workload, settings))
     trains_from_zero = mode is Mode.TRAIN and is_at_zero
     if trains_from_zero and (source := starting_point.warm_start_record(invocation, settings)):
@@ -178,7 +181,7 @@ def _plan_training(plan: Plan) -> Plan:
         _require_checkpoint(plan.start, plan.checkpoint_dir, plan.settings, "A run of no steps only evaluates, so it")
         return dataclasses.replace(plan, mode=Mode.EVALUATE)
 
-    allowed = changes.allowed_names(plan.settings, plan.invocation.flag_set, plan.data.batch_size_flag)
+    allowed = changes.allowed_names(plan.settings, plan.invocation.flag_set, plan.data)
     if plan.starts_over or plan.replaces_step_0:
         return plan
     # All are read now, so that a damaged file is reported before any step.

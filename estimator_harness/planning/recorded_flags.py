@@ -26,7 +26,8 @@ def for_reading(invocation: Invocation, settings: Settings, record: Launch) -> S
     names = [name for name, spec in invocation.flag_set.specs.items() if spec.inherited and _bears_on_results(spec)]
     for name, spec in invocation.flag_set.specs.items():
         # Two networks can have the same variables, and then the checkpoint fits both.
-        if spec.network and settings.was_given(name) and record.flags.get(name) not in (None, plain(settings[name])):
+        is_fixed = spec.network and spec.on_resume == "fixed"
+        if is_fixed and settings.was_given(name) and record.flags.get(name) not in (None, plain(settings[name])):
             trained = as_assignment(name, record.flags[name])
             warn(f"The checkpoint was trained with {trained}, not {as_text(settings[name])}.")
     return _inherit(invocation, settings, record, names)

@@ -80,8 +80,8 @@ class Schedule:
     total_steps: int
     eval_steps: Collection[int] = ()
     save_steps: Container[int] = ()
-    kept_steps: Collection[int] = ()
-    """Their checkpoints are never pruned."""
+    keeps_every: int | None = None
+    """Checkpoints at multiples of this step are never pruned, also not by later launches."""
     stop_threshold: float | None = None
     """End at the first evaluation whose goal metric reaches this."""
     epochs: Epochs | None = None

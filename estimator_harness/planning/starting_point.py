@@ -64,9 +64,18 @@ def with_own_record(
     else:
         record = records.record_of(start.prefix, invocation.flag_set)
         settings = recorded_flags.for_reading(invocation, settings, record) if record else settings
-    if not (record and record.flags):
+    if not (record and record.flags) or record.mode == history.ADOPTED:
         settings = recorded_flags.told_by_variables(invocation.workload, settings, start)
     return settings, record
+
+
+def with_record_of_export(
+    invocation: Invocation, settings: Settings, folder: AnyPath
+) -> tuple[Settings, Launch | None]:
+    """For a SavedModel that lies directly in a run's folder."""
+    launches = history.read(folder.parent) if (folder / "saved_model.pb").is_file() else []
+    record = next((launch for launch in reversed(launches) if launch.mode == history.TRAIN), None)
+    return (recorded_flags.for_reading(invocation, settings, record) if record else settings), record
 
 
 def _run_to_resume(settings: Settings, start: Checkpoint) -> AnyPath:

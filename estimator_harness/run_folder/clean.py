@@ -40,7 +40,7 @@ def _is_own(name: str) -> bool:
     )
 
 
-def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
+def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
     if (owner := layout.run_that_owns(checkpoint_dir)).resolve() not in (model_dir.resolve(), checkpoint_dir.resolve()):
         raise UsageError(
             f"--clean would delete the checkpoints in {checkpoint_dir}, which belong to another run, in {owner}. "
@@ -50,6 +50,7 @@ def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
     has_checkpoint = checkpoints.in_folder(checkpoint_dir) or (
         checkpoint_dir != model_dir and layout.inside(checkpoint_dir, model_dir) and any(checkpoint_dir.glob("*.index"))
     )
+    has_checkpoint = has_checkpoint or any(path.name.endswith(".index") and path.is_file() for path in further)
     if (model_dir / lock.FILE_NAME).exists() or has_checkpoint or not any(model_dir.glob("*")):
         return
     if not hparams.describes_a_run(hparams.read(model_dir)):

@@ -6,7 +6,7 @@ import os
 
 import tensorflow as tf
 
-from estimator_harness.console import warn
+from estimator_harness.console import tell, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import Hardware
 from estimator_harness.provenance.machine import count_cores
@@ -61,6 +61,8 @@ def fit_to_machine(hardware: Hardware, cluster: Cluster, *, is_dry_run: bool = F
         gpus = 0
     if hardware.memory_limit and not gpus:
         warn("--memory_limit has no effect: no GPU is in use.")
+    if hardware.use_xla and not gpus:
+        tell("On a CPU, XLA can take minutes to compile a large network, and is seldom faster than --nouse_xla.")
     algorithm = hardware.all_reduce_alg
     if algorithm and gpus < 2 and (algorithm == "nccl" or hardware.logical_cpus == 1):
         warn(f"--all_reduce_alg={algorithm} has no effect: this process does not mirror GPUs.")

@@ -92,7 +92,7 @@ def _disk(plan: Plan, checkpoint_size: int) -> str:
         saves = min(saves, room) if options.keep_checkpoint_max else saves
     copies = min(evaluations, max(1, options.num_best_ckpt_to_keep + 1 - best)) if options.num_best_ckpt_to_keep else 0
     if options.keep_checkpoint_max:
-        saves += sum(step - 1 in plan.steps for step in plan.schedule.kept_steps)
+        saves += len(plan.steps_to_keep)
     count = saves + copies + evaluations * options.keep_ckpt_every_eval
     text = (
         f"up to {console.size(count * checkpoint_size)} more, in {count} checkpoints of {console.size(checkpoint_size)}"

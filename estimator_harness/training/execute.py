@@ -121,9 +121,9 @@ def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
         return False
     if metrics.evaluation_at(folder, plan.first_step):
         return False
-    if plan.record and "arithmetic" in plan.record.start:
+    if plan.record:
         is_changed = any(change.kind != "free" for change in plan.changes_since(plan.record))
-        if is_changed or plan.record.start["arithmetic"] != arithmetic:
+        if is_changed or plan.record.start.get("arithmetic", arithmetic) != arithmetic:
             console.tell("The result is not recorded, as the flags, the data or the machine are not the run's own.")
             return False
     return True

@@ -1,20 +1,24 @@
 """`--export_dir`: SavedModels of one checkpoint."""
 
 import contextlib
+import itertools
 import os
 import tempfile
 from pathlib import Path
 
 import tensorflow as tf
 
+from estimator_harness.console import warn
+from estimator_harness.lazy import takes
 from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.planning.plan import Plan
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder import files, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.training.model import Model
 from estimator_harness.training.weights import GraphState
 
 _SAVED_MODEL = "saved_model.pb"
+_KERAS_MARK = "keras_metadata.pb"
 
 
 def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[AnyPath]:
@@ -26,7 +30,11 @@ def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[AnyPath]:
     assert plan.workload.exports is not None
     estimator = model.estimator(check_checkpoint)
     folders = []
-    for form in plan.workload.exports(plan.settings, plan.data):
+    further = {}
+    if takes(plan.workload.exports, "results"):
+        is_own = checkpoint.folder == plan.checkpoint_dir
+        further["results"] = (is_own and metrics.evaluation_at(plan.model_dir, checkpoint.step)) or {}
+    for form in plan.workload.exports(plan.settings, plan.data, **further):
         base = as_path(plan.settings.export_dir) / form.folder
         in_place = isinstance(base, Path) and form.timestamped
         # The Estimator renames the finished folder, which not every file system can. So a URL gets a copy.
@@ -42,9 +50,18 @@ def export(plan: Plan, model: Model, checkpoint: Checkpoint) -> list[AnyPath]:
 
 
 def _copy(folder: Path, target: AnyPath) -> None:
+    if (target / _KERAS_MARK).exists():
+        _set_aside(target)
     # Servers take saved_model.pb to mean that the rest is there.
     (target / _SAVED_MODEL).unlink(missing_ok=True)
     for source in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == _SAVED_MODEL):
         path = target / str(source.relative_to(folder))
         files.stage_copy(source, path)
         files.commit(path)
+
+
+def _set_aside(export: AnyPath) -> None:
+    """An original trainer's, whose signature its clients may rely on."""
+    places = (export.parent / f"{export.name}.original{number or ''}" for number in itertools.count())
+    files.move(export, place := next(place for place in places if not place.exists()))
+    warn(f"The Keras model that was in {export} is now in {place}.")

@@ -21,6 +21,7 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "checkpoint_dir": without_url_secrets(layout.as_recorded(plan.checkpoint_dir, plan.model_dir)),
         "first_step": plan.first_step,
         "total_steps": plan.schedule.total_steps if trains else None,
+        "keeps_every": plan.schedule.keeps_every,
         "resumed": plan.start is not None,
         "warm_start": without_url_secrets(plan.warm_start.path) if plan.warm_start else None,
         "warm_start_flag": asked.flag if asked else None,

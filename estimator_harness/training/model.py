@@ -82,10 +82,9 @@ class Model:
         return Params({**known, "recorded_flags": plan.recorded_flags, **ours, **plan.data.params})
 
     def job_params(self, step: int) -> Params:
-        trained_on = self._plan.record.start.get("data_details", {}) if self._plan.record else {}
         return self.params(
             step=step,
-            trained_on=trained_on,
+            trained_on=self._plan.asked.trained_on,
             session_config=self.config.session_config,
             validation_batches=self.input.validation_batches,
         )

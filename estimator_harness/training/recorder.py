@@ -6,6 +6,7 @@ the next launch to evaluate and copy again.
 """
 
 import contextlib
+import functools
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -135,7 +136,7 @@ class Recorder:
             self._checkpoint_writer.write(snapshot, self._checkpoint_dir)
             self.seconds_per_save = time.monotonic() - began
             keep = self._retention.keep_checkpoint_max
-            checkpoints.update_state(self._checkpoint_dir, keep, self._plan.schedule.kept_steps)
+            checkpoints.update_state(self._checkpoint_dir, keep, self._kept_steps)
 
         if self._last_save:
             self._last_save.result()  # A slow disk holds training up, rather than fill the memory with snapshots.
@@ -181,11 +182,21 @@ class Recorder:
         # A kill may have come between a save and its pruning. A new limit waits for a new checkpoint.
         keep = self._retention.keep_checkpoint_max
         is_same_limit = plan.record is not None and plan.record.flags.get("keep_checkpoint_max") == keep
-        checkpoints.update_state(self._checkpoint_dir, keep if is_same_limit else 0, plan.schedule.kept_steps)
+        checkpoints.update_state(self._checkpoint_dir, keep if is_same_limit else 0, self._kept_steps)
         if metrics.drop_rows_after(self._folder, step) or plan.steps or plan.evaluation_owed:
             self._train_events.restart_at(step + 1)
             if plan.can_evaluate:
                 self._eval_events.restart_at(step if plan.evaluation_owed else step + 1)
+
+    @functools.cached_property
+    def _kept_steps(self) -> set[int]:
+        """The launch that made a checkpoint decides."""
+        launches, kept = history.read(self._folder), set(self._plan.steps_to_keep)
+        for step in (checkpoint.step for checkpoint in checkpoints.in_folder(self._checkpoint_dir)):
+            maker = history.maker_of(launches, step)
+            if step and maker and (every := maker.start.get("keeps_every")) and step % every == 0:
+                kept.add(step)
+        return kept
 
     def _remove_leftovers(self) -> None:
         roots = dict.fromkeys([self._folder, self._checkpoint_dir])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.ranks.cluster import Cluster
@@ -118,6 +119,9 @@ class WarmStarter:
         shapes = {entry.name: entry.whole_shape(variable.shape) for entry, variable in self.variables.items()}
         fix = f"Give that run's network flags, or another --{warm_start.flag}."
         _check_fits(prefix, stored, shapes, may_go_unused=lambda name: True, fix=fix)
+        others = (name for name in sorted(stored.keys() - shapes.keys() - {step.op.name}) if not is_loss_scale(name))
+        if unused := list(filter(warm_start.loads, others)):
+            warn(f"The network has no place for {len(unused)} variable(s) of {prefix}, such as {unused[0]}.")
 
     def load(self, session: tf.compat.v1.Session) -> None:
         # The parts of a partitioned variable are views of one tensor.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from estimator_harness import UsageError, warn
+from estimator_harness import AnyPath, UsageError, warn
 from resnet_like.data import folders, shards
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.class_names import UNUSED, names_beside_shards
@@ -25,14 +25,26 @@ class Dataset:
 
 
 def open_dataset(
-    layout: Layout, *, dataset_name: str | None, num_classes: int | None, for_retrieval: bool = False
+    layout: Layout,
+    *,
+    dataset_name: str | None,
+    num_classes: int | None,
+    for_retrieval: bool = False,
+    trained_names: Sequence[str] = (),
 ) -> Dataset:
-    """Reads and checks the layout's splits. Retrieval's validation images have classes of their own, or none."""
+    """Reads and checks the layout's splits. Retrieval's validation images have classes of their own, or none.
+
+    `trained_names` are a checkpoint's classes. In evaluating it, they give the folders their labels.
+    """
     apart = {"validation"} if for_retrieval else set()
+    only_evaluates = "train" not in layout.splits and not for_retrieval
     if layout.uses_shards:
         found = {s: shards.read_split(layout.shards[s], may_lack_labels=s in apart) for s in layout.splits}
         names = names_beside_shards(layout.data_dir)
         dataset = Dataset(found, num_classes or _classes_of_shards(layout, names, dataset_name), names)
+    elif trained_names and only_evaluates and _has_trained_classes(layout.folders["validation"], trained_names):
+        images = folders.read_split(layout.folders["validation"], trained_names)
+        dataset = Dataset({"validation": images}, num_classes or len(trained_names), trained_names)
     else:
         dataset = _open_folders(layout, apart, dataset_name, num_classes)
     for split, images in dataset.splits.items():
@@ -40,6 +52,19 @@ def open_dataset(
             check_labels(images, dataset.classes)
         _compare_count(split, len(images), dataset_name)
     return dataset
+
+
+def _has_trained_classes(folder: AnyPath, trained_names: Sequence[str]) -> bool:
+    """False if it calls them all something else."""
+    present = folders.class_names(folder)
+    unknown = sorted(set(present) - set(trained_names))
+    if len(unknown) == len(present):
+        warn(f"No folder in {folder} is named like a class of the checkpoint, so their sorted order gives the labels.")
+    elif unknown:
+        raise UsageError(
+            f"{folder / unknown[0]} is not a class that the checkpoint was trained on. Rename or remove it."
+        )
+    return not unknown
 
 
 def _open_folders(layout: Layout, apart: Collection[str], dataset_name: str | None, num_classes: int | None) -> Dataset:
@@ -52,6 +77,9 @@ def _open_folders(layout: Layout, apart: Collection[str], dataset_name: str | No
             f"{present['validation']} has {len(names)} class folders for --num_classes={num_classes}, so their labels "
             "are unknown. Put the run's train/ beside it; its class folders may be empty."
         )
+    if not apart and (num_classes or 0) > counted:
+        fix = " For ImageNet's numbering, add --dataset_name=imagenet." if num_classes == counted + 1 == 1001 else ""
+        warn(f"The network has {num_classes} classes, and the folders get the labels {first_label}-{counted - 1}.{fix}")
     found = {
         split: folders.read_split(
             present[split], folders.class_names(present[split]) if split in apart else names, first_label

@@ -11,7 +11,14 @@ Load = Callable[[LabelledImages, Any, Any], Any]
 """Graph code from (images, index, key) to one example."""
 
 
-def as_data(dataset: Dataset, loads: Mapping[str, Load], *, facts: Mapping[str, Any], **fields: Any) -> Data:
+def as_data(
+    dataset: Dataset,
+    loads: Mapping[str, Load],
+    *,
+    facts: Mapping[str, Any],
+    details: Mapping[str, Any] | None = None,
+    **fields: Any,
+) -> Data:
     """`loads` are by split. `fields` are further ones of `Data`."""
     if dataset.splits and dataset.is_labelled:
         counts = " and ".join(f"{len(images)} {split}" for split, images in dataset.splits.items())
@@ -27,7 +34,7 @@ def as_data(dataset: Dataset, loads: Mapping[str, Load], *, facts: Mapping[str, 
         validation=sources.get("validation"),
         facts={**known, **facts},
         fingerprints={split: images.fingerprint for split, images in dataset.splits.items()},
-        details={"class_names": list(dataset.names)} if dataset.names else {},
+        details={**({"class_names": list(dataset.names)} if dataset.names else {}), **(details or {})},
         **fields,
     )
 

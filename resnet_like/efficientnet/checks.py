@@ -3,13 +3,13 @@
 from estimator_harness import Settings, UsageError, as_path, check_log_file, check_output_folder, warn
 from resnet_like.data.layout import Layout, find_layout
 from resnet_like.efficientnet.architecture import architecture_of
-from resnet_like.efficientnet.config import model_config
+from resnet_like.efficientnet.config import config_in_force
 from resnet_like.efficientnet.flags import trains
 from resnet_like.flags import check_prediction
 
 
 def check(settings: Settings) -> None:
-    config = model_config(settings)
+    config = config_in_force(settings)
     architecture_of(config)
     if settings.log_filename:
         check_log_file(as_path(settings.log_filename), "--log_filename", as_path(settings.model_dir or ""))

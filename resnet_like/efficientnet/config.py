@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from estimator_harness import UsageError, as_path, did_you_mean
+from estimator_harness import Settings, UsageError, as_path, did_you_mean
 from resnet_like.efficientnet.config_text import read_config_file, read_overrides
 from resnet_like.efficientnet.presets import V1, V2, preset, preset_name
 
 Config = Mapping[str, Any]
+
+TRAINING_KEYS = ("dropout_rate", "drop_connect_rate", "conv_dropout", "bn_momentum", "batch_norm", "weight_init")
+"""They leave what given weights compute as it is."""
 
 ACTIVATIONS = (
     *("swish", "silu", "simple_swish", "hard_swish", "gelu", "identity", "linear", "relu", "relu6", "leaky_relu"),
@@ -74,6 +77,16 @@ _STACK_RULES = {
     "conv_type": _one_of("depthwise", "no_depthwise", None),
 }
 _STACK_DEFAULTS = {"strides": (1, 1), "se_ratio": None, "id_skip": True, "fused_conv": False, "conv_type": "depthwise"}
+
+
+def is_from_the_record(settings: Settings) -> bool:
+    """Then the files that it names may have changed since, or lie elsewhere."""
+    is_inherited = settings.origin_of("cfg").source == "checkpoint" and not settings.was_given("mparams")
+    return is_inherited and "model_config" in settings.trained_on
+
+
+def config_in_force(settings: Settings) -> Config:
+    return dict(settings.trained_on["model_config"]) if is_from_the_record(settings) else model_config(settings)
 
 
 def model_config(flags: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import json
+from collections.abc import Sequence
 from typing import Any
 
 from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
@@ -13,7 +15,7 @@ from resnet_like.data.sources import as_data
 from resnet_like.efficientnet import presets
 from resnet_like.efficientnet.architecture import architecture_of
 from resnet_like.efficientnet.checks import find_files
-from resnet_like.efficientnet.config import Config, model_config
+from resnet_like.efficientnet.config import TRAINING_KEYS, Config, config_in_force, is_from_the_record
 from resnet_like.efficientnet.config_text import read_overrides
 from resnet_like.efficientnet.flags import trains
 from resnet_like.efficientnet.stages import stages_of
@@ -22,23 +24,37 @@ _EXAMPLES = "resnet_like.efficientnet.examples"
 
 
 def open_data(settings: Settings) -> Data:
-    config = model_config(settings)
+    config = config_in_force(settings)
     dataset = _dataset(settings, config)
     batch_size = settings.train_batch_size * settings.replica_count * settings.grad_accum_steps
     facts: dict[str, Any] = {"variable_names": architecture_of(config).variable_names(), "passes": []}
-    if (name := presets.preset_name(settings.cfg)) and not as_path(settings.cfg).is_file():
-        facts["cfg"] = presets.preset_file(name)  # So that a resume may spell it otherwise.
-
-    is_sized_for_prediction = settings.mode == "predict" or settings.was_given("predict_img_size")
-    side = settings.predict_img_size if settings.predict_only and is_sized_for_prediction else settings.eval_img_size
+    is_sized = settings.predict_only and settings.was_given("predict_img_size")
+    side = settings.predict_img_size if is_sized else settings.eval_img_size
     loads = {"validation": functools.partial(lazy(f"{_EXAMPLES}:for_validation"), side)}
     if trains(settings):
         facts |= _lengths(settings, len(dataset.splits["train"]), batch_size)
         loads["train"] = functools.partial(lazy(f"{_EXAMPLES}:for_a_step"), settings, facts["stages"], batch_size)
-    params = {"model_config": {**config, **_rescaling(settings, config), "num_classes": dataset.classes}}
+    config = {**config, "num_classes": dataset.classes}
+    shaping = [key for key in config if key not in (*TRAINING_KEYS, "num_classes")]
+    if not trains(settings):
+        _warn_of_another_network(config, settings.trained_on.get("model_config", config), shaping)
     return as_data(
-        dataset, loads, facts=facts, batch_size=batch_size, batch_size_flag="train_batch_size", params=params
+        dataset,
+        loads,
+        facts=facts,
+        details={"model_config": config},
+        batch_size=batch_size,
+        batch_size_flag="train_batch_size",
+        params={"model_config": {**config, **_rescaling(settings, config)}},
+        fixed_params=[f"model_config.{key}" for key in shaping],
     )
+
+
+def _warn_of_another_network(config: Config, trained: Config, keys: Sequence[str]) -> None:
+    """Two networks can have the same variables, and then the checkpoint fits both."""
+    now, then = (json.loads(json.dumps(each)) for each in (config, trained))
+    if differing := [key for key in keys if now[key] != then.get(key)]:
+        warn(f"The checkpoint was trained with another {', '.join(differing)} than --cfg and --mparams give.")
 
 
 def _dataset(settings: Settings, config: Config) -> Dataset:
@@ -50,14 +66,18 @@ def _dataset(settings: Settings, config: Config) -> Dataset:
     if not (layout := find_files(settings)):
         return Dataset({}, asked or config["num_classes"])
     if not layout.uses_shards:
-        return open_dataset(layout, dataset_name=None, num_classes=asked)
+        names = settings.trained_on.get("class_names", ())
+        return open_dataset(layout, dataset_name=None, num_classes=asked, trained_names=names)
     # Bare shards cannot show that the last classes are absent, so the original's command lines keep their 1,000.
-    return _open_shards(layout, asked, None if settings.pretrained_model_checkpoint_path else config["num_classes"])
+    usual = None if settings.pretrained_model_checkpoint_path else config["num_classes"]
+    return _open_shards(layout, asked, settings.trained_on.get("model_config", {}).get("num_classes", usual))
 
 
 def _asked_classes(settings: Settings, config: Config) -> int | None:
-    flag = "mparams" if "num_classes" in read_overrides(settings.mparams) else "cfg"
     configured: int = config["num_classes"]
+    if is_from_the_record(settings):
+        return settings.num_classes or configured
+    flag = "mparams" if "num_classes" in read_overrides(settings.mparams) else "cfg"
     if flag == "cfg" and configured == presets.IMAGENET_CLASSES:
         return settings.num_classes or None
     if settings.origin_of(flag).source not in ("command line", "flagfile"):

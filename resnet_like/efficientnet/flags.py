@@ -22,8 +22,11 @@ _OURS = ("predict_only", "use_ema")
 class Network(Flags):
     """Network"""
 
-    cfg: str | None = flag(None, "b0 to b7, v2-s, or a file such as config/efficientnet_v1/b0_cfg.py.", network=True)
-    mparams: str | None = flag(None, "Overrides of its keys: key=value,... or a .yaml file.", network=True)
+    # A resume compares what these two say, and not how they are spelled.
+    cfg: str | None = flag(
+        None, "b0 to b7, v2-s, or a file such as config/efficientnet_v1/b0_cfg.py.", network=True, on_resume="free"
+    )
+    mparams: str | None = flag(None, "Overrides of its keys: key=value,... or a .yaml.", network=True, on_resume="free")
     num_classes: int | None = flag(None, "Unset: from --mparams, the data or --cfg.", minimum=1, on_resume="fixed")
     mean_subtract_in_dpipe: bool = flag(False, "With rescale_input=0, subtract ImageNet's mean.", network=True)
     standardize_in_dpipe: bool = flag(False, "With rescale_input=0, divide by its deviation.", network=True)
@@ -125,7 +128,7 @@ class Evaluation(Flags, on_resume="free"):
     predict_only: bool = flag(False, "The same as --mode=predict.", replayed=False)
     predict_img_dir: str = flag("/infer_data", "Its images, at any depth.", replayed=False)
     predict_ckpt: str | None = flag(None, "A folder, prefix or SavedModel. Unset: model_dir.", replayed=False)
-    predict_img_size: int = flag(224, "Unset, with --predict_dir: --eval_img_size.", minimum=8)
+    predict_img_size: int = flag(224, "Unset: --eval_img_size.", minimum=8)
     predict_batch_size: int = flag(32, "Images in one pass.", minimum=1)
 
 
@@ -154,10 +157,13 @@ def implied(settings: Settings) -> dict[str, dict[str, Any]]:
     by_mode = {"predict": "predict_only", "inference_benchmark": "benchmark"}
     only_exports = settings.skip_eval and (settings.export_SavedModel or settings.export_dir)
     by_mode |= dict.fromkeys(("eval", "evaluate"), "export_only" if only_exports else "eval_only")
+    exports = settings.export_SavedModel and not (
+        settings.mode == "predict" or settings.predict_dir or settings.predict_only
+    )
     return {
         "mode": {by_mode[settings.mode]: True} if settings.mode in by_mode else {},
         "predict_dir": {"predict_only": True} if settings.predict_dir else {},
-        "export_SavedModel": {"export_dir": settings.model_dir} if settings.export_SavedModel else {},
+        "export_SavedModel": {"export_dir": settings.model_dir} if exports else {},
     }
 
 

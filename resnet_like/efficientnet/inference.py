@@ -1,7 +1,7 @@
 """Uses trained weights on new images: `--mode=predict`, `--predict_dir` and the exports."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness import Data, Export, Params, Predict, Settings, UsageError, tell
@@ -9,7 +9,7 @@ from resnet_like.data.geometry import RawPixels
 from resnet_like.efficientnet.examples import DCT_METHOD
 from resnet_like.efficientnet.flags import SAVED_MODEL
 from resnet_like.efficientnet.log import TrainerLog
-from resnet_like.efficientnet.passes import better_weights
+from resnet_like.efficientnet.passes import better_weights, passes_in
 from resnet_like.efficientnet.variables import EMA, RAW, has_averages
 from resnet_like.prediction import classify, show, show_top_classes, write_table
 from resnet_like.serving import ENCODED, FLOATS, Receivers
@@ -44,8 +44,8 @@ def run_prediction(predict: Predict, params: Params) -> None:
         write_table(results, params)
 
 
-def exports(settings: Settings, data: Data) -> Sequence[Export]:
-    weights = EMA if settings.use_ema else better_weights(data.facts["passes"])
+def exports(settings: Settings, data: Data, results: Mapping[str, Any]) -> Sequence[Export]:
+    weights = EMA if settings.use_ema else better_weights(data.facts["passes"] or passes_in(results))
     tell(f"Exporting the {'averaged' if weights == EMA else 'raw'} weights.")
     geometry = RawPixels(settings.eval_img_size, settings.eval_img_size)
     receivers = Receivers(geometry, DCT_METHOD, lambda images: {weights: images}, takes_any_size=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 from estimator_harness import AnyPath, Settings, UsageError, as_path, tell
 from resnet_like.efficientnet.architecture import Architecture, architecture_of
-from resnet_like.efficientnet.config import model_config
+from resnet_like.efficientnet.config import config_in_force
 from resnet_like.efficientnet.flags import SAVED_MODEL, trains
 from resnet_like.efficientnet.variables import AVERAGE, EPOCH_SUMS
 
@@ -41,7 +41,7 @@ def import_weights(settings: Settings, path: AnyPath, *, resumes: bool = False) 
     is_saved_model = (path / "saved_model.pb").is_file() and not resumes
     if not (prefix := path / "variables" / "variables" if is_saved_model else _prefix_of(path)):
         return None
-    architecture = architecture_of(model_config(settings))
+    architecture = architecture_of(config_in_force(settings))
     import numpy as np
     import tensorflow as tf
 

@@ -13,7 +13,7 @@ from resnet_like.efficientnet.gradients import Pass, accumulated, clipped
 from resnet_like.efficientnet.network import efficientnet, is_decayed
 from resnet_like.efficientnet.optimizers import Optimizer, learning_rate
 from resnet_like.efficientnet.stages import stage_at
-from resnet_like.efficientnet.variables import AVERAGE, EMA, EPOCH_SUMS, RAW, is_of_the_network
+from resnet_like.efficientnet.variables import AVERAGE, EMA, EPOCH_SUMS, RAW, has_averages, is_of_the_network
 from resnet_like.keys import Keys, folded
 from resnet_like.layers import move_towards
 from resnet_like.metrics import top_hits
@@ -27,6 +27,7 @@ _MEASURES = ("train_loss", "train_accuracy", "train_accuracy_top_5")
 
 def model_fn(features: Any, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
     if mode == ModeKeys.TRAIN:
+        _check_state_is_stored(params)
         with v1.variable_scope(v1.get_variable_scope(), reuse=v1.AUTO_REUSE, auxiliary_name_scope=False):
             return _training_spec(features, labels, params)
     return _prediction_spec(features if isinstance(features, dict) else {RAW: features}, params)
@@ -38,6 +39,20 @@ def measures_of(targets: tf.Tensor, logits: tf.Tensor, options: Optimization) ->
     if options.optimizer is not OptimizerName.adamw:  # That one decays the weights by itself.
         loss += 2 * options.weight_decay * half_sum_of_squares(filter(is_decayed, v1.trainable_variables()))
     return tf.stack([loss, *map(tf.reduce_mean, top_hits(tf.argmax(targets, axis=1), logits))])
+
+
+def _check_state_is_stored(params: Params) -> None:
+    """These two flags may change in a run, but not to or from 0."""
+    stored, has_velocity = params.stored_variables, params.optimizer in (OptimizerName.momentum, OptimizerName.rmsprop)
+    held = {"moving_average_decay": has_averages(stored)}
+    if has_velocity and not any(name.endswith("/v") for name in stored):
+        held["momentum"] = any(name.endswith("/momentum") for name in stored)
+    for flag, is_held in held.items():
+        if stored and is_held != bool(params[flag]):
+            raise UsageError(
+                f"--{flag}={params[flag]}, but the checkpoint was trained with {'one above 0' if is_held else 'none'}. "
+                "Go back to that, or give it as --pretrained_model_checkpoint_path to another --model_dir."
+            )
 
 
 def _prediction_spec(features: dict[str, tf.Tensor], params: Params) -> tf.estimator.EstimatorSpec:

@@ -18,13 +18,14 @@ class Evaluated(NamedTuple):
 def as_row(passes: Sequence[Evaluated], ranking_weights: str) -> dict[str, float]:
     by_weights = {each.weights: each.results for each in passes}
     both = {f"{weights}_{name}": value for weights, results in by_weights.items() for name, value in results.items()}
-    return {**by_weights[ranking_weights], **(both if len(by_weights) > 1 else {})}
+    return {**by_weights[ranking_weights], **(both if EMA in by_weights else {})}
 
 
 def passes_in(row: Mapping[str, Any]) -> list[Evaluated]:
-    """Of a closing evaluation that an earlier launch made."""
+    """Of an evaluation that an earlier launch made."""
     prefixes = {RAW: f"{RAW}_", EMA: f"{EMA}_"} if f"{EMA}_loss" in row else {RAW: ""}
-    return [Evaluated(w, {name: row[prefix + name] for name in MEASURES}, {}) for w, prefix in prefixes.items()]
+    found = {weights: prefix for weights, prefix in prefixes.items() if f"{prefix}loss" in row}
+    return [Evaluated(w, {name: row[prefix + name] for name in MEASURES}, {}) for w, prefix in found.items()]
 
 
 def better_weights(passes: Sequence[Evaluated]) -> str:

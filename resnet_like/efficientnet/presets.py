@@ -53,10 +53,6 @@ def preset_name(cfg: str) -> str | None:
     return (match[1] or match[2]).lower() if match else None
 
 
-def preset_file(name: str) -> str:
-    return f"config/efficientnet_v{2 if name == 's' else 1}/{name}_cfg.py"
-
-
 def preset(name: str) -> dict[str, Any]:
     family, (width, depth, dropout) = V2 if name == "s" else V1, _SCALES[name]
     return {

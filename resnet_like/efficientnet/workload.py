@@ -69,7 +69,7 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
         total_steps=total,
         eval_steps=validations,
         save_steps=every(settings.save_checkpoint_freq),
-        kept_steps=() if settings.was_given("keep_checkpoint_max") else every(settings.save_checkpoint_freq),
+        keeps_every=None if settings.was_given("keep_checkpoint_max") else settings.save_checkpoint_freq * length,
         epochs=Epochs(length * data.batch_size, data.batch_size),
         evaluates=bool(validations or (data.validation and not settings.skip_eval)),
         saves=settings.enable_checkpoint_saving,

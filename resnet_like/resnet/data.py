@@ -60,7 +60,11 @@ def find_dataset(settings: Settings, *, for_retrieval: bool = False) -> Dataset:
     options = Input.of(settings)
     if files := find_files(settings):
         return open_dataset(
-            files, dataset_name=options.dataset_name, num_classes=options.num_classes, for_retrieval=for_retrieval
+            files,
+            dataset_name=options.dataset_name,
+            num_classes=options.num_classes,
+            for_retrieval=for_retrieval,
+            trained_names=settings.trained_on.get("class_names", ()),
         )
     if not is_built_in(settings):
         return Dataset({}, _named_classes(options, "--export_only"), is_labelled=False)

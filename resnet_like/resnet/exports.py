@@ -15,12 +15,13 @@ from resnet_like.serving import ENCODED, FLOATS, Receivers
 
 
 def exports(settings: Settings, data: Data) -> Sequence[Export]:
-    receivers, parent = Receivers(parse_preprocessing_type(settings.preprocessing_type)), settings.data_format
+    geometry, parent = parse_preprocessing_type(settings.preprocessing_type), settings.data_format or "channels_last"
+    receivers = Receivers(geometry, dtype=settings.dtype.replace("fp", "float"))
     validation = None if settings.predict_dir else data.facts["validation_images"]
     check = functools.partial(_write_performance, validation) if validation else None
     return (
-        Export(receivers.encoded, f"{parent or 'channels_last'}/{ENCODED}", afterwards=check),
-        Export(receivers.floats, f"{parent or 'channels_last'}/{FLOATS}"),
+        Export(receivers.encoded, f"{parent}/{ENCODED}", afterwards=check),
+        Export(receivers.floats, f"{parent}/{FLOATS}"),
     )
 
 

@@ -10,8 +10,7 @@ from PIL import Image
 
 from estimator_harness import AnyPath, Data, IndexedSource, Params, Predict, Settings, UsageError, as_path, tell, warn
 from resnet_like.data import folders
-from resnet_like.data.class_names import read_names
-from resnet_like.data.discovery import check_labels
+from resnet_like.data.class_names import UNUSED, read_names
 from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.data.images import LabelledImages, joined
 from resnet_like.data.preprocessing import decode, standardized
@@ -34,16 +33,22 @@ _SEVERITIES = "12345"
 def open_data(settings: Settings) -> Data:
     check_side(settings.image_size, Network.of(settings), f"--image_size={settings.image_size}")
     geometry, root = parse_preprocessing_type(settings.preprocessing_type), as_path(settings.data_dir)
-    classes = [line.split()[0] if line else "" for line in read_names(as_path(settings.label_file))]
+    lines, offset = read_names(as_path(settings.label_file)), settings.label_offset
+    if (names := settings.trained_on.get("class_names")) and not settings.was_given("label_offset"):
+        offset = int(names[0] == UNUSED and lines[:1] != [UNUSED])
+    if offset + len(lines) > settings.num_classes:
+        raise UsageError(
+            f"--label_file={settings.label_file} has {len(lines)} lines, from the label {offset}, and the network has "
+            f"{settings.num_classes} classes. Check that file, and --label_offset."
+        )
     places = {name: [root / name / severity for severity in _SEVERITIES] for name in ALEXNET_ERRORS}
     if missing := [folder for group in places.values() for folder in group if not folder.is_dir()]:
         raise UsageError(
             f"--data_dir={root} lacks {missing[0].parent.name}/{missing[0].name} ({len(missing)} such). "
             f"The score needs {len(places)} corruptions at {len(_SEVERITIES)} severities. Unpack them all there."
         )
-    parts = [[_read_folder(folder, classes, settings) for folder in group] for group in places.values()]
+    parts = [[_read_folder(folder, lines, offset, settings) for folder in group] for group in places.values()]
     images = joined([part for group in parts for part in group])
-    check_labels(images, settings.num_classes)
 
     def load(index: tf.Tensor, _key: tf.Tensor) -> Any:
         encoded, label = read(images, index)
@@ -58,7 +63,8 @@ def open_data(settings: Settings) -> Data:
 
 
 def model_fn(features: tf.Tensor, params: Params) -> tf.estimator.EstimatorSpec:
-    network = dataclasses.replace(Network.of(params), flatten_order=params.flatten_order or params.data_format)
+    order = params.flatten_order or params.data_format or "channels_first"
+    network = dataclasses.replace(Network.of(params), flatten_order=order)
     return prediction_spec(resnet(features, network, params.num_classes, training=False).logits)
 
 
@@ -74,10 +80,12 @@ def score(predict: Predict, params: Params) -> None:
     _write_summary(float(np.mean(scores)), as_path(params.model_dir), params.step)
 
 
-def _read_folder(folder: AnyPath, classes: list[str], settings: Settings) -> LabelledImages:
-    if unknown := sorted(set(folders.class_names(folder)) - set(classes)):
+def _read_folder(folder: AnyPath, lines: list[str], offset: int, settings: Settings) -> LabelledImages:
+    present = set(folders.class_names(folder))
+    classes = [line if line in present else line.partition(" ")[0] for line in lines]  # A synset may have its words.
+    if unknown := sorted(present - set(classes)):
         raise UsageError(f"{folder / unknown[0]} is not a line of --label_file={settings.label_file}. Check that file.")
-    images = folders.read_split(folder, classes, settings.label_offset)
+    images = folders.read_split(folder, classes, offset)
     with Image.open(io.BytesIO(images.encoded(0))) as first:
         if first.size != (settings.image_size,) * 2:
             raise UsageError(

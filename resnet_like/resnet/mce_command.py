@@ -13,7 +13,7 @@ class Corruptions(Flags):
     """Corrupted images"""
 
     label_file: str = flag("./label.txt", "The classes' folder names, one a line.", replayed=False)
-    label_offset: int = flag(1, "The label of its first line.", minimum=0)
+    label_offset: int = flag(1, "The label of its first line. Unset: as in training, or 1.", minimum=0)
     num_classes: int = flag(1001, "Unset: the checkpoint's.", minimum=1)
     image_size: int = flag(224, "The side that every image has.", minimum=8)
     batch_size: int = flag(128, "Images in one pass.", minimum=1, inherited=False)

@@ -22,11 +22,16 @@ def own_colours(size, side=16):
     return tf.tile(tf.eye(size)[:, None, None], [1, side, side, 1]), tf.eye(size)
 
 
-def test_no_two_draws_of_a_run_share_a_key():
-    starts = (tf.constant([12345 ^ first, step], tf.int64) for first in (0, 4, 8) for step in (0, 1))
-    sources = [Keys(folded(key, number)) for key in starts for number in (0, 1, 2047)]
-    drawn = [tuple(source.next().numpy()) for source in sources for _ in range(20)]
-    assert len(set(drawn)) == len(drawn)
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_layers_micro_batches_replicas_and_steps_all_draw_their_own_numbers(jit_compile):
+    @tf.function(jit_compile=jit_compile, autograph=False)
+    def draws(key, micro_batch):
+        source = Keys(folded(key, micro_batch))
+        return tf.stack([source.uniform([3]) for _ in range(8)])
+
+    starts = [tf.constant([(2**62 + 12345) ^ first, step], tf.int64) for first in (0, 1, 4) for step in (0, 1)]
+    drawn = np.concatenate([draws(key, tf.constant(number)) for key in starts for number in (0, 1, 2047)])
+    assert len(np.unique(drawn, axis=0)) == len(drawn)
 
 
 @pytest.mark.parametrize("alpha", [0.2, 1.0])

@@ -55,9 +55,10 @@ LINES = {
     "efficientnet_b0_predict": """efficientnet --cfg config/efficientnet_v1/b0_cfg.py --mode predict --use_amp
         --use_xla --predict_batch_size 50 --predict_img_size 224""",
 }
+QUICK_COMPILING = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # LLVM would take minutes for each network.
 FEW_RESNET_STEPS = ["--num_gpus=0", "--batch_size=2", "--max_train_steps=2"]
 FEW_EFFICIENTNET_STEPS = [
-    *("--train_batch_size=4", "--eval_batch_size=4", "--steps_per_epoch=2", "--max_epochs=1"),
+    *("--train_batch_size=2", "--eval_batch_size=4", "--steps_per_epoch=2", "--max_epochs=1"),
     *("--train_img_size=64", "--eval_img_size=64"),
 ]
 
@@ -89,7 +90,7 @@ def launch(records, tmp_path):
         before = sorted(tmp_path.rglob("*"))
         assert "Dry run" in cli(*words, "--dry_run", cwd=tmp_path).stdout
         assert sorted(tmp_path.rglob("*")) == before
-        return cli(*words, *reduced, cwd=tmp_path)
+        return cli(*words, *reduced, cwd=tmp_path, env=QUICK_COMPILING)
 
     return launch
 
@@ -173,5 +174,5 @@ def test_the_v2_s_lines(launch, tmp_path):
 )
 def test_verify_finds_the_recipe_bit_identical(records, tmp_path, name, reduced):
     words = [*LINES[name].split(), *reduced.split(), f"--data_dir={records}", "--verify_steps=4"]
-    assert "The resume is bit-identical" in cli("verify", *words, cwd=tmp_path).stdout
+    assert "The resume is bit-identical" in cli("verify", *words, cwd=tmp_path, env=QUICK_COMPILING).stdout
     assert not list(tmp_path.iterdir())

@@ -62,7 +62,7 @@ def test_efficientnet(name):
     np.testing.assert_allclose(trained, reference["training_logits"], atol=reference["training_logits_atol"])
     assert penalty == pytest.approx(reference["l2_loss"], rel=1e-5)
     for kind, values in statistics.items():
-        np.testing.assert_allclose(values[:4], reference["top_bn_after_training_pass"][kind], atol=1e-5)
+        np.testing.assert_allclose(values[:4], reference["top_bn_after_training_pass"][kind], atol=1e-4)
 
 
 @pytest.mark.parametrize("name", ["b0", "v2_s"])

@@ -1,6 +1,7 @@
 """Training, evaluation, prediction and export through the command line."""
 
 import csv
+import json
 import re
 import shutil
 
@@ -10,7 +11,7 @@ import tensorflow as tf
 import yaml
 from as_a_user import cli, contents, evaluated_steps, history, hparams, refusal, rows, saved_steps, weights
 from tiny_data import CLASSES, jpeg, write_shard
-from tiny_efficientnet import LEARNING, TINY, V2_S, log_records, summaries, tiny_efficientnet
+from tiny_efficientnet import LEARNING, TINY, log_records, summaries, tiny_efficientnet
 
 from resnet_like.data.geometry import RawPixels
 from resnet_like.data.preprocessing import for_evaluation
@@ -31,7 +32,7 @@ def test_a_run_learns_validates_and_saves_its_last_epoch(learned):
     run, _ = learned
     between, _, last = rows(run, "eval")
     assert (evaluated_steps(run), saved_steps(run)) == ([16, 32, 40], [0, 16, 32, 40])
-    assert set(between) == {"step", "split", "accuracy", "accuracy_top_5", "loss"}
+    assert (between["loss"], "raw_loss" in between) == (between["ema_loss"], False)
     assert last["raw_accuracy"] == 1
     assert last["loss"] == last["ema_loss"] != last["raw_loss"]
 
@@ -80,9 +81,8 @@ def test_predictions_are_those_of_the_export_from_a_prefix_a_flat_folder_and_a_s
     expected = served(run / "savedmodel")
     assert "Exporting the raw weights" in learned[1].stderr
 
-    flags = ["efficientnet", "--mode=predict", f"--predict_img_dir={images}", "--predict_img_size=24"]
-    network = [f"--cfg={V2_S}", f"--mparams={TINY}"]
-    for source in ([f"--predict_ckpt={run}/model.ckpt-40"], [f"--predict_ckpt={run}/savedmodel", *network]):
+    flags = ["efficientnet", "--mode=predict", f"--predict_img_dir={images}"]
+    for source in ([f"--predict_ckpt={run}/model.ckpt-40"], [f"--predict_ckpt={run}/savedmodel"]):
         said = cli(*flags, *source, "--predict_batch_size=4", cwd=tmp_path).stdout
         found = np.float32(re.findall(r"/(\d).jpg: class (\d), confidence ([\d.]+)%", said))
         np.testing.assert_allclose(found, np.c_[range(10), expected.argmax(1), 100 * expected.max(1)], atol=0.011)
@@ -120,6 +120,7 @@ def test_fine_tuning_needs_only_the_checkpoint_and_predicts_by_name(learned, fol
     small = [word for word in tiny_efficientnet(folders, run) if not word.startswith(("--cfg", "--mparams"))]
     exports = [f"--export_dir={tmp_path / 'out'}", "--moving_average_decay=0.5", "--use_ema"]
     cli(*small, f"--pretrained_model_checkpoint_path={learned[0]}", "--max_epochs=3", "--lr_init=0.3", *exports)
+    assert "0 remain" in cli(*small, "--max_epochs=3", *exports[1:], "--dry_run").stdout
     start, source = weights(run / "model.ckpt-0"), weights(learned[0])
     assert start["logits/bias"].shape == (3,)
     for name in ("stem_conv2d/kernel", "top_bn/moving_variance"):
@@ -145,7 +146,9 @@ def test_train_mode_reads_no_validation_data_and_keeps_every_nth_epoch(numbered,
     averaging = ["--optimizer=sgd", "--moving_average_decay=0.3", "--save_checkpoints_steps=1", "--time_history", "0"]
     cli(*tiny_efficientnet(tmp_path / "data", run, *flags, *averaging))
     assert (saved_steps(run), evaluated_steps(run), hparams(run)["num_classes"]) == ([3, 5, 6, 7, 8, 9], [], 1000)
-    (summary,) = summaries(run)
+    cli(*tiny_efficientnet(tmp_path / "data", run, *flags, *averaging, "--save_checkpoint_freq=50"))
+    assert saved_steps(run) == [3, 5, 6, 7, 8, 9]
+    summary, _ = summaries(run)
     assert (summary["comment"], summary["avg_exp_per_second_training"]) == ("eval not performed", 0)
     before, after = weights(run / "model.ckpt-8"), weights(run)
     for name in ("logits/bias", "stem_bn/moving_mean"):
@@ -178,3 +181,35 @@ def test_data_and_flags_that_do_not_fit(numbered, run, tmp_path, label, flags, m
     write_shard(data / "validation-00000-of-00001", [(jpeg(0), 1), (jpeg(1), label)])
     assert message in refusal(*tiny_efficientnet(data, run, *flags))
     assert not run.exists()
+
+
+def test_the_network_is_what_its_files_said_and_not_how_they_are_named(numbered, run, tmp_path):
+    own = tmp_path / "own.yaml"
+    own.write_text(TINY.read_text())
+    flags = tiny_efficientnet(numbered, run, "--cfg=v2-s", "--mparams=own.yaml", "--steps_per_epoch=1")
+    cli(*flags, cwd=tmp_path)
+    assert (
+        "1 remain"
+        in cli("efficientnet", f"--hparams_from={run}", "--model_dir=again", "--dry_run", cwd=tmp_path).stdout
+    )
+    assert "trained with none" in refusal(*flags, "--max_epochs=2", "--moving_average_decay=0.9", cwd=tmp_path)
+
+    own.write_text(TINY.read_text() + "activation: relu\ndropout_rate: 0.5\n")
+    said = refusal(*flags, "--max_epochs=2", f"--mparams={own}")
+    assert re.findall(r"\n  (.*)", said) == ["params.model_config.activation: swish -> relu"]
+    cli("efficientnet", f"--model_dir={run}", "--mode=eval", cwd=run)
+    assert log_records(run / "log.json", [])[0]["eval_loss"] == pytest.approx(rows(run, "eval")[0]["loss"])
+    assert "another activation" in cli(*flags, "--mode=eval", "--dry_run", cwd=tmp_path).stderr
+
+
+def test_a_later_export_takes_the_weights_that_were_better_and_spares_a_keras_model(learned_run, tmp_path):
+    *earlier, last = (learned_run / "metrics.jsonl").read_text().splitlines()
+    lines = [*earlier, json.dumps({**json.loads(last), "raw_accuracy": 0.1})]
+    (learned_run / "metrics.jsonl").write_text("\n".join(lines) + "\n")
+    (learned_run / "savedmodel/keras_metadata.pb").write_text("theirs")
+    before = contents(learned_run / "savedmodel")
+    cli("efficientnet", f"--model_dir={learned_run}", "--mode=eval", "--skip_eval", "--export_SavedModel", cwd=tmp_path)
+    assert contents(learned_run / "savedmodel.original") == before
+    exported = weights(learned_run / "savedmodel/variables/variables")
+    assert (exported["logits/bias/average"] == weights(learned_run)["logits/bias/average"]).all()
+    assert "logits/bias" not in exported

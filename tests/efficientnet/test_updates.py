@@ -111,6 +111,7 @@ def test_an_example_takes_the_size_of_its_step_s_stage_and_the_named_policy():
 def test_the_pipeline_s_normalization_happens_once_and_after_augmentation(folders, rescale_input):
     flags = {"cfg": "b0", "mparams": f"rescale_input={rescale_input}", "data_dir": str(folders), "train_img_size": 8}
     data = open_data(Settings(params_of(build(), mean_subtract_in_dpipe=True, standardize_in_dpipe=True, **flags)))
-    config, key = data.params["model_config"], tf.constant([7, 0], tf.int64)
+    config = data.params["model_config"]
     assert (config["rescale_input"], config["mean_rgb"][0], config["std_rgb"][0]) == (1, 0.485 * 255, 0.229 * 255)
-    assert all(source.load(0, key)[0].numpy().max() > 100 for source in (data.train, data.validation))
+    for source in (data.train, data.validation):
+        assert 50 < np.mean([source.load(0, tf.constant([7, place], tf.int64))[0] for place in range(8)]) < 200

@@ -9,7 +9,19 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
-from as_a_user import cli, differing_weights, events, history, hparams, refusal, rows, tiny_resnet, weights
+from as_a_user import (
+    cli,
+    contents,
+    differing_weights,
+    events,
+    history,
+    hparams,
+    refusal,
+    rows,
+    tiny_resnet,
+    weights,
+    write_weights,
+)
 from tiny_data import CLASSES, jpeg, write_shards
 
 from estimator_harness import UsageError
@@ -166,3 +178,35 @@ def test_predict_dir_names_the_top_classes_and_writes_a_table(finished, folders,
     assert "is not a table of ours" in refusal(*flags)
     (new / "broken.png").write_text("<html>")
     assert "broken.png cannot be read" in refusal(*flags, f"--output_dir={tmp_path / 'out'}")
+
+
+def test_evaluation_labels_folders_by_the_names_that_they_were_trained_under(folders, run):
+    cli(*tiny_resnet(folders, run), "--train_epochs=1", "--dtype=fp16", "--amp_dtype=float32")
+    flags = ["resnet", f"--model_dir={run}", "--amp_dtype=float32"]
+    cli(*flags, f"--predict_dir={folders / 'validation/dog'}", f"--export_dir={run / 'out'}")
+    table = list(csv.DictReader((run / "predictions.csv").read_text().splitlines()))
+    chances = [float(row[f"probability_{n}"]) for row in table for n in range(1, 5) if row[f"class_{n}"] == "dog"]
+    for name in ("train/ant", "validation/ant", "validation/bee", "validation/cat"):
+        shutil.rmtree(folders / name)
+    result = json.loads(cli(*flags, "--eval_only", "--weight_decay=0").stdout)
+    assert result["loss"] == pytest.approx(-np.log(chances).mean(), abs=1e-4)
+
+    (export,) = (run / "out/channels_last/preprocessed_input").iterdir()
+    assert tf.saved_model.load(str(export)).signatures["predict"].inputs[0].dtype == tf.float16
+    shutil.copytree(folders / "validation/dog", folders / "validation/eel")
+    assert "eel is not a class that the checkpoint was trained on" in refusal(*flags, "--eval_only")
+    (run / "short.txt").write_text("ant\nbee\ncat\n")
+    assert "3 lines for 4 classes" in refusal(*flags, f"--predict_dir={folders}", f"--label_file={run / 'short.txt'}")
+
+
+def test_an_original_s_best_checkpoints_are_not_ranked_by_another_metric(finished, shards, run):
+    shutil.copytree(finished[0], run, ignore=shutil.ignore_patterns("*.jsonl"))
+    before = contents(run)
+    assert "not recorded" in cli(*tiny_resnet(shards, run), "--eval_only", "--zeroshot_eval", "--nbck=1").stderr
+    assert contents(run) == before
+
+
+def test_a_warm_start_says_what_it_leaves_unused(finished, shards, run, tmp_path):
+    write_weights(tmp_path / "se", {**weights(finished[0]), "resnet_model/se_block/seblock_dense_1/kernel": np.ones(2)})
+    said = cli(*tiny_resnet(shards, run), f"--pmcp={tmp_path / 'se'}", "--dry_run").stderr
+    assert "no place for 1 variable(s)" in said

@@ -3,7 +3,7 @@
 import itertools
 import shutil
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from estimator_harness.cli import doctor, registry
 from estimator_harness.options.declare import REQUIRED, FlagSpec
@@ -32,15 +32,25 @@ def overview() -> str:
 
 
 def flag_help(name: str, summary: str, specs: Iterable[FlagSpec], *, full: bool) -> str:
-    """The short form leaves out flags that have no effect or are not supported."""
+    """The short form only names the rare flags, and leaves out those that have no effect or are not supported."""
     specs = list(specs)
     shown = [spec for spec in specs if full or (spec.supported and not spec.no_effect)]
     parts = [f"Usage: {PROGRAM} {name} [--flagfile=FILE] [flags]\n{summary}".strip()]
     for title, members in itertools.groupby(shown, key=lambda spec: spec.group):
-        parts.append("\n".join([f"{title}:", *(_entry(spec, full) for spec in members)]))
-    if len(shown) < len(specs):
-        parts.append(f"--helpfull adds short names and {len(specs) - len(shown)} more flags.")
+        parts.append("\n".join([f"{title}:", *_group(list(members), full)]))
+    if undescribed := sum(spec.rare or spec not in shown for spec in specs if not full):
+        parts.append(f"--helpfull adds short names, and describes {undescribed} more flags.")
     return "\n\n".join(parts)
+
+
+def _group(specs: Sequence[FlagSpec], full: bool) -> list[str]:
+    rare = " ".join(f"--{spec.name}" for spec in specs if spec.rare and not full)
+    also = textwrap.wrap(rare, _width(), initial_indent="  Also: ", subsequent_indent=" " * 8, break_on_hyphens=False)
+    return [*(_entry(spec, full) for spec in specs if full or not spec.rare), *also]
+
+
+def _width() -> int:
+    return max(80, min(120, shutil.get_terminal_size((120, 24)).columns))
 
 
 def _entry(spec: FlagSpec, full: bool) -> str:
@@ -61,8 +71,7 @@ def _entry(spec: FlagSpec, full: bool) -> str:
         notes.append("Fixed within a run.")
     if full and spec.short:
         notes.append(f"(-{spec.short})")
-    width = max(80, min(120, shutil.get_terminal_size((120, 24)).columns))
-    lines = textwrap.wrap(" ".join(notes).strip(), width - _INDENT, break_on_hyphens=False)
+    lines = textwrap.wrap(" ".join(notes).strip(), _width() - _INDENT, break_on_hyphens=False)
     if len(name) + 3 > _INDENT:
         lines.insert(0, "")
     return (f"  {name}".ljust(_INDENT) + ("\n" + " " * _INDENT).join(lines)).replace(" \n", "\n").rstrip()

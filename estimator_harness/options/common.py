@@ -39,24 +39,26 @@ class Checkpoints(Flags, on_resume="free"):
     save_checkpoints_steps: int | None = flag(None, "Save at multiples of this step.", minimum=1)
     save_checkpoints_secs: float = flag(600.0, "Most seconds of work to leave unsaved; 0 is no limit.", minimum=0)
     keep_checkpoint_max: int = flag(5, "Newest checkpoints kept; 0 keeps all.", minimum=0)
-    num_best_ckpt_to_keep: int = flag(3, "Checkpoints kept in best/.", minimum=0)
-    keep_ckpt_every_eval: bool = flag(False, "Copy each evaluated checkpoint to periodical/.")
+    num_best_ckpt_to_keep: int = flag(3, "Checkpoints kept in best/.", minimum=0, rare=True)
+    keep_ckpt_every_eval: bool = flag(False, "Copy each evaluated checkpoint to periodical/.", rare=True)
 
 
 class Hardware(Flags, on_resume="free"):
     """Hardware"""
 
     num_gpus: int | None = flag(None, "0 is the CPU and -1 all GPUs. Unset: one GPU, if there is one.", minimum=-1)
-    all_reduce_alg: str | None = flag(None, "How GPUs sum gradients.", choices=ALL_REDUCE_ALGORITHMS)
-    logical_cpus: int = flag(1, "Mirror over this many CPU devices, to try a model_fn without GPUs.", minimum=1)
-    memory_limit: int | None = flag(None, "MB of GPU memory. Unset: it grows as needed.", minimum=1)
-    inter_op_parallelism_threads: int = flag(0, "Operations run side by side; 0 is automatic.", minimum=0)
-    intra_op_parallelism_threads: int = flag(0, "Threads within an operation; 0 is automatic.", minimum=0)
+    all_reduce_alg: str | None = flag(None, "How GPUs sum gradients.", choices=ALL_REDUCE_ALGORITHMS, rare=True)
+    logical_cpus: int = flag(
+        1, "Mirror over this many CPU devices, to try a model_fn without GPUs.", minimum=1, rare=True
+    )
+    memory_limit: int | None = flag(None, "MB of GPU memory. Unset: it grows as needed.", minimum=1, rare=True)
+    inter_op_parallelism_threads: int = flag(0, "Operations run side by side; 0 is automatic.", minimum=0, rare=True)
+    intra_op_parallelism_threads: int = flag(0, "Threads within an operation; 0 is automatic.", minimum=0, rare=True)
     use_xla: bool = flag(False, "Compile the graph with XLA.")
-    patch_assert_broadcastable: bool = flag(True, "With XLA, drop the run-time checks of weights' shapes.")
+    patch_assert_broadcastable: bool = flag(True, "With XLA, drop the run-time checks of weights' shapes.", rare=True)
     use_amp: bool = flag(False, "Mixed precision, with dynamic loss scaling.", on_resume="tracked")
-    amp_dtype: str | None = flag(None, "Its type. Unset: what the hardware is fast at.", choices=AMP_DTYPES)
-    deterministic: bool = flag(True, "On a GPU, use only kernels that repeat bit for bit.")
+    amp_dtype: str | None = flag(None, "Its type. Unset: what the hardware is fast at.", choices=AMP_DTYPES, rare=True)
+    deterministic: bool = flag(True, "On a GPU, use only kernels that repeat bit for bit.", rare=True)
 
     def __post_init__(self) -> None:
         if self.logical_cpus > 1 and self.num_gpus:
@@ -70,7 +72,9 @@ class Reporting(Flags, on_resume="free"):
 
     quiet: bool = flag(False, "Print only warnings and errors on stderr.")
     save_summary_steps: int = flag(100, "Steps between training rows and summaries.", minimum=1)
-    save_graph: bool = flag(False, "Write graph.pbtxt and TensorBoard's graph.")
+    save_graph: bool = flag(False, "Write graph.pbtxt and TensorBoard's graph.", rare=True)
     benchmark: bool = flag(False, "Time training steps and write nothing.", replayed=False)
-    benchmark_steps: int = flag(50, "Steps to time.", minimum=1)
-    benchmark_warmup_steps: int | None = flag(None, "Untimed first steps. Unset: 10, or half a short run.", minimum=0)
+    benchmark_steps: int = flag(50, "Steps to time.", minimum=1, rare=True)
+    benchmark_warmup_steps: int | None = flag(
+        None, "Untimed first steps. Unset: 10, or half a short run.", minimum=0, rare=True
+    )

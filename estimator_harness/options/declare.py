@@ -39,6 +39,7 @@ class FlagSpec:
     inherited: bool = True
     secret: bool | None = None
     per_replica: bool = False
+    rare: bool = False
     is_repeated: bool = False
     """A list to which each mention adds one item, as with absl's `DEFINE_multi`."""
 
@@ -59,6 +60,7 @@ def flag(
     inherited: bool | None = None,
     secret: bool | None = None,
     per_replica: bool = False,
+    rare: bool = False,
 ) -> Any:
     """Declares a field of a `Flags` class. Without a default, the flag is required.
 
@@ -73,6 +75,7 @@ def flag(
         inherited: False if evaluation and prediction must not take it from the checkpoint's record.
         secret: Whether to keep the value out of the run folder. By default the name decides.
         per_replica: A batch size that counts for each rank or GPU. A resume compares the total.
+        rare: `--help` only names it, and `--helpfull` describes it.
     """
     details = {
         "help": help,
@@ -88,6 +91,7 @@ def flag(
         "inherited": inherited,
         "secret": secret,
         "per_replica": per_replica,
+        "rare": rare,
     }
     return dataclasses.field(default=default, metadata={k: v for k, v in details.items() if v is not None})
 

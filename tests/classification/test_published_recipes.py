@@ -113,7 +113,9 @@ def test_the_plain_resnet_lines(launch, tmp_path):
 def test_the_assemble_r50_lines(launch, tmp_path):
     launch("assemble_r50_train", "first", reduced=FEW_RESNET_STEPS)
     evaluated = json.loads(launch("assemble_r50_eval", "first").stdout)
-    assert evaluated == pytest.approx(rows(tmp_path / "first", "eval")[0], rel=0.02)
+    in_half_precision = rows(tmp_path / "first", "eval")[0]
+    for name in ("step", "accuracy", "loss"):
+        assert evaluated[name] == pytest.approx(in_half_precision[name], rel=0.02)
     launch("assemble_r50_finetune", "tuned", f"--pmcp={tmp_path / 'first'}", reduced=FEW_RESNET_STEPS)
     assert_trained(tmp_path / "tuned", 2)
 

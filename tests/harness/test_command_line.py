@@ -33,13 +33,19 @@ def test_the_data_is_checked_without_tensorflow(shards, run):
     assert "tensorflow" not in imported_by(*tiny_resnet(shards, run), "--batch_size=64", status=2)
 
 
-def test_help_is_grouped_and_short_and_helpfull_has_the_rest():
-    short, full = (cli("resnet", word, env={"COLUMNS": "120"}).stdout for word in ("--help", "--helpfull"))
-    assert {"Run:", "Data:", "Network:", "Optimization:", "Hardware:"} <= set(short.splitlines())
-    assert "--batch_size=32" in short
+@pytest.mark.parametrize(
+    ("workload", "usual", "rare", "dead"),
+    [
+        ("resnet", "--batch_size=32", "--bl_alpha", "--gcp_project"),
+        ("efficientnet", "--train_batch_size=32", "--beta_1", "--lookahead"),
+    ],
+)
+def test_help_is_grouped_and_short_and_helpfull_has_the_rest(workload, usual, rare, dead):
+    short, full = (cli(workload, word, env={"COLUMNS": "120"}).stdout for word in ("--help", "--helpfull"))
+    assert {"Run:", "Network:", "Optimization:", "Hardware:"} <= set(short.splitlines())
     assert len(short.splitlines()) < 100
-    assert "--gcp_project" not in short
-    assert "--gcp_project" in full
+    assert [word in short for word in (usual, rare, f"{rare}=", dead)] == [True, True, False, False]
+    assert all(word in full for word in (usual, f"{rare}=", dead))
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from as_a_team import assert_close_weights
-from as_a_user import FOUR_EPOCHS, ROOT, cli, command, history, program, tiny_resnet
+from as_a_user import ROOT, cli, command, history, program, tiny_resnet
 from tiny_volumes import tiny_nnunet
 
 from estimator_harness.compat import is_classic
@@ -101,14 +101,15 @@ def test_only_the_compatibility_modules_touch_private_ones():
     not (OTHER_PROGRAM.exists() or os.environ.get("ESTIMATOR_HARNESS_SKIP_NOTHING")),
     reason="The other stack is not installed. `./run.sh --stack=NAME doctor` installs it.",
 )
-def test_a_run_of_the_other_stack_resumes_here(shards, finished, run):
-    flags = [*tiny_resnet(shards, run), *FOUR_EPOCHS, "--pwlrb=1,2"]
+def test_a_run_of_the_other_stack_resumes_here(shards, run, tmp_path):
+    # At a high rate, one ReLU that the stacks round to different sides of 0 sends the two runs apart.
+    flags = [*tiny_resnet(shards, run), "--blr=0.001", "--max_train_steps=8"]
+    cli(*flags, f"--model_dir={tmp_path / 'unbroken'}")
     command(OTHER_PROGRAM, *flags, "--max_train_steps=3")
-    done = cli(*flags, "--max_train_steps=8")
-    assert "Guarantee: same data, because stack changed from" in done.stderr
+    assert "Guarantee: same data, because stack changed from" in cli(*flags).stderr
     first, second = history(run)
     assert first["packages"]["tensorflow"] != second["packages"]["tensorflow"] == tf.__version__
-    assert_close_weights(run, finished[0] / "periodical" / "model.ckpt-8", tolerance=1e-3)
+    assert_close_weights(run, tmp_path / "unbroken", tolerance=1e-3)
 
 
 def test_no_convolution_falls_to_a_reference_kernel_on_avx2(task, run):

@@ -22,6 +22,7 @@ ROOT = TESTS.parent
 PROGRAM = str(Path(sys.executable).with_name("estimator-harness"))
 TOY = str(TESTS / "workloads" / "toy.py")
 FOUR_EPOCHS = ["--train_epochs=4", "--lrdt=cosine", "--blr=0.05", "--num_best_ckpt_to_keep=2"]
+QUICK_COMPILING = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # LLVM would take minutes for a large network.
 _PRELOADED = [
     "estimator_harness.config_utils",  # It revives Estimator.
     *("estimator_harness.training.execute", "estimator_harness.audit.commands", "tensorflow_estimator"),

@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 import pytest
-from as_a_user import ROOT, cli, rows, weights, write_weights
+from as_a_user import QUICK_COMPILING, ROOT, cli, rows, weights, write_weights
 from PIL import Image
 from reference_arrays import figures
 from tiny_data import jpeg, write_shard
@@ -55,7 +55,6 @@ LINES = {
     "efficientnet_b0_predict": """efficientnet --cfg config/efficientnet_v1/b0_cfg.py --mode predict --use_amp
         --use_xla --predict_batch_size 50 --predict_img_size 224""",
 }
-QUICK_COMPILING = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # LLVM would take minutes for each network.
 FEW_RESNET_STEPS = ["--num_gpus=0", "--batch_size=2", "--max_train_steps=2"]
 FEW_EFFICIENTNET_STEPS = [
     *("--train_batch_size=2", "--eval_batch_size=4", "--steps_per_epoch=2", "--max_epochs=1"),

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from as_a_team import assert_close_weights, needs_horovod, on_ranks
 from as_a_user import (
+    QUICK_COMPILING,
     cli,
     differing_weights,
     evaluated_steps,
@@ -48,7 +49,7 @@ def test_resnet_splits_its_batch_and_scores_each_image_once_from_one_file(tmp_pa
 
 def test_resnet_mirrors_from_a_warm_start(shards, finished, run, tmp_path):
     words = [*tiny_resnet(shards, run), "--train_epochs=1", "--logical_cpus=2", "--use_xla", "--blr=0"]
-    cli(*words, f"--pretrained_model_checkpoint_path={finished[0]}", f"--export_dir={tmp_path / 'served'}")
+    cli(*words, f"--pmcp={finished[0]}", f"--export_dir={tmp_path / 'served'}", env=QUICK_COMPILING)
     after, before = weights(run), weights(finished[0])
     assert after.keys() == before.keys()
     kernels = [name for name in after if name.endswith("kernel") and "dense" not in name]

@@ -21,6 +21,7 @@ def test_a_backbone_learns_the_digits_and_exports(run):
 
 
 @needs_garden
+@pytest.mark.full_size
 @pytest.mark.parametrize(("backbone", "model_id"), [("mobilenet", "MobileNetV2"), ("efficientnet", "b0")])
 def test_every_variable_of_a_backbone_trains_on_shards(shards, run, backbone, model_id):
     flags = [f"--data_dir={shards}", "--preprocessing_type=imagenet_064", "--batch_size=4", "--lr_warmup_epochs=0"]

@@ -108,6 +108,7 @@ def test_the_benchmark_reports_and_writes_nothing(trained, tmp_path):
     assert "nothing to time" in refusal(*tiny_resnet("absent", trained), *flags, "--max_train_steps=2")
 
 
+@pytest.mark.full_size
 def test_resnet_50_trains_on_synthetic_data_and_is_exported(run, tmp_path):
     flags = ["--synth", "--num_classes=3", "--batch_size=2", "--mts=2", "--preprocessing_type=imagenet_032"]
     cli("resnet", f"--model_dir={run}", *flags, f"--export_dir={tmp_path / 'out'}", "--data_format=channels_first")

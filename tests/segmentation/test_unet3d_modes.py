@@ -212,6 +212,7 @@ def test_the_debug_modes_need_no_data(run):
     ]
 
 
+@pytest.mark.full_size
 def test_verify_finds_the_resume_bit_identical(records):
     done = program("verify", *unet3d(records, "unused", "train_and_evaluate", "--augment", "--verify_steps=2"))
     assert done.stdout.startswith("The resume is bit-identical")

@@ -1,5 +1,6 @@
 """The arrays behind the reference figures, each drawn from a generator seeded by its name."""
 
+import contextlib
 import functools
 import json
 import zlib
@@ -8,6 +9,7 @@ import numpy as np
 from as_a_user import TESTS
 
 from estimator_harness import Params, Shard
+from estimator_harness.compat import is_classic
 
 
 def figures(name):
@@ -40,6 +42,18 @@ def params_of(workload, **values):
     defaults = {name: spec.default for name, spec in workload.flag_set().specs.items()}
     extras = {"shard": Shard(), "wrap_optimizer": lambda optimizer: optimizer, "stored_variables": (), "trained_on": {}}
     return Params({**defaults, **extras, "replica_count": 1, **values})
+
+
+@contextlib.contextmanager
+def training_graph():
+    """With the 3D gradient that a run uses. With AVX2, the current stack's own takes minutes for a step."""
+    import tensorflow as tf
+
+    from estimator_harness.runtime.volume_gradients import filter_gradients_through_planes
+
+    gradients = contextlib.nullcontext if is_classic() else filter_gradients_through_planes
+    with tf.Graph().as_default() as graph, gradients():
+        yield graph
 
 
 def session_with(values):

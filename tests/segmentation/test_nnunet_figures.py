@@ -71,7 +71,7 @@ def test_network_losses_and_gradients(name):
             flags = {"overlap": whole["overlap"], "blend_mode": whole["blend"], "tta": tta, "sw_batch_size": 3}
             check_logits(logits_of(reference.image(whole["input_shape"])[0], **flags)[None], whole[key], stride)
 
-    with tf.Graph().as_default():
+    with reference.training_graph():
         heads = unet(tf.constant(image), levels, Network.of(params), params.n_class, training=True)
         variables = {each.op.name: each for each in v1.global_variables()}
         assert {n: each.shape for n, each in variables.items()} == {n: value.shape for n, value in values.items()}

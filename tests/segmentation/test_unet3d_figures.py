@@ -59,7 +59,7 @@ def test_network_losses_scores_and_first_step(name):
     check_outputs(figures["inference"], logits, labels, figures["stride"])
     assert scores(logits, labels, params) == pytest.approx(list(figures["eval_dice"].values()), abs=1e-3)
 
-    with tf.Graph().as_default() as graph:
+    with reference.training_graph() as graph:
         v1.train.create_global_step()
         spec = model.model_fn(tf.constant(image), tf.constant(labels), "train", params)
         updates = {

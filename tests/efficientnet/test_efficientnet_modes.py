@@ -37,6 +37,15 @@ def test_a_run_learns_validates_and_saves_its_last_epoch(learned):
     assert last["loss"] == last["ema_loss"] != last["raw_loss"]
 
 
+@pytest.mark.full_size
+def test_the_cifar_recipe_runs(folders, run):
+    paths = [f"--data_dir={folders}", f"--model_dir={run}", f"--log_filename={run}.log"]
+    cli(
+        "efficientnet", "--flagfile=flags/cifar10_efficientnet.flags", *paths, "--train_batch_size=16", "--max_epochs=1"
+    )
+    assert evaluated_steps(run) == [2]
+
+
 def test_the_log_has_the_original_s_records(learned):
     run, done = learned
     parameters, *timings = log_records(run.with_name("run.log"), "PARAMETER")

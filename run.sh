@@ -2,6 +2,7 @@
 # Makes or refreshes a virtual environment, then runs estimator-harness in it.
 #   ./run.sh         the demo
 #   ./run.sh test    the tests; further arguments go to pytest
+#   ./run.sh bench   the benchmarks; --help lists them
 #   ./run.sh horovod builds Horovod, as the first ./run.sh -np N does
 #   ./run.sh ARGS    estimator-harness ARGS
 # --stack=current before any of these takes the newest TensorFlow in place of 2.15.
@@ -178,6 +179,8 @@ if [[ $# -eq 0 ]]; then
 elif [[ $1 == horovod ]]; then
   say "Horovod is installed: $venv/bin/horovodrun"
   exit
+elif [[ $1 == bench ]]; then
+  PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} exec "$venv/bin/python" -m benchmarks "${@:2}"
 elif [[ $1 == test ]]; then
   cd -- "$root"
   exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal "${@:2}"

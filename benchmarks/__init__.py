@@ -1,0 +1,1 @@
+"""Measures the harness against plain Estimator and plain PyTorch. `./run.sh bench` runs it."""

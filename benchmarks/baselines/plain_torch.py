@@ -1,0 +1,90 @@
+"""A plain PyTorch trainer: eager, float32 and channels-last.
+
+python -m benchmarks.baselines.plain_torch NETWORK DATA
+"""
+
+import itertools
+import math
+import random
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from benchmarks.baselines import recipes, torch_networks
+from benchmarks.baselines.patches import patches
+from benchmarks.stamps import stamp
+
+
+class ImageFolder(torch.utils.data.Dataset):  # type: ignore[misc]
+    def __init__(self, folder: Path, recipe: recipes.Classifier) -> None:
+        classes = sorted(folder.iterdir())
+        self._files = [(path, label) for label, name in enumerate(classes) for path in sorted(name.iterdir())]
+        self._recipe = recipe
+        self._mean, self._deviation = np.float32(recipe.mean), np.float32(recipe.deviation)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __getitem__(self, index: int) -> tuple[Any, int]:
+        path, label = self._files[index]
+        picture, side = Image.open(path).convert("RGB"), self._recipe.side
+        if self._recipe.is_small:
+            left, top = random.randint(-4, 4), random.randint(-4, 4)
+            picture = picture.crop((left, top, left + side, top + side))
+        else:
+            picture = picture.resize((side, side), Image.Resampling.BILINEAR, _random_box(*picture.size))
+        if random.random() < 0.5:
+            picture = picture.transpose(Image.Transpose.FLIP_LEFT_RIGHT)
+        return (np.asarray(picture, np.float32) - self._mean) / self._deviation, label
+
+
+def _random_box(width: int, height: int) -> tuple[int, int, int, int]:
+    area, ratio = width * height * random.uniform(0.1, 1), random.uniform(0.75, 1.33)
+    wide, high = min(width, round(math.sqrt(area * ratio))), min(height, round(math.sqrt(area / ratio)))
+    left, top = random.randint(0, width - wide), random.randint(0, height - high)
+    return left, top, left + wide, top + high
+
+
+def _images(data: Path, recipe: recipes.Classifier) -> Iterator[tuple[Any, Any]]:
+    # On two cores, loader processes only take time from the step.
+    workers = torch.get_num_threads() // 4
+    folder = ImageFolder(data / "train", recipe)
+    loader = torch.utils.data.DataLoader(folder, recipe.batch, shuffle=True, drop_last=True, num_workers=workers)
+    for _ in itertools.count():
+        yield from ((images.movedim(-1, 1), labels) for images, labels in loader)
+
+
+def _volumes(data: Path, recipe: recipes.Segmenter) -> Iterator[tuple[Any, Any]]:
+    for image, labels in patches(data, recipe):
+        yield torch.from_numpy(image)[None, ..., None].movedim(-1, 1), torch.from_numpy(labels)[None]
+
+
+def main(name: str, data: str) -> None:
+    if classifier := recipes.CLASSIFIERS.get(name):
+        network = torch_networks.resnet(classifier).to(memory_format=torch.channels_last)
+        batches, loss_of = _images(Path(data), classifier), torch.nn.functional.cross_entropy
+        optimizer = torch.optim.SGD(
+            network.parameters(), recipes.RATE, recipes.MOMENTUM, weight_decay=recipes.WEIGHT_DECAY, fused=True
+        )
+    else:
+        segmenter = recipes.SEGMENTERS[name]
+        network = torch_networks.UNet(segmenter).to(memory_format=torch.channels_last_3d)
+        batches, loss_of = _volumes(Path(data), segmenter), torch_networks.dice_and_cross_entropy
+        decay = recipes.WEIGHT_DECAY * segmenter.is_nnunet
+        optimizer = torch.optim.Adam(network.parameters(), recipes.ADAM_RATE, weight_decay=decay, fused=True)
+    stamp("parameters", sum(each.numel() for each in network.parameters()))
+    for features, labels in batches:
+        optimizer.zero_grad()
+        loss = loss_of(network(features), labels)
+        loss.backward()
+        optimizer.step()
+        stamp("step", loss.item())
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,39 @@
+"""What the baselines train: the four networks, with the settings that the harness's side is given as flags."""
+
+from typing import NamedTuple
+
+
+class Classifier(NamedTuple):
+    side: int
+    batch: int
+    classes: int
+    blocks: tuple[int, ...]
+    mean: tuple[float, ...]
+    deviation: tuple[float, ...]
+
+    @property
+    def is_small(self) -> bool:
+        """Basic blocks and shifted crops, in place of bottlenecks and stretched boxes."""
+        return self.side == 32
+
+
+class Segmenter(NamedTuple):
+    patch: tuple[int, int, int]
+    widths: tuple[int, ...]
+    is_nnunet: bool
+    """With deep supervision, weight decay and its own augmentations."""
+    batch: int = 1
+    classes: int = 3
+
+
+RATE, MOMENTUM, WEIGHT_DECAY, ADAM_RATE = 0.01, 0.9, 1e-4, 2e-4
+HEAD_WEIGHTS = (1.0, 0.5, 0.25)
+
+CLASSIFIERS = {
+    "resnet20": Classifier(32, 128, 10, (3, 3, 3), (125.3, 123.0, 113.9), (63.0, 62.1, 66.7)),
+    "resnet50": Classifier(112, 16, 1000, (3, 4, 6, 3), (123.68, 116.78, 103.94), (1.0, 1.0, 1.0)),
+}
+SEGMENTERS = {
+    "unet3d": Segmenter((32, 32, 32), (32, 64, 128, 256, 320, 320), is_nnunet=False),
+    "nnunet": Segmenter((32, 48, 32), (32, 64, 128, 256), is_nnunet=True),
+}

@@ -1,0 +1,87 @@
+"""The four networks and their losses in PyTorch."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional
+
+from benchmarks.baselines.recipes import HEAD_WEIGHTS, Classifier, Segmenter
+
+
+class Block(nn.Module):  # type: ignore[misc]
+    def __init__(self, inputs: int, width: int, stride: int, *, is_basic: bool) -> None:
+        super().__init__()
+        self.channels = width if is_basic else 4 * width
+        first = [] if is_basic else [*_normed(inputs, width, 1), nn.ReLU(inplace=True)]
+        middle = [*_normed(inputs if is_basic else width, width, 3, stride), nn.ReLU(inplace=True)]
+        self.branch = nn.Sequential(*first, *middle, *_normed(width, self.channels, 3 if is_basic else 1))
+        projects = stride > 1 or inputs != self.channels
+        self.shortcut = nn.Sequential(*_normed(inputs, self.channels, 1, stride) if projects else [])
+
+    def forward(self, x: Any) -> Any:
+        return self.branch(x).add_(self.shortcut(x)).relu_()
+
+
+def resnet(recipe: Classifier) -> Any:
+    first = channels = 16 if recipe.is_small else 64
+    layers = [*(_normed(3, first, 3) if recipe.is_small else _normed(3, first, 7, 2)), nn.ReLU(inplace=True)]
+    layers += [] if recipe.is_small else [nn.MaxPool2d(3, 2, 1)]
+    for stage, count in enumerate(recipe.blocks):
+        for place in range(count):
+            layers.append(Block(channels, first * 2**stage, 2 if stage and not place else 1, is_basic=recipe.is_small))
+            channels = layers[-1].channels
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, recipe.classes))
+
+
+def _normed(inputs: int, channels: int, size: int, stride: int = 1) -> list[Any]:
+    return [nn.Conv2d(inputs, channels, size, stride, size // 2, bias=False), nn.BatchNorm2d(channels)]
+
+
+class InstanceNorm(nn.GroupNorm):  # type: ignore[misc]
+    """A group for each channel. `InstanceNorm3d` is slower, as it leaves channels-last, and refuses a single voxel."""
+
+    def forward(self, x: Any) -> Any:
+        return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class UNet(nn.Module):  # type: ignore[misc]
+    def __init__(self, recipe: Segmenter) -> None:
+        super().__init__()
+        widths = recipe.widths
+        self.down = nn.ModuleList(
+            _two_units(inputs, width, 2 if depth else 1)
+            for depth, (inputs, width) in enumerate(zip((1, *widths), widths, strict=False))
+        )
+        rising = list(zip(widths[:0:-1], widths[-2::-1], strict=True))
+        self.enlarge = nn.ModuleList(nn.ConvTranspose3d(below, width, 2, 2) for below, width in rising)
+        self.up = nn.ModuleList(_two_units(2 * width, width, 1) for _, width in rising)
+        size, heads = (1, len(HEAD_WEIGHTS)) if recipe.is_nnunet else (3, 1)
+        self.heads = nn.ModuleList(nn.Conv3d(width, recipe.classes, size, 1, size // 2) for width in widths[:heads])
+
+    def forward(self, x: Any) -> list[Any]:
+        skips = [x := level(x) for level in self.down]
+        risen = [
+            x := level(torch.cat([enlarge(x), skip], 1))
+            for enlarge, level, skip in zip(self.enlarge, self.up, skips[-2::-1], strict=True)
+        ]
+        return [head(features) for head, features in zip(self.heads, risen[::-1], strict=False)]
+
+
+def _two_units(inputs: int, width: int, stride: int) -> Any:
+    layers = []
+    for channels, step in ((inputs, stride), (width, 1)):
+        convolution = nn.Conv3d(channels, width, 3, step, 1, bias=False)
+        layers += [convolution, InstanceNorm(width, width), nn.LeakyReLU(0.01, inplace=True)]
+    return nn.Sequential(*layers)
+
+
+def dice_and_cross_entropy(heads: list[Any], labels: Any) -> Any:
+    truth = functional.one_hot(labels, heads[0].shape[1]).movedim(-1, 1).float()
+    loss = 0
+    for weight, head in zip(HEAD_WEIGHTS, heads, strict=False):
+        logits = head if head.shape == truth.shape else functional.interpolate(head, truth.shape[2:])
+        probabilities, axes = logits.softmax(1), (0, 2, 3, 4)
+        dice = 2 * (truth * probabilities).sum(axes) / ((truth + probabilities).sum(axes) + 1e-5)
+        loss += weight * (1 - dice[1:].mean() + functional.cross_entropy(logits, labels))
+    return loss

@@ -1,0 +1,92 @@
+"""What all measures share: the data, the programs that train on it, and how long to measure."""
+
+import functools
+import itertools
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks import made_data
+from benchmarks.baselines import recipes
+from benchmarks.running import ROOT, Failed, Program, take_turns
+
+TITLES = {"resnet20": "ResNet-20", "resnet50": "ResNet-50", "unet3d": "UNet3D", "nnunet": "nnU-Net"}
+RECIPES: dict[str, recipes.Classifier | recipes.Segmenter] = {**recipes.CLASSIFIERS, **recipes.SEGMENTERS}
+ENDLESS = 100_000
+
+_AS_THE_BASELINES = (
+    *("resnet", "--seed=0", f"--train_epochs={ENDLESS}", f"--epochs_between_evals={ENDLESS}"),
+    *(f"--base_learning_rate={recipes.RATE}", f"--weight_decay={recipes.WEIGHT_DECAY}"),
+)
+_FLAGS = {
+    "resnet20": (*_AS_THE_BASELINES, "--resnet_size=20", "--preprocessing_type=cifar"),
+    "resnet50": (*_AS_THE_BASELINES, "--resnet_size=50", "--preprocessing_type=imagenet_112", "--num_classes=1000"),
+    "unet3d": ("unet3d", "--flagfile=flags/hippocampus_unet3d.flags", "--input_shape=32,32,32"),
+    "nnunet": ("nnunet", "--flagfile=flags/hippocampus.flags", "--epochs=1000", "--skip_eval=999"),
+}
+
+
+@dataclass
+class Bench:
+    scratch: Path
+    is_quick: bool
+    networks: list[str]
+    cifar: Path | None = None
+    hippocampus: Path | None = None
+    _numbers: Iterator[int] = field(default_factory=itertools.count)
+
+    @property
+    def launches(self) -> int:
+        return 1 if self.is_quick else 3
+
+    def new_folder(self) -> Path:
+        return self.scratch / "runs" / str(next(self._numbers))
+
+    def data_of(self, network: str) -> Path:
+        return self._thumbnails if network == "resnet20" else self.photos if network == "resnet50" else self.volumes
+
+    @functools.cached_property
+    def photos(self) -> Path:
+        return made_data.image_folders(self.scratch / "photos", made_data.IMAGENET_SIZE, classes=1000, per_class=1)
+
+    @functools.cached_property
+    def volumes(self) -> Path:
+        return self.hippocampus or made_data.decathlon_task(self.scratch / "volumes", cases=20)
+
+    @functools.cached_property
+    def _thumbnails(self) -> Path:
+        return self.cifar or made_data.image_folders(self.scratch / "thumbnails", (32, 32), classes=10, per_class=100)
+
+    def harness(self, network: str, *flags: str, probe: str = "stamped", data: Path | None = None) -> Program:
+        """A training launch as a user's, in a new folder. `flags` override."""
+        folders = (f"--data_dir={data or self.data_of(network)}", f"--model_dir={self.new_folder()}")
+        return self.probe(probe, *_FLAGS[network], f"--batch_size={RECIPES[network].batch}", *folders, *flags)
+
+    def probe(self, name: str, *words: str) -> Program:
+        return Program([sys.executable, "-m", f"benchmarks.probes.{name}", *words])
+
+    def estimator(self, network: str, *options: str, data: Path | None = None) -> Program:
+        words = (network, data or self.data_of(network), f"--model_dir={self.new_folder()}", f"--steps={ENDLESS}")
+        return Program([sys.executable, "-m", "benchmarks.baselines.plain_estimator", *words, *options])
+
+    def pytorch(self, network: str) -> Program:
+        return Program([_torch_python(), "-m", "benchmarks.baselines.plain_torch", network, self.data_of(network)])
+
+    def rates(self, programs: Mapping[str, Program], batch: int, steps: int) -> dict[str, list[float]]:
+        """Examples a second, in turns of `steps`."""
+        seconds = take_turns(programs, turns=2 if self.is_quick else 9, steps=steps)
+        return {name: [batch / each for each in series] for name, series in seconds.items()}
+
+
+def _torch_python() -> Path:
+    folder, pins = ROOT / ".venv-torch", ROOT / "benchmarks" / "requirements-torch.txt"
+    python, installed = folder / "bin" / "python", folder / "installed-from"
+    if not (python.exists() and installed.exists() and installed.read_text() == pins.read_text()):
+        print(f"Installing PyTorch into {folder}.", file=sys.stderr)
+        for words in ([sys.executable, "-m", "venv", folder], [python, "-m", "pip", "install", "--quiet", "-r", pins]):
+            if subprocess.run(list(map(str, words)), stdout=sys.stderr).returncode:
+                raise Failed("PyTorch could not be installed, for the reason above. Only `pytorch` needs it.")
+        installed.write_text(pins.read_text())
+    return python

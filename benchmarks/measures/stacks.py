@@ -1,0 +1,17 @@
+"""The current stack against the classic one."""
+
+from collections.abc import Iterator
+
+from benchmarks.bench import RECIPES, TITLES, Bench
+from benchmarks.figures import Figure
+from benchmarks.measures.throughput import STEPS_PER_TURN
+from benchmarks.running import ROOT, Failed, Program
+
+
+def current_against_classic(bench: Bench) -> Iterator[Figure]:
+    if not (current := ROOT / ".venv-current" / "bin" / "python").exists():
+        raise Failed("The current stack is not installed. `./run.sh --stack=current doctor` installs it.")
+    for network in bench.networks:
+        programs = {"ours": Program([current, *bench.harness(network).words[1:]]), "theirs": bench.harness(network)}
+        rates = bench.rates(programs, RECIPES[network].batch, STEPS_PER_TURN[network])
+        yield Figure(f"{TITLES[network]}, current stack against classic", "ex/s", rates["ours"], rates["theirs"])

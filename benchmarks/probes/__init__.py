@@ -1,0 +1,1 @@
+"""Programs that run the harness with instruments added, each in a process of its own."""

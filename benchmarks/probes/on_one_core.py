@@ -1,0 +1,10 @@
+"""A workload on the one core that its rank's number picks."""
+
+import os
+import sys
+
+from benchmarks.probes.stamped import run
+
+if __name__ == "__main__":
+    os.sched_setaffinity(0, [sorted(os.sched_getaffinity(0))[int(os.environ.get("HOROVOD_RANK", 0))]])
+    sys.exit(run())

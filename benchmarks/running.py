@@ -1,0 +1,137 @@
+"""Starts a timed program, follows its stamps, and lets several take turns on the machine."""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks.stamps import MARK, peak_bytes
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+class Failed(Exception):
+    """A benchmark that cannot give an honest figure."""
+
+
+class Stamp(NamedTuple):
+    event: str
+    value: float
+    time: float
+
+
+@dataclass(frozen=True)
+class Program:
+    words: Sequence[str | Path]
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+
+class Running:
+    """Leaving its `with` block kills the program."""
+
+    def __init__(self, program: Program) -> None:
+        self.seen: list[Stamp] = []
+        self._words = list(map(str, program.words))
+        self._errors = tempfile.TemporaryFile("w+")  # noqa: SIM115 - closed on exit
+        self.began = time.monotonic()
+        variables = {**os.environ, **program.variables}
+        self._process = subprocess.Popen(
+            self._words, cwd=ROOT, env=variables, stdout=subprocess.PIPE, stderr=self._errors, text=True
+        )
+
+    def __enter__(self) -> "Running":
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._signal(signal.SIGKILL)
+        self._process.__exit__(None, None, None)
+        self._errors.close()
+
+    def take(self, event: str, count: int) -> list[Stamp]:
+        """The next stamps of that event."""
+        stamps = self._stamps(event)
+        return [next(stamps) for _ in range(count)]
+
+    def values(self, event: str) -> list[float]:
+        return [stamp.value for stamp in self.seen if stamp.event == event]
+
+    def pause(self) -> None:
+        self._signal(signal.SIGSTOP)
+
+    def turn(self, steps: int) -> float:
+        """Seconds a step. The one that the pause had cut in two does not count."""
+        resumed = time.monotonic()
+        self._signal(signal.SIGCONT)
+        first = next(stamp for stamp in self._stamps("step") if stamp.time > resumed)
+        last = self.take("step", steps)[-1]
+        self.pause()
+        return (last.time - first.time) / steps
+
+    def peak_bytes(self) -> int:
+        return peak_bytes(self._process.pid)
+
+    def preempt(self) -> None:
+        self._process.terminate()
+        self.finish(status=75)
+
+    def finish(self, status: int = 0) -> None:
+        self._process.communicate()
+        if self._process.returncode != status:
+            raise self._failure("failed")
+
+    def _stamps(self, event: str) -> Iterator[Stamp]:
+        for line in self._process.stdout or ():
+            if f"{MARK} " in line:  # Horovod puts the rank before it.
+                name, value, moment = line.partition(f"{MARK} ")[2].split()
+                self.seen.append(stamp := Stamp(name, float(value), float(moment)))
+                if not math.isfinite(stamp.value):  # Such numbers compute at another speed.
+                    raise self._failure("diverged")
+                if name == event:
+                    yield stamp
+        raise self._failure("ended too early")
+
+    def _failure(self, how: str) -> Failed:
+        self._errors.seek(0)
+        return Failed(f"{self._errors.read()[-3000:]}\n{' '.join(self._words)} {how}.")
+
+    def _signal(self, number: int) -> None:
+        for member in _family(self._process.pid) if self._process.returncode is None else ():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(member, number)
+
+
+def _family(parent: int) -> list[int]:
+    """Horovod's ranks leave their launcher's process group."""
+    children: dict[int, list[int]] = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            children.setdefault(int(path.read_text().rpartition(")")[2].split()[1]), []).append(int(path.parent.name))
+    family = [parent]
+    for member in family:
+        family.extend(children.get(member, ()))
+    return family
+
+
+def take_turns(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int = 3) -> dict[str, list[float]]:
+    """Seconds a step in each turn. One runs while the others are paused, so all meet the same spells of a machine."""
+    with contextlib.ExitStack() as stack:
+        running = {}
+        for name, program in programs.items():
+            running[name] = stack.enter_context(Running(program))
+            running[name].take("step", warm_up)
+            running[name].pause()
+        sizes = {name: told for name, each in running.items() if (told := each.values("parameters"))}
+        if len({tuple(size) for size in sizes.values()}) > 1:
+            raise Failed(f"The networks differ in their numbers of parameters: {sizes}")
+        seconds: dict[str, list[float]] = {name: [] for name in running}
+        for turn in range(turns):
+            for name in list(running)[:: -1 if turn % 2 else 1]:
+                seconds[name].append(running[name].turn(steps))
+        return seconds

@@ -42,6 +42,7 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     def begin(self) -> None:
         self.state = GraphState(self.spec.scaffold)
+        self._take_snapshot = self.state.snapshot_taker()
         # The Estimator's own, which has joined those of mirrored replicas.
         self._loss = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.LOSSES)[-1]
 
@@ -55,7 +56,7 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     def snapshot(self, session: tf.compat.v1.Session) -> Snapshot:
         """Empty but on rank 0, whose weights are the run's."""
-        return self.state.snapshot(session, self.step) if self.cluster.is_chief else Snapshot(self.step, {})
+        return self._take_snapshot(session, self.step) if self.cluster.is_chief else Snapshot(self.step, {})
 
     def share_weights(self, session: tf.compat.v1.Session) -> Snapshot:
         snapshot = self.snapshot(session).of_chief(self.cluster)

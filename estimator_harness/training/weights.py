@@ -85,11 +85,17 @@ class GraphState:
 
     def not_finite(self, snapshot: Snapshot) -> list[Entry]:
         floats = {entry for entry, tensor in self._saved.items() if tensor.dtype.is_floating or tensor.dtype.is_complex}
-        return [entry for entry, value in snapshot.values.items() if entry in floats and not np.isfinite(value).all()]
+        return [entry for entry, value in snapshot.values.items() if entry in floats and not _is_finite(value)]
 
-    def snapshot(self, session: tf.compat.v1.Session, step: int) -> Snapshot:
-        tensors = {**self._loss_scales, **self._saved}
-        return Snapshot(step, dict(zip(tensors, session.run(list(tensors.values())), strict=True)))
+    def snapshot_taker(self) -> Callable[[tf.compat.v1.Session, int], Snapshot]:
+        """Adds its operations to the graph.
+
+        A fetched variable is copied by one thread into fresh memory, and again when it is fed. A copy made in the
+        graph uses all threads and TensorFlow's own pool, and passes to NumPy and back as it is.
+        """
+        with tf.device("/cpu:0"), tf.name_scope("snapshot"):
+            copies = {entry: tf.raw_ops.DeepCopy(x=t) for entry, t in {**self._loss_scales, **self._saved}.items()}
+        return lambda session, step: Snapshot(step, dict(zip(copies, session.run([*copies.values()]), strict=True)))
 
     def load(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
         if missing := [entry.name for entry in self._restored if entry not in snapshot.values]:
@@ -153,6 +159,13 @@ def _check_fits(
         more = f"; and {len(misfits) - _SHOWN_MISFITS} more" if len(misfits) > _SHOWN_MISFITS else ""
         listed = "; ".join(misfits[:_SHOWN_MISFITS])
         raise UsageError(f"The checkpoint {prefix} does not fit this network: {listed}{more}. {fix}")
+
+
+def _is_finite(value: Any) -> bool:
+    """A sum of squares is the quickest pass, but can also overflow."""
+    with np.errstate(all="ignore"):
+        is_surely = value.dtype in (np.float32, np.float64) and np.isfinite(np.vdot(value, value))
+    return bool(is_surely or np.isfinite(value).all())
 
 
 def _as_range(extent: str) -> slice:

@@ -108,7 +108,8 @@ def _random_box(encoded: tf.Tensor, key: tf.Tensor, dct_method: str, widest: flo
 
 
 def _maybe_mirror(image: tf.Tensor, key: tf.Tensor) -> tf.Tensor:
-    return tf.reverse(image, tf.range(1, 1 + tf.random.stateless_uniform([], key, 0, 2, tf.int32)))
+    mirrors = tf.equal(tf.random.stateless_uniform([], key, 0, 2, tf.int32), 1)
+    return tf.cond(mirrors, lambda: tf.reverse(image, [1]), lambda: image)
 
 
 def _jittered(image: tf.Tensor, geometry: Inception, keys: Keys) -> tf.Tensor:

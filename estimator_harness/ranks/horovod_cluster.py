@@ -93,6 +93,9 @@ def _started(launcher: Launcher) -> Any:
             raise Unusable("it named no place where they meet", f"{use_ours}.")
         if not hvd.mpi_built():
             raise Unusable("this Horovod was built without MPI", f"{use_ours}, or install MPI and build it again.")
+    if not tf.config.list_physical_devices("GPU"):
+        # Polling each millisecond takes a tenth of a core from the step. Beside a GPU that core is spare.
+        os.environ.setdefault("HOROVOD_CYCLE_TIME", "5")
     try:
         hvd.init()
     except ValueError:

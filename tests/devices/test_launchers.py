@@ -83,8 +83,9 @@ def test_verify_kills_and_resumes_ranks():
     ],
 )
 def test_the_usual_launchers_train_one_model(unbroken, run, launcher, transport):
-    command(*launcher, PROGRAM, *teamwork(run), env=AS_ANY_USER | ON_THE_LOOPBACK)
+    command(*launcher, PROGRAM, *teamwork(run), env=AS_ANY_USER | ON_THE_LOOPBACK | {"CUDA_VISIBLE_DEVICES": ""})
     (launch,) = history(run)
+    assert launch["environment"]["HOROVOD_CYCLE_TIME"] == "5"
     assert (launch["arithmetic"]["rank count"], launch["arithmetic"]["reduction"]) == ("2", transport)
     assert differing_weights(run, unbroken) == []
 

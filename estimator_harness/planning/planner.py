@@ -9,21 +9,20 @@ from estimator_harness.console import muted, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.fingerprints import fingerprints_of
 from estimator_harness.inputs.sources import Data, IndexedSource
-from estimator_harness.options.common import Reporting
 from estimator_harness.options.settings import DATA, DRAWN, Settings
 from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.planning import changes, folder_checks, recorded_flags, starting_point
 from estimator_harness.planning.invocation import Invocation
+from estimator_harness.planning.modes import choose_mode, plan_benchmark
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.replay import replay
 from estimator_harness.planning.replicas import check_batch_splits, count_replicas
-from estimator_harness.planning.schedule import Schedule, check_batch_fits
+from estimator_harness.planning.schedule import check_batch_fits
 from estimator_harness.run_folder import checkpoints, history, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.run_folder.strict_json import plain
 from estimator_harness.runtime.seeding import seed_python
-from estimator_harness.workload import Workload
 
 _READING = (Mode.EVALUATE, Mode.EXPORT, Mode.OWN)
 
@@ -36,7 +35,7 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     workload = invocation.workload
     settings, replayed = replay(invocation)
     settings = workload.with_implied(settings)
-    mode, mode_flag = _mode(workload, settings)
+    mode, mode_flag = choose_mode(workload, settings)
     is_timing = mode is Mode.BENCHMARK or (mode is Mode.STANDALONE and settings.benchmark)
     continues = not (is_timing or (mode is Mode.TRAIN and workload.starts_over(settings)))
     named = workload.reads_from(settings) if mode in _READING else None
@@ -142,30 +141,7 @@ def with_facts(settings: Settings, data: Data) -> Settings:
 
 def with_schedule(plan: Plan) -> Plan:
     plan = dataclasses.replace(plan, schedule=plan.workload.schedule(plan.settings, plan.data))
-    return _plan_benchmark(plan) if plan.mode is Mode.BENCHMARK else plan
-
-
-def _mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:
-    by_flag = {
-        **dict.fromkeys(workload.modes, Mode.OWN),
-        "eval_only": Mode.EVALUATE,
-        "export_only": Mode.EXPORT,
-        "benchmark": Mode.BENCHMARK,
-    }
-    # As in the original trainers, --eval_only outranks --export_only; the export then follows the evaluation.
-    asked = [flag for flag in by_flag if settings[flag] and not (flag == "export_only" and settings.eval_only)]
-    if not asked:
-        return Mode.TRAIN, ""
-    named = list(map(settings.cause_of, asked))
-    if settings.clean:
-        raise UsageError(f"--clean would delete the run, and {named[0]} trains no new one. Leave --clean out.")
-    is_standalone = workload.standalone_job(settings) is not None
-    times_itself = settings.benchmark and (is_standalone or asked[0] in workload.timed_modes)
-    if len(asked) - times_itself > 1:
-        raise UsageError(f"{named[0]} and {named[1]} ask for different things. Leave one out.")
-    if (settings.benchmark or is_standalone) and settings.export_dir:
-        raise UsageError(f"{named[-1]} saves nothing to export. Leave {settings.cause_of('export_dir')} out.")
-    return Mode.STANDALONE if is_standalone else by_flag[asked[0]], asked[0]
+    return plan_benchmark(plan) if plan.mode is Mode.BENCHMARK else plan
 
 
 def _require_checkpoint(start: Checkpoint | None, folder: AnyPath, settings: Settings, who: str) -> None:
@@ -222,18 +198,3 @@ def _warn_of_other_replicas(invocation: Invocation, settings: Settings, replayed
             f"The recorded run had {replayed.replica_count} replica(s) and this one has {settings.replica_count}. "
             f"--{shared[0]} counts for each, so the same value means another global batch."
         )
-
-
-def _plan_benchmark(plan: Plan) -> Plan:
-    reporting = Reporting.of(plan.settings)
-    available = plan.schedule.total_steps
-    warmup = reporting.benchmark_warmup_steps
-    if warmup is None:
-        warmup = max(1, min(10, available // 2))
-    if available <= warmup:
-        raise UsageError(
-            f"--benchmark has nothing to time: the run has {available} steps, and {warmup} are warm-up. "
-            "Make the run longer, or lower --benchmark_warmup_steps."
-        )
-    total = min(available, warmup + reporting.benchmark_steps)
-    return dataclasses.replace(plan, schedule=Schedule(total), warmup_steps=warmup)

@@ -13,7 +13,8 @@ from estimator_harness.run_folder import checkpoints, clean, keeper, layout, loc
 from estimator_harness.training import guarantee
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.model import Model
-from estimator_harness.training.weights import GraphState, WarmStarter
+from estimator_harness.training.warm_starter import WarmStarter
+from estimator_harness.training.weights import GraphState
 
 _SHOWN_STEPS = 8
 

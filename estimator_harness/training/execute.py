@@ -12,19 +12,20 @@ from estimator_harness.log import Log
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.result import Result
-from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
-from estimator_harness.run_folder.lock import FolderInUse, RunLock
+from estimator_harness.run_folder import checkpoints, metrics
+from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.runtime.signals import StopSignal
 from estimator_harness.training import guarantee
 from estimator_harness.training.benchmark import Benchmark
 from estimator_harness.training.closing_summary import tell_closing_summary
 from estimator_harness.training.dry_run import print_plan
+from estimator_harness.training.evaluation_report import report_evaluation
 from estimator_harness.training.evaluator import Evaluator
 from estimator_harness.training.export import export
 from estimator_harness.training.inference import Predictor
 from estimator_harness.training.log_calls import writing_the_log
 from estimator_harness.training.model import Model
-from estimator_harness.training.progress import Progress, describe_results
+from estimator_harness.training.progress import Progress
 from estimator_harness.training.recorder import IdleRecorder, Recorder
 from estimator_harness.training.setting_up import set_up
 from estimator_harness.training.steps import run_steps
@@ -49,7 +50,7 @@ def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> 
             case Mode.EVALUATE:
                 row = Evaluator(plan, model).evaluate(plan.checkpoint)
                 if cluster.is_chief:
-                    _report_evaluation(plan, model, recorder, row)
+                    report_evaluation(plan, model, recorder, row)
             case Mode.OWN | Mode.STANDALONE:
                 _run_job(plan, model)
         exports = _export(plan, model, signal) if plan.settings.export_dir and cluster.is_chief else []
@@ -86,47 +87,6 @@ def _train(plan: Plan, model: Model, recorder: Recorder) -> int:
     seconds = time.monotonic() - began
     tell_closing_summary(plan, trainer.step, threshold_reached=trainer.threshold_reached, seconds=seconds)
     return trainer.step
-
-
-def _report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Row) -> None:
-    console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
-    with writing_the_log():
-        plan.workload.log(model.params()).evaluation(row)
-    if not _belongs_in_the_run(plan, recorder.arithmetic):
-        return
-    try:
-        with model.signal.interrupting(False), recorder:
-            recorder.record_evaluation(row)
-            if not plan.settings.eval_only and not hparams.read(plan.model_dir):  # A run of no steps, as ever.
-                recorder.record_flags()
-    except FolderInUse:
-        console.warn(f"The result is not recorded, because another launch is writing to {plan.model_dir}.")
-    except WriteFailed as error:
-        console.warn(f"The result is not recorded. {error}")
-
-
-def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
-    """Whether an evaluation outside training is to become the row of its step."""
-    folder, newest = plan.model_dir, checkpoints.newest(plan.checkpoint_dir)
-    if plan.checkpoint.folder != plan.checkpoint_dir:  # An import for evaluation lacks what training would need.
-        return False
-    if plan.checkpoint_dir == folder:
-        # Bare checkpoints, as in best/, get no run folder built around them.
-        is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
-        if (plan.settings.eval_only and not is_run) or plan.workload.checkpoint_folder:
-            return False
-    elif not (history.read(folder) and layout.checkpoint_folder_of(folder) == plan.checkpoint_dir):
-        return False
-    if newest and newest.step != plan.first_step:
-        return False
-    if metrics.evaluation_at(folder, plan.first_step):
-        return False
-    if plan.record:
-        is_changed = any(change.kind != "free" for change in plan.changes_since(plan.record))
-        if is_changed or plan.record.start.get("arithmetic", arithmetic) != arithmetic:
-            console.tell("The result is not recorded, as the flags, the data or the machine are not the run's own.")
-            return False
-    return True
 
 
 @contextlib.contextmanager

@@ -13,26 +13,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import tensorflow as tf
 
-from estimator_harness import console
 from estimator_harness.errors import WriteFailed
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import (
-    checkpoints,
-    clean,
-    events,
-    files,
-    history,
-    hparams,
-    keeper,
-    layout,
-    metrics,
-    previous,
-    records,
-)
+from estimator_harness.run_folder import checkpoints, events, files, history, hparams, keeper, layout, metrics, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.lock import RunLock
-from estimator_harness.training import launch_record
+from estimator_harness.training import launch_record, tidying
 from estimator_harness.training.checkpoint_writer import CheckpointWriter
 from estimator_harness.training.guarantee import Guarantee
 from estimator_harness.training.weights import Snapshot
@@ -89,11 +76,11 @@ class Recorder:
                 files.make_folder(self._checkpoint_dir)
                 self._checkpoint_lock.acquire()
             if plan.starts_over:
-                self._put_old_run_away()
+                tidying.put_old_run_away(plan)
             if plan.replaces_step_0:
                 metrics.drop_rows_after(self._folder, 0)
                 Checkpoint(self._checkpoint_dir, 0).delete()
-            self._remove_leftovers()  # First, as they may be what fills the disk.
+            tidying.remove_leftovers(self._plan)  # First, as they may be what fills the disk.
             line = launch_record.start_line(plan, self.arithmetic, guarantee)
             self._launch = records.begin_launch(self._folder, plan.invocation.flag_set, line, self._checkpoint_dir)
             layout.mark(self._checkpoint_dir, self._folder)
@@ -160,17 +147,6 @@ class Recorder:
         if to_beat is None or goal.score(row[goal.metric]) > goal.score(to_beat):
             keeper.keep_if_best(checkpoint, row[goal.metric], goal, self._retention.num_best_ckpt_to_keep)
 
-    def _put_old_run_away(self) -> None:
-        plan = self._plan
-        further = list(plan.workload.own_files(plan.settings, self._checkpoint_dir))
-        if plan.settings.clean:
-            clean.delete_run(self._folder, self._checkpoint_dir, further)
-        elif shelves := previous.set_aside(self._folder, self._checkpoint_dir, further):
-            console.warn(
-                f"Starting afresh, as --{plan.workload.resume_flag} is not set. "
-                f"The old run is now in {' and '.join(map(str, shelves))}."
-            )
-
     def _rewind(self) -> None:
         """Leaves the folder as it was when the checkpoint to resume had just been saved."""
         plan, step = self._plan, self._plan.first_step
@@ -190,25 +166,13 @@ class Recorder:
 
     @functools.cached_property
     def _kept_steps(self) -> set[int]:
-        """The launch that made a checkpoint decides."""
-        launches, kept = history.read(self._folder), set(self._plan.steps_to_keep)
-        for step in (checkpoint.step for checkpoint in checkpoints.in_folder(self._checkpoint_dir)):
-            maker = history.maker_of(launches, step)
-            if step and maker and (every := maker.start.get("keeps_every")) and step % every == 0:
-                kept.add(step)
-        return kept
-
-    def _remove_leftovers(self) -> None:
-        roots = dict.fromkeys([self._folder, self._checkpoint_dir])
-        for folder in (*roots, self._checkpoint_dir / keeper.BEST, self._checkpoint_dir / keeper.PERIODICAL):
-            if not folder.is_symlink() or folder in roots:  # A linked subfolder may be another run's.
-                checkpoints.remove_leftovers(folder)
+        return tidying.steps_never_pruned(self._plan)
 
     def _record_end(self, error: BaseException | None) -> None:
         # Where even this fails, the next launch closes the record.
         with contextlib.suppress(*_WRITE_FAILURES):
             if self._failure:
-                self._remove_leftovers()
+                tidying.remove_leftovers(self._plan)
             newest = checkpoints.newest(self._checkpoint_dir)
             last_step = newest.step if newest and self._last_save else self._plan.first_step
             history.append(self._folder, self._launch, "end", launch_record.end_line(self._plan, error, last_step))

@@ -21,7 +21,8 @@ from estimator_harness.training.progress import Progress, describe_results, mile
 from estimator_harness.training.recorder import Recorder
 from estimator_harness.training.steps import NotFinite, StepHook
 from estimator_harness.training.summaries import Summaries
-from estimator_harness.training.weights import Snapshot, WarmStarter
+from estimator_harness.training.warm_starter import WarmStarter
+from estimator_harness.training.weights import Snapshot
 
 
 class NoStepWanted(Exception):

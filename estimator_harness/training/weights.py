@@ -1,4 +1,4 @@
-"""Moves a graph's state to and from memory, and checks it against checkpoints."""
+"""Moves a graph's state to and from memory."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,16 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
-from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.paths import AnyPath
 from estimator_harness.ranks.cluster import Cluster
-from estimator_harness.replicas.loss_scale import is_loss_scale, loss_scale_variables
+from estimator_harness.replicas.loss_scale import loss_scale_variables
+from estimator_harness.training.checkpoint_fit import check_fits
 from estimator_harness.training.dataflow import VARIABLES, nearest
-from estimator_harness.training.integrity import damage_of, open_checkpoint
-from estimator_harness.workload import WarmStart
-
-_SHOWN_MISFITS = 3
+from estimator_harness.training.integrity import open_checkpoint
 
 
 class Entry(NamedTuple):
@@ -76,7 +73,7 @@ class GraphState:
 
     def entry_of(self, variable: tf.Variable) -> Entry:
         """A partitioned or renamed variable is not saved under its own name."""
-        return self._sources.get(_copies(variable)[0].op, Entry(variable.op.name, ""))
+        return self._sources.get(copies_of(variable)[0].op, Entry(variable.op.name, ""))
 
     def size_in_bytes(self) -> int:
         """Without tables and strings, whose size the graph does not tell."""
@@ -106,59 +103,7 @@ class GraphState:
         shapes = {entry.name: entry.whole_shape(tensor.shape) for entry, tensor in self._saved.items()}
         stored = open_checkpoint(prefix).get_variable_to_shape_map()
         fix = "Give the network flags of that run, or use another --model_dir."
-        _check_fits(prefix, stored, shapes, may_go_unused, fix)
-
-
-class WarmStarter:
-    def __init__(self, warm_start: WarmStart, imported: Mapping[str, Any] | None, state: GraphState) -> None:
-        prefix = as_path(warm_start.path)
-        if imported:
-            stored = {name: list(np.shape(value)) for name, value in imported.items()}
-        elif reason := damage_of(prefix):
-            raise UsageError(f"The checkpoint {prefix} is damaged: {reason}. Give another --{warm_start.flag}.")
-        else:
-            stored = open_checkpoint(prefix).get_variable_to_shape_map()
-        self._read = imported.__getitem__ if imported else open_checkpoint(prefix).get_tensor
-        step = tf.compat.v1.train.get_global_step()
-        candidates = {state.entry_of(v): v for v in tf.compat.v1.global_variables() if v is not step}
-        self.variables = {entry: variable for entry, variable in candidates.items() if warm_start.loads(entry.name)}
-        shapes = {entry.name: entry.whole_shape(variable.shape) for entry, variable in self.variables.items()}
-        fix = f"Give that run's network flags, or another --{warm_start.flag}."
-        _check_fits(prefix, stored, shapes, may_go_unused=lambda name: True, fix=fix)
-        others = (name for name in sorted(stored.keys() - shapes.keys() - {step.op.name}) if not is_loss_scale(name))
-        if unused := list(filter(warm_start.loads, others)):
-            warn(f"The network has no place for {len(unused)} variable(s) of {prefix}, such as {unused[0]}.")
-
-    def load(self, session: tf.compat.v1.Session) -> None:
-        # The parts of a partitioned variable are views of one tensor.
-        read = functools.cache(self._read)
-        values = {
-            copy.initializer: entry.part_of(read(entry.name))
-            for entry, variable in self.variables.items()
-            for copy in _copies(variable)
-        }
-        session.run(list(values), {initializer.inputs[1]: value for initializer, value in values.items()})
-
-
-def _check_fits(
-    prefix: AnyPath,
-    stored: Mapping[str, list[int]],
-    shapes: Mapping[str, tf.TensorShape],
-    may_go_unused: Callable[[str], bool],
-    fix: str,
-) -> None:
-    misfits = []
-    for name, shape in shapes.items():
-        if name not in stored:
-            misfits.append(f"it lacks {name}")
-        elif not shape.is_compatible_with(stored[name]):
-            misfits.append(f"{name} is {stored[name]} there and {shape.as_list()} here")
-    unused = sorted(stored.keys() - shapes.keys())
-    misfits += [f"the network has no {name}" for name in unused if not (may_go_unused(name) or is_loss_scale(name))]
-    if misfits:
-        more = f"; and {len(misfits) - _SHOWN_MISFITS} more" if len(misfits) > _SHOWN_MISFITS else ""
-        listed = "; ".join(misfits[:_SHOWN_MISFITS])
-        raise UsageError(f"The checkpoint {prefix} does not fit this network: {listed}{more}. {fix}")
+        check_fits(prefix, stored, shapes, may_go_unused, fix)
 
 
 def _is_finite(value: Any) -> bool:
@@ -181,6 +126,6 @@ def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry
         yield Entry(name.decode(), part.decode()), tensor
 
 
-def _copies(variable: tf.Variable) -> Sequence[tf.Variable]:
+def copies_of(variable: tf.Variable) -> Sequence[tf.Variable]:
     """A mirrored variable has one on each device."""
     return variable.values if isinstance(variable, tf.distribute.DistributedValues) else [variable]

@@ -230,7 +230,7 @@ def test_a_step_that_is_not_finite_is_never_saved(unbroken, run, fault):
     assert np.isfinite(weights(run)["w"]).all()
 
 
-def test_a_variable_that_starts_infinite_is_no_divergence(run):
+def test_a_variable_that_starts_infinite_or_is_only_huge_is_no_divergence(run):
     toy(run, "--watermark", "--epochs=1")
     toy(run, "--watermark", "--epochs=2")
     assert (weights(run)["lowest"], saved_steps(run)) == (np.inf, [0, 2, 5])

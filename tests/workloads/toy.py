@@ -60,7 +60,7 @@ class Toy(Flags):
     hang_in: str = flag(
         "", "Until model_dir.go exists.", choices=("", "data", "step", "graph", "evaluation graph"), on_resume="free"
     )
-    watermark: bool = flag(False, "A variable that is infinite on purpose.")
+    watermark: bool = flag(False, "A variable that is infinite on purpose, and one whose square is.")
     stop_hook_at: int = flag(0)
     loss_scale: int | None = flag(None)
     old_style: bool = flag(False, "tf.layers, NumPy's generator, a scalar feature, and a hook that ends evaluation.")
@@ -183,6 +183,7 @@ def model_fn(features, labels, mode, params, config):
         loss = tf.ensure_shape(loss, [])
     if params.watermark:
         v1.get_variable("lowest", initializer=np.float32("inf"), trainable=False)
+        v1.get_variable("huge", initializer=np.float32([3e38, -3e38]))
     hang(params, "graph")
     optimizer = params.wrap_optimizer(v1.train.AdamOptimizer(params.rate), params.loss_scale)
     train_op = optimizer.minimize(loss, None if params.fault == "no_global_step" else step)

@@ -1,0 +1,52 @@
+"""Tells the result of an evaluation outside training, and records it if it is the run's own."""
+
+from estimator_harness import console
+from estimator_harness.errors import WriteFailed
+from estimator_harness.planning.plan import Plan
+from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
+from estimator_harness.run_folder.lock import FolderInUse
+from estimator_harness.training.log_calls import writing_the_log
+from estimator_harness.training.model import Model
+from estimator_harness.training.progress import describe_results
+from estimator_harness.training.recorder import Recorder
+
+
+def report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Row) -> None:
+    console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
+    with writing_the_log():
+        plan.workload.log(model.params()).evaluation(row)
+    if not _belongs_in_the_run(plan, recorder.arithmetic):
+        return
+    try:
+        with model.signal.interrupting(False), recorder:
+            recorder.record_evaluation(row)
+            if not plan.settings.eval_only and not hparams.read(plan.model_dir):  # A run of no steps, as ever.
+                recorder.record_flags()
+    except FolderInUse:
+        console.warn(f"The result is not recorded, because another launch is writing to {plan.model_dir}.")
+    except WriteFailed as error:
+        console.warn(f"The result is not recorded. {error}")
+
+
+def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
+    """Whether an evaluation outside training is to become the row of its step."""
+    folder, newest = plan.model_dir, checkpoints.newest(plan.checkpoint_dir)
+    if plan.checkpoint.folder != plan.checkpoint_dir:  # An import for evaluation lacks what training would need.
+        return False
+    if plan.checkpoint_dir == folder:
+        # Bare checkpoints, as in best/, get no run folder built around them.
+        is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
+        if (plan.settings.eval_only and not is_run) or plan.workload.checkpoint_folder:
+            return False
+    elif not (history.read(folder) and layout.checkpoint_folder_of(folder) == plan.checkpoint_dir):
+        return False
+    if newest and newest.step != plan.first_step:
+        return False
+    if metrics.evaluation_at(folder, plan.first_step):
+        return False
+    if plan.record:
+        is_changed = any(change.kind != "free" for change in plan.changes_since(plan.record))
+        if is_changed or plan.record.start.get("arithmetic", arithmetic) != arithmetic:
+            console.tell("The result is not recorded, as the flags, the data or the machine are not the run's own.")
+            return False
+    return True

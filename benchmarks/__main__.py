@@ -5,6 +5,8 @@ import os
 import shutil
 import sys
 import tempfile
+import time
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -42,6 +44,7 @@ MEASURES: dict[str, Callable[[Bench], Iterator[Figure | str]]] = {
     "stacks": stacks.current_against_classic,
     "profile": op_profile.share_of_the_machine,
 }
+_MOST_STOLEN = 0.05
 
 
 def _options() -> argparse.Namespace:
@@ -68,16 +71,22 @@ def _holding(part: str) -> Callable[[str], Path]:
     return folder
 
 
+def _stolen_seconds() -> float:
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def main() -> int:
     options, hardware = _options(), machine.hardware()
     print(f"{hardware['cores']} cores of {hardware['cpu']} ({hardware['cpu_features']})\n\n{HEADER}", flush=True)
     tables, failures = [], 0
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
     with tempfile.TemporaryDirectory(prefix="bench-") as scratch:
         # Killed programs then leave nothing behind, and both sides use the CPU.
         os.environ.update(TMPDIR=scratch, XDG_CACHE_HOME=scratch, CUDA_VISIBLE_DEVICES="", TF_CPP_MIN_LOG_LEVEL="3")
         networks = options.network or list(TITLES)[: 1 if options.quick else None]
         bench = Bench(Path(scratch), options.quick, networks, options.cifar, options.hippocampus)
         for name in options.measures or MEASURES:
+            before = _stolen_seconds(), time.monotonic()
             try:
                 for result in MEASURES[name](bench):
                     if isinstance(result, Figure):
@@ -87,6 +96,11 @@ def main() -> int:
             except Failed as reason:
                 failures += 1
                 print(f"{name} is not measured. {reason}", file=sys.stderr)
+            stolen = (_stolen_seconds() - before[0]) / max(1, time.monotonic() - before[1]) / (os.cpu_count() or 1)
+            if stolen > _MOST_STOLEN:
+                print(
+                    f"During {name}, other virtual machines took {stolen:.0%} of the CPU. Repeat it.", file=sys.stderr
+                )
             shutil.rmtree(bench.scratch / "runs", ignore_errors=True)
     print("".join(f"\n{table}\n" for table in tables), end="")
     return 1 if failures else 0

@@ -4,7 +4,7 @@ import functools
 import itertools
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -74,10 +74,10 @@ class Bench:
     def pytorch(self, network: str) -> Program:
         return Program([_torch_python(), "-m", "benchmarks.baselines.plain_torch", network, self.data_of(network)])
 
-    def rates(self, programs: Mapping[str, Program], batch: int, steps: int) -> dict[str, list[float]]:
+    def rates(self, ours: Program, theirs: Program, batch: int, steps: int) -> tuple[list[float], list[float]]:
         """Examples a second, in turns of `steps`."""
-        seconds = take_turns(programs, turns=2 if self.is_quick else 9, steps=steps)
-        return {name: [batch / each for each in series] for name, series in seconds.items()}
+        seconds = take_turns({"ours": ours, "theirs": theirs}, turns=2 if self.is_quick else 7, steps=steps)
+        return [batch / each for each in seconds["ours"]], [batch / each for each in seconds["theirs"]]
 
 
 def _torch_python() -> Path:

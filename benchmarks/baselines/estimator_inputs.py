@@ -1,5 +1,6 @@
 """Plain `tf.data` pipelines: shuffle buffers, stateful random ops and the autotuner."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ _FEATURES = {
 def images(data: Path, split: str, recipe: Classifier) -> tf.data.Dataset:
     """From class folders or from shards. Only training is shuffled, augmented and endless."""
     training = split == "train"
+    read: Callable[..., Any]
     if (data / split).is_dir():
         files = sorted((data / split).glob("*/*"))
         classes = sorted({path.parent.name for path in files})

@@ -25,7 +25,7 @@ class ImageFolder(torch.utils.data.Dataset):  # type: ignore[misc]
         classes = sorted(folder.iterdir())
         self._files = [(path, label) for label, name in enumerate(classes) for path in sorted(name.iterdir())]
         self._recipe = recipe
-        self._mean, self._deviation = np.float32(recipe.mean), np.float32(recipe.deviation)
+        self._mean, self._deviation = np.array([recipe.mean, recipe.deviation], np.float32)
 
     def __len__(self) -> int:
         return len(self._files)

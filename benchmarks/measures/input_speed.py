@@ -16,9 +16,7 @@ def against_tf_data(bench: Bench) -> Iterator[Figure]:
     with Running(Program([sys.executable, "-m", "estimator_harness", "prepare", "images", *folders])) as run:
         run.finish()
     flags = (f"--preprocessing_type=imagenet_{_SIDE}", f"--batch_size={_BATCH}")
-    programs = {
-        "ours": bench.harness("resnet50", *flags, probe="input_only", data=shards),
-        "theirs": Program([sys.executable, "-m", "benchmarks.baselines.plain_input", shards, str(_SIDE), str(_BATCH)]),
-    }
-    rates = bench.rates(programs, _BATCH, steps=30)
-    yield Figure(f"Input of {_SIDE}² from shards, against `tf.data`", "ex/s", *rates.values(), 1.0)
+    ours = bench.harness("resnet50", *flags, probe="input_only", data=shards)
+    theirs = Program([sys.executable, "-m", "benchmarks.baselines.plain_input", shards, str(_SIDE), str(_BATCH)])
+    rates = bench.rates(ours, theirs, _BATCH, steps=30)
+    yield Figure(f"Input of {_SIDE}² from shards, against `tf.data`", "ex/s", *rates, 1.0)

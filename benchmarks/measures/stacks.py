@@ -12,6 +12,6 @@ def current_against_classic(bench: Bench) -> Iterator[Figure]:
     if not (current := ROOT / ".venv-current" / "bin" / "python").exists():
         raise Failed("The current stack is not installed. `./run.sh --stack=current doctor` installs it.")
     for network in bench.networks:
-        programs = {"ours": Program([current, *bench.harness(network).words[1:]]), "theirs": bench.harness(network)}
-        rates = bench.rates(programs, RECIPES[network].batch, STEPS_PER_TURN[network])
-        yield Figure(f"{TITLES[network]}, current stack against classic", "ex/s", rates["ours"], rates["theirs"])
+        ours, theirs = Program([current, *bench.harness(network).words[1:]]), bench.harness(network)
+        rates = bench.rates(ours, theirs, RECIPES[network].batch, STEPS_PER_TURN[network])
+        yield Figure(f"{TITLES[network]}, current stack against classic", "ex/s", *rates)

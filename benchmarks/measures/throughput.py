@@ -16,31 +16,29 @@ _AS_AN_OLDER_CPU = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 def against_pytorch(bench: Bench) -> Iterator[Figure]:
     for network in bench.networks:
-        programs = {"ours": bench.harness(network), "theirs": bench.pytorch(network)}
-        rates = bench.rates(programs, RECIPES[network].batch, STEPS_PER_TURN[network])
-        yield Figure(f"{TITLES[network]}, against PyTorch", "ex/s", *rates.values(), _OVER_PYTORCH[network])
+        ours, theirs = bench.harness(network), bench.pytorch(network)
+        rates = bench.rates(ours, theirs, RECIPES[network].batch, STEPS_PER_TURN[network])
+        yield Figure(f"{TITLES[network]}, against PyTorch", "ex/s", *rates, _OVER_PYTORCH[network])
 
 
 def against_estimator(bench: Bench) -> Iterator[Figure]:
     has_onednn = _stock_tensorflow_uses_onednn()
     for network in bench.networks:
-        programs = {"ours": bench.harness(network), "theirs": bench.estimator(network)}
-        rates = bench.rates(programs, RECIPES[network].batch, STEPS_PER_TURN[network])
+        ours, theirs = bench.harness(network), bench.estimator(network)
+        rates = bench.rates(ours, theirs, RECIPES[network].batch, STEPS_PER_TURN[network])
         target = 1.0 if has_onednn else _OVER_STOCK_KERNELS[network]
-        yield Figure(f"{TITLES[network]}, against Estimator", "ex/s", *rates.values(), target)
+        yield Figure(f"{TITLES[network]}, against Estimator", "ex/s", *rates, target)
 
 
 def as_on_an_older_cpu(bench: Bench) -> Iterator[Figure]:
     """Both sides are held to AVX2, and the baseline gets what stock TensorFlow chooses there: no oneDNN."""
     for network in bench.networks if _stock_tensorflow_uses_onednn() else ():
         stock = {**_AS_AN_OLDER_CPU, "TF_ENABLE_ONEDNN_OPTS": "0"}
-        programs = {
-            "ours": dataclasses.replace(bench.harness(network), variables=_AS_AN_OLDER_CPU),
-            "theirs": dataclasses.replace(bench.estimator(network), variables=stock),
-        }
-        rates = bench.rates(programs, RECIPES[network].batch, steps=3 if network == "resnet20" else 1)
+        ours = dataclasses.replace(bench.harness(network), variables=_AS_AN_OLDER_CPU)
+        theirs = dataclasses.replace(bench.estimator(network), variables=stock)
+        rates = bench.rates(ours, theirs, RECIPES[network].batch, steps=3 if network == "resnet20" else 1)
         name = f"{TITLES[network]}, against Estimator, as on AVX2"
-        yield Figure(name, "ex/s", *rates.values(), _OVER_STOCK_KERNELS[network])
+        yield Figure(name, "ex/s", *rates, _OVER_STOCK_KERNELS[network])
 
 
 def _stock_tensorflow_uses_onednn() -> bool:

@@ -28,14 +28,14 @@ class Stamps(estimator_harness.Log):
 
 def run(hook: Callable[[Any], Any] | None = None, **changes: Any) -> int:
     """`hook` makes a further training hook from the `EstimatorSpec`. `changes` replace fields of the workload."""
-    workload = entry_points(group="estimator_harness.workloads")[sys.argv[1]].load()()
+    workload = entry_points(group="estimator_harness.workloads")[sys.argv.pop(1)].load()()
 
     def model_fn(features: Any, labels: Any, mode: str, params: Any) -> Any:
         spec = workload.model_fn(features=features, labels=labels, mode=mode, params=params)
         return spec._replace(training_hooks=[*spec.training_hooks, hook(spec)]) if hook and mode == "train" else spec
 
     changes = {"log": Stamps, "model_fn": model_fn, **changes}
-    return estimator_harness.main(sys.argv[2:], workload=dataclasses.replace(workload, **changes))
+    return estimator_harness.main(workload=dataclasses.replace(workload, **changes))
 
 
 if __name__ == "__main__":

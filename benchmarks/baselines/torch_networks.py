@@ -38,11 +38,11 @@ def _normed(inputs: int, channels: int, size: int, stride: int = 1) -> list[Any]
     return [nn.Conv2d(inputs, channels, size, stride, size // 2, bias=False), nn.BatchNorm2d(channels)]
 
 
-class InstanceNorm(nn.GroupNorm):  # type: ignore[misc]
-    """A group for each channel. `InstanceNorm3d` is slower, as it leaves channels-last, and refuses a single voxel."""
+class InstanceNorm(nn.BatchNorm3d):  # type: ignore[misc]
+    """For a batch of one, where this is faster than `InstanceNorm3d` and `GroupNorm`, which also refuse one voxel."""
 
     def forward(self, x: Any) -> Any:
-        return torch.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+        return torch.batch_norm(x, self.weight, self.bias, None, None, True, 0.0, self.eps, False)
 
 
 class UNet(nn.Module):  # type: ignore[misc]
@@ -72,7 +72,7 @@ def _two_units(inputs: int, width: int, stride: int) -> Any:
     layers = []
     for channels, step in ((inputs, stride), (width, 1)):
         convolution = nn.Conv3d(channels, width, 3, step, 1, bias=False)
-        layers += [convolution, InstanceNorm(width, width), nn.LeakyReLU(0.01, inplace=True)]
+        layers += [convolution, InstanceNorm(width), nn.LeakyReLU(0.01, inplace=True)]
     return nn.Sequential(*layers)
 
 

@@ -43,6 +43,19 @@ def flag_help(name: str, summary: str, specs: Iterable[FlagSpec], *, full: bool)
     return "\n\n".join(parts)
 
 
+def description(spec: FlagSpec) -> str:
+    notes = [spec.help]
+    if spec.choices:
+        notes.append(f"{expectation(spec).replace('one', 'One', 1)}.")
+    if spec.default is REQUIRED:
+        notes.append("Required.")
+    if spec.no_effect:
+        notes.append(f"No effect: {spec.no_effect}.")
+    if not spec.supported:
+        notes.append("Not supported yet.")
+    return " ".join(notes).strip()
+
+
 def _group(specs: Sequence[FlagSpec], full: bool) -> list[str]:
     rare = " ".join(f"--{spec.name}" for spec in specs if spec.rare and not full)
     also = textwrap.wrap(rare, _width(), initial_indent="  Also: ", subsequent_indent=" " * 8, break_on_hyphens=False)
@@ -58,15 +71,7 @@ def _entry(spec: FlagSpec, full: bool) -> str:
         name = f"--{spec.name}=true" if spec.default else f"--{spec.name}"
     else:
         name = f"--{spec.name}={'' if spec.default is REQUIRED else as_text(spec.default)}"
-    notes = [spec.help]
-    if spec.choices:
-        notes.append(f"{expectation(spec).replace('one', 'One', 1)}.")
-    if spec.default is REQUIRED:
-        notes.append("Required.")
-    if spec.no_effect:
-        notes.append(f"No effect: {spec.no_effect}.")
-    if not spec.supported:
-        notes.append("Not supported yet.")
+    notes = [description(spec)]
     if full and spec.on_resume == "fixed":
         notes.append("Fixed within a run.")
     if full and spec.short:

@@ -19,6 +19,8 @@ from estimator_harness.runtime.signals import StopSignal
 # AutoGraph would rewrite the source of every function on the way, at each launch.
 without_autograph = tf.autograph.experimental.do_not_convert
 
+_MOST_IN_ONE_READ = 32
+
 
 class IndexedPipeline:
     def __init__(self, source: IndexedSource, batch_size: int, seed: int, shard: Shard) -> None:
@@ -37,12 +39,13 @@ class IndexedPipeline:
 
         examples = tf.data.Dataset.range(steps.start, steps.stop).map(without_autograph(examples_of)).unbatch()
         local_batch = len(self._shard.part_of(self._batch_size)) // pieces
-        return self._load(examples, Stream.TRAIN_EXAMPLES).batch(local_batch, drop_remainder=True).prefetch(2 * pieces)
+        loaded = self._load(examples, Stream.TRAIN_EXAMPLES, local_batch)
+        return loaded.batch(local_batch, drop_remainder=True).prefetch(2 * pieces)
 
     def evaluation_batches(self, size: int) -> tf.data.Dataset:
         """One pass in order. The last batch may be short."""
         indices = tf.data.Dataset.range(self._shard.index, self._source.count, self._shard.count)
-        examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES)
+        examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES, size)
         return examples.batch(size).prefetch(2)
 
     def evaluation_arrays(self, size: int, config: tf.compat.v1.ConfigProto) -> Generator[Any, None, None]:
@@ -77,17 +80,23 @@ class IndexedPipeline:
         positions = self._order.positions(int(step), self._shard)
         return self._order.examples(positions), positions
 
-    def _load(self, examples: tf.data.Dataset, stream: Stream) -> tf.data.Dataset:
-        def load(index: tf.Tensor, position: tf.Tensor) -> Any:
+    def _load(self, examples: tf.data.Dataset, stream: Stream, batch_size: int = 1) -> tf.data.Dataset:
+        def load(index: Any, position: tf.Tensor) -> Any:
             key = tf.stack([tf.constant(stream_seed(self._seed, stream), tf.int64), position])
             # --use_xla would reach in here, and fail on shapes that differ from one example to the next.
             with tf.xla.experimental.jit_scope(compile_ops=False):
                 return self._source.load(index, key)
 
+        if read := self._source.read:
+            # No group spans two batches, so a file that cannot be read fails its own step.
+            groups = examples.batch(max(size for size in range(1, _MOST_IN_ONE_READ + 1) if batch_size % size == 0))
+            read_group = without_autograph(lambda indices, positions: (read(indices), positions))
+            examples = groups.map(read_group, num_parallel_calls=count_cores(), deterministic=True).unbatch()
         # The autotuner's thread can sleep through its cancellation, and then closing the input takes up to a minute.
         options = tf.data.Options()
         options.autotune.enabled = False
-        in_flight = 2 * count_cores()  # Two a core, so that one decodes while the other is read.
+        # With fewer, the threads would wake each other for every example.
+        in_flight = max(2 * count_cores(), batch_size)
         loaded = examples.map(without_autograph(load), num_parallel_calls=in_flight, deterministic=True)
         return loaded.with_options(options)
 

@@ -33,6 +33,11 @@ class IndexedSource:
     """
     describe: Callable[[int], str] = "example {}".format
     """Names an example in an error message."""
+    read: Callable[[Any], Any] | None = None
+    """Graph code from a vector of indices to tensors with a row for each. `load` then gets a row in place of the index.
+
+    A call into Python costs more than decoding a small image, and here several examples share one.
+    """
 
 
 InputFn = Callable[..., Any]

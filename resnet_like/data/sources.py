@@ -1,14 +1,26 @@
 """Labelled images as the harness's indexed sources, and as its `Data`."""
 
+import functools
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from estimator_harness import Data, IndexedSource, tell
 from resnet_like.data.discovery import Dataset
 from resnet_like.data.images import LabelledImages
 
-Load = Callable[[LabelledImages, Any, Any], Any]
-"""Graph code from (images, index, key) to one example."""
+
+class Stored(NamedTuple):
+    """Tensors of what a data set holds for an image."""
+
+    number: Any
+    encoded: Any
+    label: Any
+
+
+Load = Callable[[LabelledImages, Stored, Any], Any]
+"""Graph code from (images, stored, key) to one example."""
 
 
 def as_data(
@@ -40,14 +52,18 @@ def as_data(
 
 
 def as_source(images: LabelledImages, load: Load) -> IndexedSource:
-    return IndexedSource(len(images), lambda index, key: load(images, index, key), images.describe)
+    return IndexedSource(
+        len(images), functools.partial(load, images), images.describe, read=functools.partial(read, images)
+    )
 
 
-def read(images: LabelledImages, index: Any) -> tuple[Any, Any]:
-    """The encoded image and its label, as tensors."""
+def read(images: LabelledImages, indices: Any) -> Stored:
+    """`indices` is a tensor, a vector or a scalar, and each field gets its shape."""
     import tensorflow as tf
 
-    encoded, label = tf.numpy_function(
-        lambda i: (images.encoded(int(i)), images.labels[i]), [index], (tf.string, tf.int64), stateful=False
-    )
-    return tf.ensure_shape(encoded, []), tf.ensure_shape(label, [])
+    def fetch(indices: Any) -> Any:
+        encoded = np.array([images.encoded(index) for index in np.ravel(indices).tolist()], object)
+        return encoded.reshape(np.shape(indices)), images.labels[indices]
+
+    parts = tf.numpy_function(fetch, [indices], (tf.string, tf.int64), stateful=False)
+    return Stored(indices, *(tf.ensure_shape(part, indices.shape) for part in parts))

@@ -1,4 +1,4 @@
-"""From an index and a key to one example of `efficientnet`: pixels from 0 to 255, and a label."""
+"""From a stored image and a key to one example of `efficientnet`: pixels from 0 to 255, and a label."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from resnet_like.augment.operations import Operations
 from resnet_like.data.geometry import RawPixels
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.preprocessing import Augmenter, for_evaluation, for_training
-from resnet_like.data.sources import read
+from resnet_like.data.sources import Stored
 from resnet_like.efficientnet.flags import Augmentation
 from resnet_like.efficientnet.stages import Stage, stage_at
 
@@ -19,24 +19,22 @@ DCT_METHOD = ""
 """TensorFlow's default, which the original's checkpoints have seen."""
 
 
-def for_validation(side: int, images: LabelledImages, index: tf.Tensor, _key: tf.Tensor) -> Any:
-    encoded, label = read(images, index)
-    return for_evaluation(encoded, RawPixels(side, side), DCT_METHOD), label
+def for_validation(side: int, _images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
+    return for_evaluation(stored.encoded, RawPixels(side, side), DCT_METHOD), stored.label
 
 
 def for_a_step(
     flags: Mapping[str, Any],
     stages: Sequence[Stage],
     batch_size: int,
-    images: LabelledImages,
-    index: tf.Tensor,
+    _images: LabelledImages,
+    stored: Stored,
     key: tf.Tensor,
 ) -> Any:
-    encoded, label = read(images, index)
     stage = stage_at(key[1] // batch_size, stages)
     augmenter = _augmenter(Augmentation.of(flags), stage.magnitude, flags["legacy_quirks"])
     geometry = RawPixels(stage.side, flags["eval_img_size"])
-    return for_training(encoded, key, geometry, DCT_METHOD, augmenter=augmenter), label
+    return for_training(stored.encoded, key, geometry, DCT_METHOD, augmenter=augmenter), stored.label
 
 
 def _augmenter(options: Augmentation, magnitude: Any, is_legacy: bool) -> Augmenter | None:

@@ -1,4 +1,4 @@
-"""From an index and a key to one example of `resnet`: the image, and its targets."""
+"""From a stored image and a key to one example of `resnet`: the image, and its targets."""
 
 import functools
 from collections.abc import Callable
@@ -13,31 +13,31 @@ from resnet_like.augment.operations import Operations
 from resnet_like.data.geometry import Inception, parse_preprocessing_type
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.preprocessing import for_evaluation, for_training
-from resnet_like.data.sources import read
+from resnet_like.data.sources import Stored, read
 from resnet_like.keys import Keys, folded
 from resnet_like.resnet.data import Recipe
 
 
-def for_validation(recipe: Recipe, images: LabelledImages, index: tf.Tensor, _key: tf.Tensor) -> Any:
+def for_validation(recipe: Recipe, images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
     geometry = parse_preprocessing_type(recipe.input.preprocessing_type)
-    return _example(recipe, images, index, lambda encoded: for_evaluation(encoded, geometry, recipe.input.dct_method))
+    return _example(recipe, images, stored, lambda encoded: for_evaluation(encoded, geometry, recipe.input.dct_method))
 
 
-def for_a_step(recipe: Recipe, images: LabelledImages, index: tf.Tensor, key: tf.Tensor) -> Any:
-    first = _example(recipe, images, index, _augmenting(recipe, key))
+def for_a_step(recipe: Recipe, images: LabelledImages, stored: Stored, key: tf.Tensor) -> Any:
+    first = _example(recipe, images, stored, _augmenting(recipe, key))
     if not recipe.reads_pairs:
         return first
-    second = _example(recipe, images, _partner(len(images), key), _augmenting(recipe, folded(key, 1)))
+    partner = read(images, _partner(len(images), key))
+    second = _example(recipe, images, partner, _augmenting(recipe, folded(key, 1)))
     return blend(first, second, Keys(folded(key, 2)).beta(ASSEMBLE_ALPHA))
 
 
-def _example(recipe: Recipe, images: LabelledImages, index: tf.Tensor, prepare: Callable[[tf.Tensor], Any]) -> Any:
-    encoded, label = read(images, index)
-    targets = {"label": tf.one_hot(label, recipe.classes)}
+def _example(recipe: Recipe, images: LabelledImages, stored: Stored, prepare: Callable[[tf.Tensor], Any]) -> Any:
+    targets = {"label": tf.one_hot(stored.label, recipe.classes)}
     if recipe.kd_temp and (teacher := images.teacher):
-        logits = tf.numpy_function(lambda i: teacher(int(i)), [index], tf.float32, stateful=False)
+        logits = tf.numpy_function(lambda i: teacher(int(i)), [stored.number], tf.float32, stateful=False)
         targets["teacher"] = tf.nn.softmax(tf.ensure_shape(logits, [recipe.classes]) / recipe.kd_temp)
-    return prepare(encoded), targets
+    return prepare(stored.encoded), targets
 
 
 def _augmenting(recipe: Recipe, key: tf.Tensor) -> Callable[[tf.Tensor], Any]:

@@ -8,13 +8,13 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from estimator_harness import AnyPath, Data, IndexedSource, Params, Predict, Settings, UsageError, as_path, tell, warn
+from estimator_harness import AnyPath, Data, Params, Predict, Settings, UsageError, as_path, tell, warn
 from resnet_like.data import folders
 from resnet_like.data.class_names import UNUSED, read_names
 from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.data.images import LabelledImages, joined
 from resnet_like.data.preprocessing import decode, standardized
-from resnet_like.data.sources import read
+from resnet_like.data.sources import Stored, as_source
 from resnet_like.metrics import prediction_spec
 from resnet_like.resnet.flags import Network
 from resnet_like.resnet.network import resnet
@@ -50,13 +50,12 @@ def open_data(settings: Settings) -> Data:
     parts = [[_read_folder(folder, lines, offset, settings) for folder in group] for group in places.values()]
     images = joined([part for group in parts for part in group])
 
-    def load(index: tf.Tensor, _key: tf.Tensor) -> Any:
-        encoded, label = read(images, index)
-        pixels = tf.ensure_shape(decode(encoded, ""), [settings.image_size, settings.image_size, 3])
-        return standardized(tf.cast(pixels, tf.float32), geometry), label
+    def load(_images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
+        pixels = tf.ensure_shape(decode(stored.encoded, ""), [settings.image_size, settings.image_size, 3])
+        return standardized(tf.cast(pixels, tf.float32), geometry), stored.label
 
     return Data(
-        validation=IndexedSource(len(images), load, images.describe),
+        validation=as_source(images, load),
         batch_size=settings.batch_size,
         facts={"counts": [sum(map(len, group)) for group in parts]},
     )

@@ -5,6 +5,7 @@ from scipy import ndimage, stats
 from tiny_data import jpeg
 
 from resnet_like.augment.mixing import mix_halves, mix_mirrored
+from resnet_like.data import sources
 from resnet_like.data.images import LabelledImages
 from resnet_like.keys import Keys, folded
 from resnet_like.regularizers import drop_block, dropout
@@ -63,7 +64,8 @@ def test_mixup_of_type_1_reads_every_image_twice_an_epoch():
     images = LabelledImages(np.arange(6), lambda index: read.append(index) or jpeg(index), str, np.arange(6), teacher)
     recipe = Recipe(Input(preprocessing_type="imagenet_008"), classes=6, kd_temp=2, reads_pairs=True)
     for position in range(12):
-        _, targets = for_a_step(recipe, images, position % 6, tf.constant([7, position], tf.int64))
+        stored = sources.read(images, np.int64(position % 6))
+        _, targets = for_a_step(recipe, images, stored, tf.constant([7, position], tf.int64))
         np.testing.assert_allclose(targets["teacher"], targets["label"], atol=1e-6)
         assert set(np.flatnonzero(targets["label"])) <= set(read[-2:])
     assert sorted(read[:12]) == sorted(read[12:]) == sorted([*range(6)] * 2)

@@ -11,11 +11,13 @@ from tiny_efficientnet import TINY, tiny_efficientnet
 
 from estimator_harness import Settings
 from resnet_like.data.images import LabelledImages
+from resnet_like.data.sources import read
 from resnet_like.efficientnet import examples
 from resnet_like.efficientnet.data import open_data
 from resnet_like.efficientnet.stages import stages_of
 from resnet_like.efficientnet.workload import build
 
+FIRST = np.int64(0)
 CLIPPED = [
     *("--num_classes=4", "--optimizer=sgd", "--lr_init=16", "--grad_clip_norm=0.01", "--moving_average_decay=0.9"),
     *("--save_checkpoints_steps=1", "--keep_checkpoint_max=0", "--save_summary_steps=1"),
@@ -99,8 +101,11 @@ def test_an_example_takes_the_size_of_its_step_s_stage_and_the_named_policy():
         build(), n_stages=2, max_epochs=2, base_img_size=8, train_img_size=24, autoaugmentation_name="test"
     )
     images = LabelledImages(np.int64([3]), jpeg, str, np.int64([0]))
+    stored = read(images, FIRST)
     loaded = [
-        examples.for_a_step(flags, stages_of(flags, 5), 4, images, 0, tf.constant([7, position], tf.int64))[0].numpy()
+        examples.for_a_step(flags, stages_of(flags, 5), 4, images, stored, tf.constant([7, position], tf.int64))[
+            0
+        ].numpy()
         for position in (19, 20)
     ]
     assert [image.shape for image in loaded] == [(16, 16, 3), (24, 24, 3)]
@@ -114,4 +119,5 @@ def test_the_pipeline_s_normalization_happens_once_and_after_augmentation(folder
     config = data.params["model_config"]
     assert (config["rescale_input"], config["mean_rgb"][0], config["std_rgb"][0]) == (1, 0.485 * 255, 0.229 * 255)
     for source in (data.train, data.validation):
-        assert 50 < np.mean([source.load(0, tf.constant([7, place], tf.int64))[0] for place in range(8)]) < 200
+        stored = source.read(FIRST)
+        assert 50 < np.mean([source.load(stored, tf.constant([7, place], tf.int64))[0] for place in range(8)]) < 200

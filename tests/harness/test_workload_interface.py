@@ -21,9 +21,6 @@ from as_a_user import (
     weights,
 )
 
-from estimator_harness.inputs.pipelines import IndexedPipeline
-from estimator_harness.inputs.sources import IndexedSource, Shard
-
 
 def whole_diary(run):
     return [json.loads(line) for line in run.with_name(f"{run.name}.diary").read_text().splitlines()]
@@ -122,12 +119,6 @@ def test_the_validation_input_is_closed_before_training_goes_on(run):
     toy(run, "--old_style", "--epochs=2")
     happened = [entry.get("ran", "closed") for entry in whole_diary(run) if "ran" in entry or "closed" in entry]
     assert [name for name, _ in groupby(happened)] == ["train", "eval", "closed"] * 2
-
-
-def test_indexed_input_has_no_autotuner_to_wait_for():
-    pipeline = IndexedPipeline(IndexedSource(8, lambda index, key: (index, key)), 4, 0, Shard())
-    for batches in (pipeline.training_batches(range(2)), pipeline.evaluation_batches(2)):
-        assert batches.options().autotune.enabled is False
 
 
 def test_a_loss_scale_applies_to_the_gradients_and_cancels_out(unbroken, run, tmp_path):

@@ -76,7 +76,7 @@ class Bench:
 
     def rates(self, ours: Program, theirs: Program, batch: int, steps: int) -> tuple[list[float], list[float]]:
         """Examples a second, in turns of `steps`."""
-        seconds = take_turns({"ours": ours, "theirs": theirs}, turns=2 if self.is_quick else 7, steps=steps)
+        seconds = take_turns({"ours": ours, "theirs": theirs}, turns=2 if self.is_quick else 21, steps=steps)
         return [batch / each for each in seconds["ours"]], [batch / each for each in seconds["theirs"]]
 
 

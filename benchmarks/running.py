@@ -95,7 +95,7 @@ class Running:
                     raise self._failure("diverged")
                 if name == event:
                     yield stamp
-        raise self._failure("ended too early")
+        raise self._failure(f"ended too early, with status {self._process.wait()}")
 
     def _failure(self, how: str) -> Failed:
         self._errors.seek(0)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from benchmarks.bench import RECIPES, TITLES, Bench
 from benchmarks.figures import Figure
 
-STEPS_PER_TURN = {"resnet20": 5, "resnet50": 2, "unet3d": 3, "nnunet": 4}
+STEPS_PER_TURN = {"resnet20": 3, "resnet50": 2, "unet3d": 2, "nnunet": 2}
 _OVER_PYTORCH = {"resnet20": 1.0, "resnet50": 1.0, "unet3d": 1.2, "nnunet": 1.2}
 _OVER_STOCK_KERNELS = {"resnet20": 1.6, "resnet50": 1.3, "unet3d": 4.0, "nnunet": 1.0}
 _AS_AN_OLDER_CPU = {"ONEDNN_MAX_CPU_ISA": "AVX2"}

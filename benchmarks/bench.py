@@ -4,7 +4,7 @@ import functools
 import itertools
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -76,8 +76,12 @@ class Bench:
 
     def rates(self, ours: Program, theirs: Program, batch: int, steps: int) -> tuple[list[float], list[float]]:
         """Examples a second, in turns of `steps`."""
-        seconds = take_turns({"ours": ours, "theirs": theirs}, turns=2 if self.is_quick else 21, steps=steps)
-        return [batch / each for each in seconds["ours"]], [batch / each for each in seconds["theirs"]]
+        rates = self.rates_by_name({"ours": ours, "theirs": theirs}, batch, steps)
+        return rates["ours"], rates["theirs"]
+
+    def rates_by_name(self, programs: Mapping[str, Program], batch: int, steps: int) -> dict[str, list[float]]:
+        seconds = take_turns(programs, turns=2 if self.is_quick else 21, steps=steps)
+        return {name: [batch / each for each in series] for name, series in seconds.items()}
 
 
 def _torch_python() -> Path:

@@ -21,7 +21,12 @@ def two_against_one(bench: Bench) -> Iterator[Figure]:
         whole = [f"--batch_size={2 * batch}"] if network.startswith("resnet") else []  # The others' is a rank's.
         two = list(bench.harness(network, *whole, probe="on_one_core").words)
         two[_FIRST_FLAG:_FIRST_FLAG] = ["-np", "2"]
-        ours = Program(two)
-        theirs = bench.harness(network, probe="on_one_core")
-        rates = bench.rates(ours, theirs, 2 * batch, steps=1 if network == "resnet50" else 2)
-        yield Figure(f"{TITLES[network]} on two ranks, against twice one", "ex/s", *rates, 0.85)
+        programs = {
+            "ranks": Program(two),
+            "alone": bench.harness(network, probe="on_one_core"),
+            # The most that ranks could reach: busy cores slow each other, and a step waits for the slower.
+            "lockstep": bench.harness(network, probe="in_lockstep"),
+        }
+        rates = bench.rates_by_name(programs, 2 * batch, steps=1 if network == "resnet50" else 2)
+        yield Figure(f"{TITLES[network]} on two ranks, against twice one", "ex/s", rates["ranks"], rates["alone"], 0.85)
+        yield Figure("The same in lockstep, without an exchange", "ex/s", rates["lockstep"], rates["alone"])

@@ -9,7 +9,6 @@ import numpy as np
 from as_a_user import TESTS
 
 from estimator_harness import Params, Shard
-from estimator_harness.compat import is_classic
 
 
 def figures(name):
@@ -49,10 +48,9 @@ def training_graph():
     """With the 3D gradient that a run uses. With AVX2, the current stack's own takes minutes for a step."""
     import tensorflow as tf
 
-    from estimator_harness.runtime.volume_gradients import filter_gradients_through_planes
+    from estimator_harness.runtime.volume_gradients import fastest_filter_gradients
 
-    gradients = contextlib.nullcontext if is_classic() else filter_gradients_through_planes
-    with tf.Graph().as_default() as graph, gradients():
+    with tf.Graph().as_default() as graph, fastest_filter_gradients():
         yield graph
 
 

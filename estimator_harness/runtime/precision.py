@@ -8,7 +8,9 @@ from estimator_harness.options.common import Hardware
 from estimator_harness.provenance import machine
 
 _BFLOAT16_UNITS = {"avx512_bf16", "amx_bf16"}
-_LIMITS_BELOW_BFLOAT16 = {"SSE41", "AVX", "AVX2", "AVX2_VNNI", "AVX2_VNNI_2", "AVX512_CORE", "AVX512_CORE_VNNI"}
+_LIMIT_VARIABLES = ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA")
+_LIMITS_AT_AVX2 = {"AVX2", "AVX2_VNNI", "AVX2_VNNI_2"}
+_LIMITS_BELOW_BFLOAT16 = {"SSE41", "AVX", *_LIMITS_AT_AVX2, "AVX512_CORE", "AVX512_CORE_VNNI"}
 _REWRITE = "TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_"
 _OPS_OF_LOSSES = "Softmax,LogSoftmax,Log,Log1p,Sum,Mean"
 _FILTER_GRADIENTS = "Conv2DBackpropFilter,Conv3DBackpropFilterV2,DepthwiseConv2dNativeBackpropFilter"
@@ -35,12 +37,19 @@ def uses_onednn() -> bool:
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("1", "true")
 
 
+def onednn_is_held_to_avx2() -> bool:
+    """By the CPU, or by a variable."""
+    features = machine.hardware()["cpu_features"].split()
+    is_limited = any(os.environ.get(name, "").upper() in _LIMITS_AT_AVX2 for name in _LIMIT_VARIABLES)
+    return "avx2" in features and (is_limited or "avx512f" not in features)
+
+
 def why_not_bfloat16() -> str | None:
     if _BFLOAT16_UNITS.isdisjoint(machine.hardware()["cpu_features"].split()):
         return "this CPU has no bfloat16 instructions"
     if not uses_onednn():
         return "TF_ENABLE_ONEDNN_OPTS turns the bfloat16 kernels off"
-    for name in ("ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"):
+    for name in _LIMIT_VARIABLES:
         if os.environ.get(name, "").upper() in _LIMITS_BELOW_BFLOAT16:
             return f"{name} keeps oneDNN from its bfloat16 kernels"
     return None

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.compat import is_classic, without_autograph_within
+from estimator_harness.compat import without_autograph_within
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.order import Stream, stream_seed
@@ -21,7 +21,7 @@ from estimator_harness.replicas.loss_scale import DynamicLossScale, LossScale
 from estimator_harness.replicas.optimizers import wrapped
 from estimator_harness.runtime.precision import uses_onednn
 from estimator_harness.runtime.signals import StopSignal
-from estimator_harness.runtime.volume_gradients import filter_gradients_through_planes
+from estimator_harness.runtime.volume_gradients import fastest_filter_gradients
 from estimator_harness.training.across_devices import check_loss_is_own
 from estimator_harness.training.across_ranks import check_gradients_are_averaged
 from estimator_harness.training.integrity import open_checkpoint, variable_shapes
@@ -116,8 +116,8 @@ class Model:
     def _choosing_kernels(self, mode: str) -> contextlib.AbstractContextManager[None]:
         settings = self._plan.settings
         runs_on_onednn = uses_onednn() and not (settings.num_gpus or settings.use_xla)
-        if mode == ModeKeys.TRAIN and runs_on_onednn and not is_classic():
-            return filter_gradients_through_planes()
+        if mode == ModeKeys.TRAIN and runs_on_onednn:
+            return fastest_filter_gradients()
         return contextlib.nullcontext()
 
     def _keys(self, step: tf.Tensor, part: Part) -> dict[str, tf.Tensor]:

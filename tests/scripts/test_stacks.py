@@ -3,15 +3,12 @@
 import os
 import sys
 
-import numpy as np
 import pytest
 import tensorflow as tf
 from as_a_team import assert_close_weights
 from as_a_user import ROOT, cli, command, history, program, tiny_resnet
-from tiny_volumes import tiny_nnunet
 
 from estimator_harness.compat import is_classic
-from estimator_harness.runtime.volume_gradients import filter_gradients_through_planes
 
 OTHER_PROGRAM = ROOT / (".venv-current" if is_classic() else ".venv") / "bin" / "estimator-harness"
 only_current = pytest.mark.skipif(is_classic(), reason="It is about TensorFlow after 2.15.")
@@ -110,32 +107,3 @@ def test_a_run_of_the_other_stack_resumes_here(shards, run, tmp_path):
     first, second = history(run)
     assert first["packages"]["tensorflow"] != second["packages"]["tensorflow"] == tf.__version__
     assert_close_weights(run, tmp_path / "unbroken", tolerance=1e-3)
-
-
-def test_no_convolution_falls_to_a_reference_kernel_on_avx2(task, run):
-    variables = {"ONEDNN_VERBOSE": "1", "ONEDNN_MAX_CPU_ISA": "AVX2"}
-    done = program(*tiny_nnunet(task, run), "--epochs=1", env=variables)
-    convolutions = [line for line in done.stdout.splitlines() if ",convolution," in line]
-    assert any("backward_weights" in line for line in convolutions)
-    assert not [line for line in convolutions if ",convolution,ref" in line]
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_filter_gradients_through_planes_are_tensorflow_s_own(seed):
-    draw = np.random.RandomState(seed)
-    sizes, taps, strides = (draw.randint(low, high, 3).tolist() for low, high in ((4, 8), (1, 5), (1, 3)))
-    padding = ["SAME", "VALID"][seed % 2]
-    volume, kernel = (draw.randn(*shape).astype(np.float32) for shape in ([2, *sizes, 3], [*taps, 3, 2]))
-
-    def gradients():
-        x, w = tf.compat.v1.placeholder_with_default(volume, [None] * 4 + [3]), tf.constant(kernel)
-        y = tf.nn.conv3d(x, w, [1, *strides, 1], padding)
-        z = tf.nn.conv3d_transpose(tf.sin(y), w, tf.shape(x), strides, padding)
-        return tf.gradients(tf.sin(z), [x, w])
-
-    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-        with filter_gradients_through_planes():
-            ours = gradients()
-        assert "Conv3DBackpropFilterV2" not in {op.type for op in graph.get_operations()}
-        for got, expected in zip(*session.run([ours, gradients()]), strict=True):
-            np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())

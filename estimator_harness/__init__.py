@@ -21,7 +21,7 @@ from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.planning.schedule import Epochs, Schedule
 from estimator_harness.result import Result
 from estimator_harness.run_folder.files import write as write_file
-from estimator_harness.scripts.enabling import enable_estimator
+from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.workload import (
     CheckpointFolder,
     Command,

@@ -13,9 +13,9 @@ from estimator_harness.paths import as_path
 from estimator_harness.planning.schedule import check_batch_fits, refine_cycles, remaining_cycles
 from estimator_harness.provenance.script_record import record_script
 from estimator_harness.runtime import configs
-from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.devices import count_gpus
-from estimator_harness.scripts.enabling import enable_estimator
+from estimator_harness.tf1.broadcast_patch import BroadcastPatch
+from estimator_harness.tf1.enabling import enable_estimator
 
 enable_estimator()
 

@@ -16,7 +16,7 @@ from estimator_harness.ranks.joining import join_cluster
 from estimator_harness.result import Result
 from estimator_harness.runtime.environment import prepare_environment
 from estimator_harness.runtime.signals import StopSignal
-from estimator_harness.scripts.old_code_errors import explained_for_workloads
+from estimator_harness.tf1.old_code_errors import explained_for_workloads
 from estimator_harness.workload import Workload
 
 

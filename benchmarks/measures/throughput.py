@@ -42,5 +42,5 @@ def as_on_an_older_cpu(bench: Bench) -> Iterator[Figure]:
 
 
 def _stock_tensorflow_uses_onednn() -> bool:
-    question = "import tensorflow; from estimator_harness import compat; print(compat.onednn_is_on())"
+    question = "import tensorflow; from estimator_harness.tf1 import internals; print(internals.onednn_is_on())"
     return "True" in subprocess.check_output([sys.executable, "-c", question], stderr=subprocess.DEVNULL, text=True)

@@ -21,7 +21,7 @@ from estimator_harness.ranks.supervisor import supervise
 from estimator_harness.runtime.environment import prepare_environment
 from estimator_harness.runtime.signals import StopSignal, ignore_signals
 from estimator_harness.scripts import running
-from estimator_harness.scripts.old_code_errors import explained_for_workloads
+from estimator_harness.tf1.old_code_errors import explained_for_workloads
 from estimator_harness.workload import Command, Workload
 
 _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}

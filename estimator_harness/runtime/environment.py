@@ -9,11 +9,11 @@ import sys
 import warnings
 from collections.abc import Iterator
 
-from estimator_harness import compat
 from estimator_harness.console import warn
 from estimator_harness.import_hooks import around_import
 from estimator_harness.runtime.start_up_notices import hide_start_up_notices
-from estimator_harness.scripts.enabling import enable_estimator
+from estimator_harness.tf1.enabling import enable_estimator
+from estimator_harness.tf1.internals import onednn_is_on
 
 _DEFAULTS = {
     # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
@@ -51,7 +51,7 @@ def prepare_environment() -> None:
 
 def _turn_onednn_on() -> None:
     """TensorFlow does so by itself only with AVX-512, but it is faster with AVX2 too."""
-    is_too_late = "tensorflow" in sys.modules and not compat.onednn_is_on()
+    is_too_late = "tensorflow" in sys.modules and not onednn_is_on()
     os.environ[_ONEDNN] = "0" if is_too_late else "1"  # The record must tell what really runs.
     if is_too_late:
         warn(f"TensorFlow was imported first, and has left its fast CPU kernels off. Set {_ONEDNN}=1 before that.")

@@ -9,10 +9,10 @@ from types import TracebackType
 
 from estimator_harness import console
 from estimator_harness.errors import HarnessError, UsageError
-from estimator_harness.scripts.enabling import enable_estimator
-from estimator_harness.scripts.old_code_errors import before_autograph, is_of_tf1, place_of
 from estimator_harness.scripts.recording import record_training
-from estimator_harness.scripts.unsupported import refuse_what_is_unsupported
+from estimator_harness.tf1.enabling import enable_estimator, enable_tf_slim
+from estimator_harness.tf1.old_code_errors import before_autograph, is_of_tf1, place_of
+from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
 
 OPERANDS = "[--tf1] SCRIPT.py|-m MODULE [its arguments]"
 SUMMARY = "Run an unchanged Estimator script."
@@ -39,6 +39,7 @@ def run_script(words: Sequence[str], *, is_this_process: bool) -> int:
 def prepare_interpreter() -> None:
     wants_tf1 = bool(os.environ.get(_TF1))
     enable_estimator(tf1=wants_tf1)
+    enable_tf_slim()
     refuse_what_is_unsupported()
     record_training(["run", *["--tf1"] * wants_tf1])
     sys.excepthook = _report

@@ -7,7 +7,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.compat import without_autograph_within
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.order import Stream, stream_seed
@@ -22,6 +21,7 @@ from estimator_harness.replicas.optimizers import wrapped
 from estimator_harness.runtime.precision import uses_onednn
 from estimator_harness.runtime.signals import StopSignal
 from estimator_harness.runtime.volume_gradients import fastest_filter_gradients
+from estimator_harness.tf1.internals import without_autograph_within
 from estimator_harness.training.across_devices import check_loss_is_own
 from estimator_harness.training.across_ranks import check_gradients_are_averaged
 from estimator_harness.training.integrity import open_checkpoint, variable_shapes

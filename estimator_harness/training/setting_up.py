@@ -13,9 +13,9 @@ from estimator_harness.options.settings import MACHINE
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.runtime import configs
-from estimator_harness.runtime.broadcast_patch import BroadcastPatch
 from estimator_harness.runtime.devices import claim_gpus, fit_to_machine
 from estimator_harness.runtime.precision import keep_filter_gradients_in_float32, keep_losses_in_float32
+from estimator_harness.tf1.broadcast_patch import BroadcastPatch
 
 _DECIDED = ("num_gpus", "inter_op_parallelism_threads", "intra_op_parallelism_threads", "amp_dtype")
 

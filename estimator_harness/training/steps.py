@@ -13,7 +13,7 @@ from estimator_harness.errors import HarnessError, UsageError
 from estimator_harness.inputs.pipelines import reason_of
 from estimator_harness.planning.plan import Plan
 from estimator_harness.runtime.seeding import seed_python
-from estimator_harness.scripts.old_code_errors import explained_for_workloads
+from estimator_harness.tf1.old_code_errors import explained_for_workloads
 from estimator_harness.training.model import Model
 from estimator_harness.training.readiness import unchecked_if_safe
 from estimator_harness.training.weights import GraphState, Snapshot

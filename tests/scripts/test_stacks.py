@@ -81,17 +81,15 @@ def test_a_release_that_cannot_be_supported_is_named_before_anything_is_written(
     assert not run.exists()
 
 
-def test_only_the_compatibility_modules_touch_private_ones():
+def test_only_the_tf1_package_touches_private_modules():
     sources = (
         path
         for top in ("estimator_harness", "resnet_like", "unet3d", "official")
         for path in (ROOT / top).rglob("*.py")
     )
     private = ("tensorflow.python", "tensorflow.core", "tensorflow_estimator.", "__internal__", "_tfmw_")
-    assert {path.name for path in sources if any(name in path.read_text() for name in private)} == {
-        "compat.py",
-        "broadcast_patch.py",
-    }
+    users = {path for path in sources if any(name in path.read_text() for name in private)}
+    assert {path.relative_to(ROOT).parts[:2] for path in users} == {("estimator_harness", "tf1")}
 
 
 @pytest.mark.skipif(

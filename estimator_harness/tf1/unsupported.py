@@ -10,9 +10,9 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from estimator_harness import compat
 from estimator_harness.errors import Unsupported
 from estimator_harness.import_hooks import after_import
+from estimator_harness.tf1.internals import unwrapped
 
 _CONTRIB = (
     "{} is not supported: TensorFlow 2 removed all of tf.contrib. Look for the same thing in tf.compat.v1, "
@@ -59,7 +59,7 @@ def _guard_tensorflow(tf: Any) -> None:
         raise missing_attribute(name)
 
     for module in (tf, tf.compat.v1):
-        vars(compat.unwrapped(module)).setdefault("__getattr__", module_getattr)
+        vars(unwrapped(module)).setdefault("__getattr__", module_getattr)
     for api in (tf.distribute, tf.compat.v1.distribute):
         # The resolver would ask a cloud's metadata server.
         for kind in (api.cluster_resolver.TPUClusterResolver, api.experimental.TPUStrategy):

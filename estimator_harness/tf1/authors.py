@@ -1,0 +1,45 @@
+"""Tells the user's own code from installed libraries, because only the former sees all of the past."""
+
+import enum
+import functools
+import re
+import sysconfig
+from pathlib import Path
+
+_WRITTEN_FOR_TF2 = re.compile(r"tensorflow\w*|tf_(?!slim$|metrics$)\w+|keras\w*|tensorboard\w*|horovod|official|orbit")
+_LIBRARIES_ANYWHERE = {"tensorflow_hub", "tf_slim"}
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
+
+
+class Author(enum.Enum):
+    USER = enum.auto()
+    """Sees the 1.x API under the version 1.15.5, and the NumPy, Python and Keras of its time."""
+    TF1_LIBRARY = enum.auto()
+    """Sees the 1.x API with `tf.contrib` and the old private names, and otherwise what is installed."""
+    TODAY = enum.auto()
+    """Sees only what is installed."""
+
+
+@functools.cache
+def author_of(module: str, file: str) -> Author:
+    """Says whose a module is. A user's own `keras_model.py` or `official/` is not installed, whatever its name."""
+    package = module.partition(".")[0]
+    if package == "estimator_harness" or module in ("importlib._bootstrap", "_frozen_importlib"):
+        return Author.TODAY
+    if package in _LIBRARIES_ANYWHERE or _is_installed(file):
+        return Author.TODAY if _WRITTEN_FOR_TF2.fullmatch(package) else Author.TF1_LIBRARY
+    return Author.TODAY if file.startswith(_STANDARD_LIBRARY) else Author.USER
+
+
+def _is_installed(file: str) -> bool:
+    path = Path(file)
+    if not {"site-packages", "dist-packages"}.isdisjoint(path.parts):
+        return True
+    return path.is_absolute() and any(str(path.relative_to(top)) in _files_installed_in(top) for top in path.parents)
+
+
+@functools.cache
+def _files_installed_in(folder: Path) -> frozenset[str]:
+    """Returns what `pip install --target` has put into a folder."""
+    records = (record.read_text(errors="replace") for record in folder.glob("*.dist-info/RECORD"))
+    return frozenset(line.partition(",")[0] for record in records for line in record.splitlines())

@@ -1,0 +1,54 @@
+"""The one line that gives a script `tf.estimator`, and if asked the rest of TensorFlow 1."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+from estimator_harness import compat
+from estimator_harness.import_hooks import after_import, around_import
+from estimator_harness.tf1.revival import revive_estimator
+from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
+
+
+def enable_estimator(*, tf1: bool = False) -> None:
+    """Makes `tf.estimator` and `tf.compat.v1.layers` work after TensorFlow 2.15. On 2.15 it changes nothing.
+
+    Call it before or after `import tensorflow`, but before the first use of `tf.keras`, which becomes Keras 2.
+    With `tf1`, each later `import tensorflow` also means the API of 1.15, with `tf.contrib`, on any release.
+    """
+    revive_estimator()
+    if tf1 or not compat.is_classic():
+        refuse_what_is_unsupported()
+    if tf1:
+        _enable_tf1()
+
+
+@functools.cache
+def enable_tf_slim() -> None:
+    """Gives `tf_slim` the private names of TensorFlow that it needs, should a script import it without `--tf1`."""
+
+    @contextlib.contextmanager
+    def with_old_names() -> Iterator[None]:
+        from estimator_harness.tf1.importing import show_the_past
+
+        show_the_past(only_to="tf_slim")
+        yield
+
+    around_import("tf_slim", with_old_names)
+
+
+@functools.cache
+def _enable_tf1() -> None:
+    from estimator_harness.tf1.importing import show_the_past
+
+    show_the_past()
+    after_import("tensorflow", _behave_as_1_15)
+
+
+def _behave_as_1_15(tf: Any) -> None:
+    from tensorflow.python.autograph.core import config
+
+    tf.compat.v1.disable_v2_behavior()
+    # AutoGraph left `tf.contrib` alone, as a part of TensorFlow.
+    config.CONVERSION_RULES += (config.DoNotConvert("estimator_harness.tf1"), config.DoNotConvert("tf_slim"))

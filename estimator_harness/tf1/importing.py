@@ -1,0 +1,76 @@
+"""Answers the `import` statements of old code with the modules of its time."""
+
+import builtins
+import functools
+import importlib.abc
+import importlib.machinery
+import importlib.util
+import sys
+from collections.abc import Mapping, Sequence
+from types import ModuleType
+from typing import Any
+
+from estimator_harness.tf1.authors import Author, author_of
+from estimator_harness.tf1.past import past, unless_absent
+from estimator_harness.tf1.table import CONTRIB
+
+
+@functools.cache
+def show_the_past(*, only_to: str | None = None) -> None:
+    """Takes over `import` for all old code, or only for the modules of one package."""
+    real_import = builtins.__import__
+    everything = past(for_users=True)
+
+    def import_(
+        name: str,
+        globals: Mapping[str, Any] | None = None,
+        locals: Mapping[str, Any] | None = None,
+        fromlist: Sequence[str] = (),
+        level: int = 0,
+    ) -> Any:
+        package = name.partition(".")[0]
+        if level or not everything.has_a_view_of(package):
+            return real_import(name, globals, locals, fromlist, level)
+        importer = globals or sys._getframe(1).f_globals
+        author = author_of(module := str(importer.get("__name__")), str(importer.get("__file__")))
+        if only_to and module.partition(".")[0] != only_to:
+            return real_import(name, globals, locals, fromlist, level)
+        if author is Author.TODAY and _is_of_contrib(name):
+            raise ModuleNotFoundError(f"No module named {CONTRIB!r}", name=CONTRIB)
+        seen = past(for_users=author is Author.USER)
+        if author is Author.TODAY or not seen.has_a_view_of(package) or _is_shadowed(package):
+            return real_import(name, globals, locals, fromlist, level)
+        found = seen.module(name)
+        for wanted in fromlist or ():
+            if wanted != "*" and not hasattr(found, wanted):
+                with unless_absent(f"{name}.{wanted}"):
+                    seen.module(f"{name}.{wanted}")
+        return found if fromlist else seen.module(package)
+
+    builtins.__import__ = import_  # type: ignore[assignment]
+    if not only_to:
+        sys.meta_path.insert(0, _ContribFinder())
+
+
+def _is_of_contrib(name: str) -> bool:
+    return f"{name}.".startswith(f"{CONTRIB}.")
+
+
+def _is_shadowed(package: str) -> bool:
+    """Says whether the user has a module of their own by this name, such as a copy of Keras."""
+    spec = sys.modules[package].__spec__ if package in sys.modules else importlib.util.find_spec(package)
+    return bool(spec and spec.has_location and spec.origin and author_of(package, spec.origin) is Author.USER)
+
+
+class _ContribFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
+    """Serves `importlib.import_module`, which does not go through `__import__`."""
+
+    def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
+        if _is_of_contrib(name):
+            with unless_absent(name):
+                return importlib.machinery.ModuleSpec(name, self, loader_state=past(for_users=True).module(name))
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__
+        sys.modules[module.__name__] = module.__spec__.loader_state

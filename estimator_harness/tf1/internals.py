@@ -1,0 +1,25 @@
+"""The few things that the rest of the harness needs from TensorFlow's private modules."""
+
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+
+def without_autograph_within(function: Callable[..., Any]) -> Any:
+    """`do_not_convert` would also turn AutoGraph off for Keras layers, which rely on it."""
+    import tensorflow as tf
+
+    autograph = tf.__internal__.autograph
+    return autograph.tf_convert(function, autograph.control_status_ctx(), convert_by_default=False)
+
+
+def onednn_is_on() -> bool:
+    """TensorFlow decides that once, as it is imported."""
+    from tensorflow.python.util import _pywrap_util_port
+
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def unwrapped(module: ModuleType) -> ModuleType:
+    """TensorFlow's 1.x modules are wrappers, whose look-ups end in this one."""
+    return getattr(module, "_tfmw_wrapped_module", module)

@@ -1,0 +1,198 @@
+"""Makes the modules that old code sees, from the table. The real modules are never changed, so libraries keep them."""
+
+import contextlib
+import functools
+import importlib
+import importlib.machinery
+import sys
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from estimator_harness.tf1.placeholders import Placeholder, placeholder
+from estimator_harness.tf1.table import CONTRIB, NOBODY, contrib_layout, table
+
+_ABSENT: Any = object()
+
+
+@functools.cache
+def past(*, for_users: bool) -> "Past":
+    return Past(for_users)
+
+
+class Past:
+    """The old modules, as the user's own code or as an installed TF1 library sees them. Names load on first use."""
+
+    def __init__(self, for_users: bool) -> None:
+        self._for_users = for_users
+        self._table = table(for_users=for_users)
+        self._views: dict[str, ModuleType] = {}
+        self._supplied: dict[tuple[str, str], Any] = {}
+
+    def has_a_view_of(self, package: str) -> bool:
+        return package in self._table
+
+    def module(self, name: str) -> Any:
+        """Does what `importlib.import_module` did in 2020."""
+        if name in self._table:
+            return self._views.get(name) or self._views.setdefault(name, self._view(name))
+        parent, _, child = name.rpartition(".")
+        bases = self._bases(name)
+        if bases == [name]:
+            return importlib.import_module(name)
+        found = getattr(self.module(parent), child, None)
+        if isinstance(found, ModuleType | Placeholder) or (found := next(filter(None, map(_imported, bases)), None)):
+            return found
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+    def look_up(self, dotted: str) -> Any:
+        """Returns what a name such as `tensorflow.contrib.rnn.GRUCell` means. Raises AttributeError if nothing."""
+        path, *rest = dotted.split(".")
+        found = self.module(path)
+        for name in rest:
+            path = f"{path}.{name}"
+            value = getattr(found, name, _ABSENT)
+            if value is _ABSENT or (path in self._table and path != dotted):
+                try:
+                    value = self.module(path)
+                except ModuleNotFoundError:
+                    raise AttributeError(f"There is no {path}", name=path) from None
+            found = value
+        return found
+
+    def home_of(self, module: str, name: str) -> str | None:
+        """Returns the dotted path that supplies a name of an old module, or None if nobody does."""
+        for home in self._table[module].homes.get(name, ()):
+            if home == NOBODY:
+                return None
+            if _find(home) is not _ABSENT:
+                return home
+        if other := contrib_layout().get(module, {}).get(name):
+            if other in self._table:
+                return other
+            parent, _, child = other.rpartition(".")
+            if found := self.home_of(parent, child):
+                return found
+        homes = (f"{base}.{name}" for base in self._bases(module))
+        return next((home for home in homes if _find(home) is not _ABSENT), None)
+
+    def _attribute(self, module: str, name: str) -> Any:
+        entry, old_names = self._table[module], contrib_layout().get(module, {})
+        if (module, name) in self._supplied:
+            return self._supplied[module, name]
+        is_listed = name in entry.homes or name in old_names
+        if name in entry.submodules and not is_listed:
+            return self.module(f"{module}.{name}")
+        if home := (is_listed or not name.startswith("__")) and self.home_of(module, name):
+            found = self.module(home) if home.startswith(CONTRIB) else _find(home)
+            return self._supplied.setdefault((module, name), found) if is_listed else found
+        if is_listed:
+            return placeholder(f"{module}.{name}")
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    def _bases(self, name: str) -> list[str]:
+        """Returns where a module's unlisted names come from: its own `*` suppliers, or else those of its package."""
+        if name in self._table and self._table[name].bases:
+            return self._table[name].bases
+        parent, _, child = name.rpartition(".")
+        if name == CONTRIB:
+            return []
+        return [f"{base}.{child}" for base in self._bases(parent)] if parent else [name]
+
+    def _view(self, name: str) -> ModuleType:
+        entry, attribute = self._table[name], functools.partial(self._attribute, name)
+        listed = {*entry.homes, *entry.submodules, *contrib_layout().get(name, ())}
+        recipe = (_view_again, (name, self._for_users))
+        if self._bases(name) == [name] and (real := _imported(name)):
+            return _overlay(real, listed, attribute, recipe)
+        if name == "tensorflow" or name.startswith("tensorflow."):
+            importlib.import_module("tensorflow")
+        bases = [base for base in map(_find, self._bases(name)) if base is not _ABSENT]
+        view = _assembled(name, bases, listed, attribute, recipe)
+        if f"{name}.".startswith(f"{CONTRIB}."):  # A pickle of, say, `HParams` names its deep path.
+            sys.modules.setdefault(name, view)
+        return view
+
+
+def _overlay(real: ModuleType, listed: set[str], attribute: Callable[[str], Any], recipe: Any) -> ModuleType:
+    """Returns a view of a module that still exists. Assignments reach the module, so that monkey patches work."""
+
+    class Overlay(ModuleType):
+        def __getattribute__(self, name: str) -> Any:
+            if name in listed:
+                return attribute(name)
+            return (lambda _protocol: recipe) if name == "__reduce_ex__" else getattr(real, name)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in listed:
+                listed.remove(name)
+            setattr(real, name, value)
+
+        def __delattr__(self, name: str) -> None:
+            delattr(real, name)
+
+    return Overlay(real.__name__)
+
+
+def _assembled(
+    name: str, bases: list[Any], listed: set[str], attribute: Callable[[str], Any], recipe: Any
+) -> ModuleType:
+    """Returns a module that is gone, or whose names now come from elsewhere."""
+
+    class Assembled(ModuleType):
+        def __getattr__(self, wanted: str) -> Any:
+            if wanted != "__all__":
+                return attribute(wanted)
+            return [each for each in dir(self) if not each.startswith("_") and hasattr(self, each)]
+
+        def __getattribute__(self, wanted: str) -> Any:
+            found = super().__getattribute__(wanted)
+            if wanted == "__dict__" and name.startswith(f"{CONTRIB}."):  # Scripts pick a cell or optimizer from it.
+                found.update({each: attribute(each) for each in listed - found.keys()})
+            return found
+
+        def __dir__(self) -> list[str]:
+            return sorted({*listed, *(each for base in bases for each in dir(base))})
+
+        def __reduce__(self) -> Any:
+            return recipe
+
+    view = Assembled(name)
+    own = {"__path__": [], "__spec__": importlib.machinery.ModuleSpec(name, None, is_package=True)}
+    for base in bases[-1:]:
+        own.update({key: vars(base)[key] for key in ("__doc__", "__file__", "__path__") if key in vars(base)})
+    for key, value in own.items():
+        setattr(view, key, value)
+    return view
+
+
+def _view_again(name: str, for_users: bool) -> Any:
+    return past(for_users=for_users).module(name)
+
+
+@contextlib.contextmanager
+def unless_absent(name: str) -> Iterator[None]:
+    """Passes over the absence of this module, but not of one that it imports."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+
+
+def _imported(name: str) -> ModuleType | None:
+    with unless_absent(name):
+        return importlib.import_module(name)
+    return None
+
+
+def _find(dotted: str) -> Any:
+    """Follows a path through today's real modules. Attributes come first, as much of the 1.x API exists only so."""
+    parent, _, name = dotted.rpartition(".")
+    if not parent:
+        return _imported(name) or _ABSENT
+    owner = _find(parent)
+    found = _ABSENT if owner is _ABSENT else getattr(owner, name, _ABSENT)
+    if found is _ABSENT and isinstance(owner, ModuleType) and hasattr(owner, "__path__"):
+        return _imported(dotted) or _ABSENT
+    return found

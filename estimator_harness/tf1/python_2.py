@@ -1,0 +1,30 @@
+"""Recognizes the syntax errors that Python 3 raises for code written for Python 2."""
+
+import re
+
+_TELLING_MESSAGES = (
+    "Missing parentheses in call to",
+    "multiple exception types must be parenthesized",
+    "leading zeros in decimal integer literals",
+    "Function parameters cannot be parenthesized",
+    "Lambda expression parameters cannot be parenthesized",
+    "inconsistent use of tabs and spaces",
+)
+_TELLING_LINE = re.compile(
+    r"""(^|:)\s*(print|exec)\s+[\w"'\[{]    # print "text"
+    | (^|:)\s*raise\s+[\w.]+\s*,             # raise Error, "text"
+    | \b(\d+|0[xX][0-9a-fA-F]+)[lL]\b        # 10L
+    | \b[uU][rR]["']                         # ur"text"
+    | <> | `.+`""",
+    re.VERBOSE,
+)
+
+
+def python_2_message(error: SyntaxError) -> str | None:
+    """Returns what to tell the user if the error comes from Python 2 syntax, and otherwise None."""
+    if not (any(words in error.msg for words in _TELLING_MESSAGES) or _TELLING_LINE.search(error.text or "")):
+        return None
+    return (
+        "This file is written in Python 2, which TensorFlow 2 does not run on. Convert it to Python 3, for example "
+        "with `uvx fissix -w FILE`."
+    )

@@ -6,3 +6,7 @@ tensorflow.compat:
   tensorflow.compat: "*"
 tensorflow.python:
   tensorflow.python: "*"
+tensorflow.config:
+  ours.removed.tensorflow_helpers: experimental_list_devices=list_devices
+tensorflow.pywrap_tensorflow:
+  tf.train: NewCheckpointReader

@@ -1,0 +1,26 @@
+"""The functions of `tf.contrib.slim` whose arguments `tf_slim` has changed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import tf_slim
+from tf_slim.nets import inception
+
+
+def inception_v3(
+    inputs: Any,
+    num_classes: int = 1000,
+    is_training: Any = True,
+    dropout_keep_prob: float = 0.8,
+    min_depth: int = 16,
+    depth_multiplier: float = 1.0,
+    prediction_fn: Callable[..., Any] = tf_slim.softmax,
+    spatial_squeeze: bool = True,
+    reuse: Any = None,
+    scope: Any = "InceptionV3",
+) -> Any:
+    """`tf_slim` has put a new argument in the place of `scope`."""
+    sizes = (dropout_keep_prob, min_depth, depth_multiplier)
+    return inception.inception_v3(
+        inputs, num_classes, is_training, *sizes, prediction_fn, spatial_squeeze, reuse, scope=scope
+    )

@@ -1,0 +1,1 @@
+"""The parts of `tf.contrib.data` that `tf.data` no longer has."""

@@ -191,6 +191,8 @@ def _find(dotted: str) -> Any:
     parent, _, name = dotted.rpartition(".")
     if not parent:
         return _imported(name) or _ABSENT
+    if dotted.startswith("tf_slim.") and (module := _imported(dotted)):  # Its `import *` hides its own packages.
+        return module
     owner = _find(parent)
     found = _ABSENT if owner is _ABSENT else getattr(owner, name, _ABSENT)
     if found is _ABSENT and isinstance(owner, ModuleType) and hasattr(owner, "__path__"):

@@ -1,0 +1,39 @@
+"""What a check finds."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+
+@dataclass(frozen=True)
+class Problem:
+    message: str
+    raises: type[Exception]
+    """What the run would raise, which tells whether a `try` takes care of it."""
+    name: str = ""
+    """The dotted name that is at fault. The problem is none if the code assigns that name itself."""
+    is_missing_package: bool = False
+    requirement: str = ""
+    """What to install, if that is the fix."""
+
+
+class Finding(NamedTuple):
+    file: Path
+    line: int
+    problem: Problem
+
+
+class OffThePath(NamedTuple):
+    """An import of the user's own module, which works once `folder` is on `PYTHONPATH`."""
+
+    file: Path
+    line: int
+    module: str
+    folder: Path
+
+
+@dataclass
+class Results:
+    files: set[Path] = field(default_factory=set)
+    findings: list[Finding] = field(default_factory=list)
+    off_the_path: list[OffThePath] = field(default_factory=list)

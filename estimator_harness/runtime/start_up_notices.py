@@ -1,4 +1,4 @@
-"""After 2.15, TensorFlow announces oneDNN while its libraries load, before it has read its log level."""
+"""Hides what TensorFlow announces while its libraries load. After 2.15 it does so before it reads its log level."""
 
 import contextlib
 import functools
@@ -11,7 +11,13 @@ from collections.abc import Iterator
 from estimator_harness import compat
 from estimator_harness.import_hooks import around_import
 
-_NOTICE = re.compile(rb"(?m)^(WARNING: All log messages before absl::InitializeLog|I0000 ).*\n")
+_NOTICE = re.compile(
+    rb"""(?mx) ^(
+        WARNING:\ All\ log\ messages\ before\ absl::InitializeLog | I0000\  | To\ enable\ the\ following\ instructions
+        | .*(Unable\ to\ register\ cu\w+\ factory | computation\ placer\ already\ registered | Could\ not\ find\ TensorRT)
+        | .*failed\ call\ to\ cuInit (.*\n===\ Source\ Location\ Trace.*\n.*\n)?
+    ).*\n"""
+)
 
 
 @functools.cache

@@ -9,16 +9,18 @@ from types import TracebackType
 
 from estimator_harness import console
 from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.scripts.quiet import quieten
 from estimator_harness.scripts.recording import record_training
 from estimator_harness.tf1.enabling import enable_estimator, enable_tf_slim
 from estimator_harness.tf1.old_code_errors import before_autograph, is_of_tf1, place_of
+from estimator_harness.tf1.python_2 import python_2_message
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
 
 OPERANDS = "[--tf1] SCRIPT.py|-m MODULE [its arguments]"
 SUMMARY = "Run an unchanged Estimator script."
 HELP = """Its absl flags and its argv are recorded in its Estimator's model_dir.
 
-  --tf1   `import tensorflow` means the 1.x API: tf.app.flags, tf.logging, tf.layers, tf.Session."""
+  --tf1   The script gets TensorFlow 1.15's API, with tf.contrib, and the names that NumPy and Python have removed."""
 
 _STARTUP = Path(__file__).with_name("startup")
 _PREFIX = "ESTIMATOR_HARNESS_RUN_PREFIX"
@@ -38,6 +40,7 @@ def run_script(words: Sequence[str], *, is_this_process: bool) -> int:
 
 def prepare_interpreter() -> None:
     wants_tf1 = bool(os.environ.get(_TF1))
+    quieten()
     enable_estimator(tf1=wants_tf1)
     enable_tf_slim()
     refuse_what_is_unsupported()
@@ -60,6 +63,9 @@ def _report(kind: type[BaseException], error: BaseException, trace: TracebackTyp
     if isinstance(cause, HarnessError):
         console.say(f"Error: {place_of(error)}{cause}")
         raise SystemExit(cause.exit_status)
+    if isinstance(error, SyntaxError) and (message := python_2_message(error)):
+        console.say(f"Error: {error.filename}, line {error.lineno}: {message}")
+        raise SystemExit(UsageError.exit_status)
     sys.__excepthook__(kind, error, trace)
     if is_of_tf1(cause) and not os.environ.get(_TF1):
         console.say("That name is of TensorFlow 1. `run --tf1` makes `import tensorflow` mean that API.")

@@ -41,8 +41,10 @@ def enable_tf_slim() -> None:
 @functools.cache
 def _enable_tf1() -> None:
     from estimator_harness.tf1.importing import show_the_past
+    from estimator_harness.tf1.mending import mend_libraries
 
     show_the_past()
+    mend_libraries()
     after_import("tensorflow", _behave_as_1_15)
 
 

@@ -1,5 +1,6 @@
 """The few things that the rest of the harness needs from TensorFlow's private modules."""
 
+import ctypes
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -18,6 +19,19 @@ def onednn_is_on() -> bool:
     from tensorflow.python.util import _pywrap_util_port
 
     return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def look_for_gpus_if_there_is_no_driver() -> None:
+    """Makes TensorFlow log now, and not in its first session, that CUDA cannot start.
+
+    With a driver, the search must wait, because a script may still set `CUDA_VISIBLE_DEVICES`.
+    """
+    from tensorflow.python import pywrap_tfe
+
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        pywrap_tfe.TF_ListPhysicalDevices()
 
 
 def unwrapped(module: ModuleType) -> ModuleType:

@@ -81,7 +81,8 @@ class Past:
         if (module, name) in self._supplied:
             return self._supplied[module, name]
         is_listed = name in entry.homes or name in old_names
-        if name in entry.submodules and not is_listed:
+        hides_a_submodule = name in entry.homes or (is_listed and f"{module}.{name}" in contrib_layout())
+        if name in entry.submodules and not hides_a_submodule:
             return self.module(f"{module}.{name}")
         if home := (is_listed or not name.startswith("__")) and self.home_of(module, name):
             found = self.module(home) if home.startswith(CONTRIB) else _find(home)

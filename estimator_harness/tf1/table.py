@@ -9,6 +9,7 @@ An entry maps an old module to its suppliers, and each supplier to the names tha
 `old=new` renames, and `"*"` makes a supplier the source of all names and submodules that are not listed. Where several
 suppliers list a name, the first that has it wins. A supplier's path may start with `tf` (`tensorflow.compat.v1`),
 `keras2` (the package behind `tf.keras`) or `ours` (this package). The supplier `nobody` marks a name as unsupported.
+The entry `like: other.module` gives a module and its submodules the entries of another.
 
 `contrib_layout.json` lists the modules and names that `tf.contrib` had in TensorFlow 1.15.5. A name's value is the
 public name of the same object, so an entry for a public name also serves every deep path to it.
@@ -16,7 +17,7 @@ public name of the same object, so an entry for a public name also serves every 
 
 import functools
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -29,6 +30,8 @@ NOBODY = "nobody"
 
 _NAMES = Path(__file__).with_name("names")
 _ONLY_FOR_USERS = _NAMES / "only_for_users"
+
+_Entry = tuple[str, Mapping[str, str]]
 
 
 @dataclass
@@ -45,11 +48,11 @@ def table(*, for_users: bool) -> Mapping[str, OldModule]:
     """Returns the old modules by name. Installed TF1 libraries get only the part that is about TensorFlow's API."""
     modules: dict[str, OldModule] = {}
     files = [*sorted(_NAMES.glob("*.yaml")), *(sorted(_ONLY_FOR_USERS.glob("*.yaml")) if for_users else ())]
-    for file in files:
-        for name, suppliers in _read(file).items():
-            module = _added(modules, name)
-            for supplier, names in suppliers.items():
-                _supply(module, _in_full(supplier), names.split())
+    entries = [entry for file in files for entry in _read(file).items()]
+    for name, suppliers in _with_likes_spelled_out(entries):
+        module = _added(modules, name)
+        for supplier, names in suppliers.items():
+            _supply(module, _in_full(supplier), names.split())
     for name in contrib_layout():
         _added(modules, name)
     return modules
@@ -72,6 +75,15 @@ def contrib_layout() -> Mapping[str, Mapping[str, str | None]]:
 def _read(file: Path) -> Mapping[str, Mapping[str, str]]:
     entries: Mapping[str, Mapping[str, str]] = yaml.load(file.read_bytes(), yaml.CSafeLoader)
     return entries
+
+
+def _with_likes_spelled_out(entries: Sequence[_Entry]) -> Iterator[_Entry]:
+    for name, suppliers in entries:
+        if model := suppliers.get("like"):
+            within = ((other, theirs) for other, theirs in entries if f"{other}.".startswith(f"{model}."))
+            yield from ((name + other.removeprefix(model), theirs) for other, theirs in within)
+        else:
+            yield name, suppliers
 
 
 def _added(modules: dict[str, OldModule], name: str) -> OldModule:

@@ -1,4 +1,4 @@
-"""Refuses `tf.contrib`, TPUs and parameter servers by name. Else they fail obscurely, or wait for ever."""
+"""Refuses TPUs, parameter servers and, without `--tf1`, `tf.contrib`. Else they fail obscurely, or wait for ever."""
 
 import functools
 import importlib.abc
@@ -13,14 +13,11 @@ from typing import Any
 from estimator_harness.errors import Unsupported
 from estimator_harness.import_hooks import after_import
 from estimator_harness.tf1.internals import unwrapped
+from estimator_harness.tf1.tpus import keep_resolvers_offline, no_tpus, run_on_this_machine
 
 _CONTRIB = (
-    "{} is not supported: TensorFlow 2 removed all of tf.contrib. Look for the same thing in tf.compat.v1, "
-    "tf.data.experimental or tf.estimator.experimental, or in the package tf_slim."
-)
-_TPU = "TPUs are not supported ({}). Leave the TPU's name unset; a TPUEstimator with use_tpu=False does work."
-_PARAMETER_SERVERS = (
-    "Parameter servers are not supported ({}). Train in one process, or as a workload on Horovod ranks (-np)."
+    "{} is not part of TensorFlow 2. It is there for `import tensorflow` under `run --tf1`, and after "
+    "enable_estimator(tf1=True)."
 )
 
 
@@ -48,57 +45,65 @@ def refuse_what_is_unsupported() -> None:
     after_import("tensorflow_estimator", _guard_estimator)
 
 
-def missing_attribute(name: str) -> AttributeError:
+def _missing_attribute(name: str) -> None:
     if name == "contrib":
-        return _NoContribAttribute(_CONTRIB.format("tf.contrib"))
-    return AttributeError(f"module 'tensorflow' has no attribute {name!r}")
+        raise _NoContribAttribute(_CONTRIB.format("tf.contrib"))
+    raise AttributeError(f"module 'tensorflow' has no attribute {name!r}")
+
+
+def _no_parameter_servers(cause: str) -> Unsupported:
+    return Unsupported(
+        f"Parameter servers are not supported ({cause}). Train in one process, or as a workload on Horovod ranks (-np)."
+    )
 
 
 def _guard_tensorflow(tf: Any) -> None:
-    def module_getattr(name: str) -> None:
-        raise missing_attribute(name)
-
     for module in (tf, tf.compat.v1):
-        vars(unwrapped(module)).setdefault("__getattr__", module_getattr)
+        vars(unwrapped(module)).setdefault("__getattr__", _missing_attribute)
+    keep_resolvers_offline(tf.distribute.cluster_resolver.TPUClusterResolver)
     for api in (tf.distribute, tf.compat.v1.distribute):
-        # The resolver would ask a cloud's metadata server.
-        for kind in (api.cluster_resolver.TPUClusterResolver, api.experimental.TPUStrategy):
-            _refuse(kind, _TPU)
-        _refuse(api.experimental.ParameterServerStrategy, _PARAMETER_SERVERS)
-    _refuse(tf.distribute.TPUStrategy, _TPU)
+        _refuse(api.experimental.TPUStrategy, no_tpus)
+        _refuse(api.experimental.ParameterServerStrategy, _no_parameter_servers)
+    _refuse(tf.distribute.TPUStrategy, no_tpus)
 
     def has_parameter_servers(given: Mapping[str, Any]) -> str | None:
         cluster = getattr(given["server_or_cluster_def"], "cluster", given["server_or_cluster_def"])
         return 'the job "ps"' if "ps" in tf.train.ClusterSpec(cluster).jobs else None
 
-    _refuse(tf.distribute.Server, _PARAMETER_SERVERS, has_parameter_servers)
+    _refuse(tf.distribute.Server, _no_parameter_servers, has_parameter_servers)
 
 
 def _guard_estimator(package: Any) -> None:
-    _refuse(package.estimator.tpu.TPUEstimator, _TPU, lambda given: given["use_tpu"] and "use_tpu=True")
+    import tensorflow as tf
+
+    tpu = package.estimator.tpu
+    _refuse(tpu.TPUEstimator, no_tpus, lambda given: given["use_tpu"] and "use_tpu=True")
+    run_on_this_machine(tpu.RunConfig, tf.distribute.cluster_resolver.TPUClusterResolver)
     make_config = package.estimator.RunConfig.__init__
 
     @functools.wraps(make_config)
     def without_parameter_servers(config: Any, *arguments: Any, **named: Any) -> None:
         make_config(config, *arguments, **named)
         if "ps" in config.cluster_spec.jobs:
-            raise Unsupported(_PARAMETER_SERVERS.format('the job "ps" in TF_CONFIG'))
+            raise _no_parameter_servers('the job "ps" in TF_CONFIG')
 
     package.estimator.RunConfig.__init__ = without_parameter_servers
 
 
-def _refuse(kind: Any, message: str, cause: Callable[[Mapping[str, Any]], Any] | None = None) -> None:
+def _refuse(
+    kind: Any, refusal: Callable[[str], Unsupported], cause: Callable[[Mapping[str, Any]], Any] | None = None
+) -> None:
     """`cause` gets the constructor's arguments, and names what is wrong with them, if anything is."""
     construct = kind.__init__
 
     @functools.wraps(construct)
     def checked(*arguments: Any, **named: Any) -> None:
         if not cause:
-            raise Unsupported(message.format(kind.__name__))
+            raise refusal(kind.__name__)
         given = inspect.signature(construct).bind(*arguments, **named)
         given.apply_defaults()
         if found := cause(given.arguments):
-            raise Unsupported(message.format(f"{kind.__name__} with {found}"))
+            raise refusal(f"{kind.__name__} with {found}")
         construct(*arguments, **named)
 
     kind.__init__ = checked

@@ -44,6 +44,8 @@ def public_values(module):
 
 def own_values(path, module):
     """What a deep module defines or exports, but not what it merely uses."""
+    if path == "tpu.python.ops.tpu_ops":  # Hundreds of generated names, which only a TPU can run.
+        return {}
     is_package = hasattr(module, "__path__") or path.startswith("tpu.")
     return {
         name: value

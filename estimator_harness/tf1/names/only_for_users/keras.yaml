@@ -1,0 +1,3 @@
+# A plain `import keras` means the Keras that Estimator works with, and not Keras 3.
+keras:
+  like: tensorflow.python.keras

@@ -1,0 +1,3 @@
+tensorflow.contrib.mixed_precision:
+  ours.contrib.mixed_precision: >-
+    ExponentialUpdateLossScaleManager FixedLossScaleManager LossScaleManager LossScaleOptimizer

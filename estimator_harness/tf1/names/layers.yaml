@@ -14,10 +14,7 @@ tensorflow.contrib.layers:
   ours.contrib.layers.divisive_normalization: GDN gdn
   ours.contrib.layers.embeddings: bow_encoder embed_sequence embedding_lookup_unique safe_embedding_lookup_sparse
 tensorflow.contrib.layers.python.layers.layers:
-  tf_slim.layers.layers: >-
-    DATA_FORMAT_NCDHW DATA_FORMAT_NCHW DATA_FORMAT_NDHWC DATA_FORMAT_NHWC _add_variable_to_collections _apply_activation
-    _build_variable_getter _dense_inner_flatten _fused_batch_norm _inner_flatten _model_variable_getter
-    _sparse_inner_flatten poincare_normalize
+  tf_slim.layers.layers: "*"
 tensorflow.contrib.layers.python.layers.normalization:
   tf_slim.layers.normalization: "*"
 tensorflow.contrib.layers.python.layers.optimizers:

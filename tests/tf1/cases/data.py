@@ -1,7 +1,7 @@
 """Input pipelines and lookup tables."""
 
-import os
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -14,14 +14,13 @@ _range = tf.data.Dataset.range
 
 
 def _file(name, text):
-    path = os.path.join(_FOLDER.name, name)
-    with open(path, "w") as file:
-        file.write(text)
-    return path
+    path = Path(_FOLDER.name, name)
+    path.write_text(text)
+    return str(path)
 
 
 def _records():
-    path = os.path.join(_FOLDER.name, "records")
+    path = f"{_FOLDER.name}/records"
     with tf.python_io.TFRecordWriter(path) as writer:
         for number in range(5):
             example = tf.train.Example()
@@ -35,7 +34,7 @@ def _read(**datasets):
     found = {}
     with tf.Session() as session:
         for name, dataset in datasets.items():
-            iterator = dataset.make_initializable_iterator()
+            iterator = tf.data.make_initializable_iterator(dataset)
             element, elements = tf.nest.flatten(iterator.get_next()), []
             session.run(iterator.initializer)
             try:
@@ -62,12 +61,14 @@ def batches():
 
 
 def orders():
-    twice = lambda n: tf.data.Dataset.from_tensors(n).repeat(2)  # noqa: E731
+    def twice(number):
+        return tf.data.Dataset.from_tensors(number).repeat(2)
+
     pool = threadpool.PrivateThreadPool(2, display_name="input")
     return _read(
         interleaved=_range(3).apply(interleave_ops.parallel_interleave(twice, 2)),
         sloppy=_range(3).apply(data.sloppy_interleave(twice, 1)),
-        shuffled=_range(5).apply(data.shuffle_and_repeat(5, 2, seed=1)),
+        epochs=_range(5).apply(data.shuffle_and_repeat(5, 2, seed=1)).batch(5).map(tf.sort),
         sampled=data.sample_from_datasets([_range(2), _range(5, 9)], [0.3, 0.7], seed=1),
         chosen=data.choose_from_datasets([_range(1), _range(5, 9)], _range(2).repeat(3)),
         pooled=threadpool.override_threadpool(_range(3).map(lambda n: n + 1), pool),
@@ -118,11 +119,11 @@ def input_checkpoints():
         step = tf.group(last.assign(features), tf.train.get_global_step().assign_add(1))
         return tf.estimator.EstimatorSpec(mode, loss=tf.constant(0.0), train_op=step)
 
-    estimator = tf.estimator.Estimator(model_fn, os.path.join(_FOLDER.name, "model"))
+    estimator = tf.estimator.Estimator(model_fn, f"{_FOLDER.name}/model")
     for _ in range(2):
         estimator.train(lambda: _range(10), [data.CheckpointInputPipelineHook(estimator)], steps=2)
-    files = sorted(name for name in os.listdir(estimator.model_dir) if "input" in name and "data" not in name)
-    return {"last": estimator.get_variable_value("last"), "files": files}
+    latest = Path(tf.train.latest_checkpoint(estimator.model_dir, "checkpoint_input")).name
+    return {"last": estimator.get_variable_value("last"), "latest": latest}
 
 
 def vocabularies():

@@ -6,44 +6,50 @@ import tensorflow.compat.v1 as tf
 from tensorflow.python.data.ops.iterator_ops import GLOBAL_ITERATORS, _IteratorSaveable
 
 
-class CheckpointInputPipelineHook(tf.train.CheckpointSaverHook):
+class CheckpointInputPipelineHook(tf.train.SessionRunHook):
+    """It only holds a `CheckpointSaverHook`, because an Estimator that is given one no longer saves the model."""
+
     def __init__(self, estimator: Any) -> None:
-        config = estimator.config
-        is_distributed = config.num_worker_replicas > 1
-        prefix = f"input_{config.task_type}_{config.task_id}" if is_distributed else "input"
-        super().__init__(
-            estimator.model_dir,
-            config.save_checkpoints_secs,
-            config.save_checkpoints_steps,
-            checkpoint_basename=f"{prefix}.ckpt",
-        )
-        self._index_file = f"checkpoint_{prefix}"
+        self._folder, self._config = estimator.model_dir, estimator.config
+        is_distributed = self._config.num_worker_replicas > 1
+        self._prefix = f"input_{self._config.task_type}_{self._config.task_id}" if is_distributed else "input"
 
     def begin(self) -> None:
         saveables = [_IteratorSaveable(handle, handle.name) for handle in tf.get_collection(GLOBAL_ITERATORS)]
-        self._saver = _SaverWithItsOwnIndex(saveables, self._index_file)
-        self._is_restored = False
-        super().begin()
+        self._saver = _SaverWithItsOwnIndex(saveables, f"checkpoint_{self._prefix}")
+        self._saving = tf.train.CheckpointSaverHook(
+            self._folder,
+            self._config.save_checkpoints_secs,
+            self._config.save_checkpoints_steps,
+            self._saver,
+            f"{self._prefix}.ckpt",
+            save_graph_def=False,
+        )
+        self._saving.begin()
 
     def after_create_session(self, session: Any, coord: Any) -> None:
-        """Waits for the first step, because another hook may yet initialize the iterators."""
+        self._is_first_step = True
 
     def before_run(self, run_context: Any) -> Any:
-        if not self._is_restored:
-            self._is_restored = True
-            if latest := tf.train.latest_checkpoint(self._checkpoint_dir, self._index_file):
+        """Restores only now, because another hook may initialize the iterators once the session exists."""
+        if self._is_first_step:
+            self._is_first_step = False
+            if latest := tf.train.latest_checkpoint(self._folder, self._saver.index_file):
                 self._saver.restore(run_context.session, latest)
-            else:
-                step = run_context.session.run(tf.train.get_global_step())
-                self._save(run_context.session, step)
-                self._timer.update_last_triggered_step(step)
-        return super().before_run(run_context)
+            self._saving.after_create_session(run_context.session, None)
+        return self._saving.before_run(run_context)
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        self._saving.after_run(run_context, run_values)
+
+    def end(self, session: Any) -> None:
+        self._saving.end(session)
 
 
 class _SaverWithItsOwnIndex(tf.train.Saver):
     def __init__(self, saveables: list[Any], index_file: str) -> None:
         super().__init__(saveables, sharded=True)
-        self._index_file = index_file
+        self.index_file = index_file
 
     def save(self, *arguments: Any, **named: Any) -> Any:
-        return super().save(*arguments, **named, latest_filename=self._index_file)
+        return super().save(*arguments, **named, latest_filename=self.index_file)

@@ -15,5 +15,4 @@ class PrivateThreadPool:
 
 
 def override_threadpool(dataset: Any, thread_pool: PrivateThreadPool) -> Any:
-    pooled = DerivedDataset(dataset, dataset.element_spec, tf.raw_ops.ThreadPoolDataset, thread_pool=thread_pool.handle)
-    return dataset.apply(lambda _: pooled)  # It gives the result the methods of a 1.x dataset.
+    return DerivedDataset(dataset, dataset.element_spec, tf.raw_ops.ThreadPoolDataset, thread_pool=thread_pool.handle)

@@ -1,0 +1,1 @@
+"""The parts of `tf.contrib.estimator` that `tf.estimator` never took over."""

@@ -4,6 +4,7 @@
 #   ./run.sh test    the tests; further arguments go to pytest
 #   ./run.sh bench   the benchmarks; --help lists them
 #   ./run.sh horovod builds Horovod, as the first ./run.sh -np N does
+#   ./run.sh add     adds PACKAGE... or -r FILE for your own scripts, and lists them in extra-requirements.txt
 #   ./run.sh ARGS    estimator-harness ARGS
 # --stack=current before any of these takes the newest TensorFlow in place of 2.15.
 set -euo pipefail
@@ -12,6 +13,7 @@ script=${BASH_SOURCE[0]}
 [[ -L $script ]] && script=$(readlink -f -- "$script")
 root=$(CDPATH='' cd -- "$(dirname -- "$script")" && pwd -P)
 tools=$root/.uv
+extras=$root/extra-requirements.txt
 fallback_stamp=$root/.venv-current/is-the-fallback
 uv_version=0.13.15
 no_python=3
@@ -30,6 +32,7 @@ use_stack() {
   stamp=$venv/installed-from
   cuda_stamp=$venv/installed-cuda
   horovod_stamp=$venv/installed-horovod
+  extras_stamp=$venv/installed-extras
 }
 
 fall_back() {
@@ -43,6 +46,7 @@ is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wante
 lacks_cuda() { [[ ! -f $cuda_stamp && $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; }
 asks_for_ranks() { [[ "${1:-} ${2:-}" =~ ^(-np|--np|--num-proc)[\ =]0*([2-9]|[1-9][0-9]+)(\ |$) ]]; }
 lacks_horovod() { $wants_horovod && [[ ! -f $horovod_stamp || $(<"$horovod_stamp") != "$(<"$root/requirements-horovod.txt")" ]]; }
+lacks_extras() { [[ -s $extras && ( ! -f $extras_stamp || $(<"$extras_stamp") != "$(<"$extras")" ) ]]; }
 
 # For a Python without pip and ensurepip, as Debian and Ubuntu ship it.
 download_uv() {
@@ -92,9 +96,27 @@ make_venv() {
   "$uv" venv --quiet --no-project --python "${pythons[0]}" "$venv"
 }
 
+extra_packages() {
+  ESTIMATOR_HARNESS_WRAPPER=$0 ESTIMATOR_HARNESS_STACK=$asked_stack \
+    "$venv/bin/python" -I -m estimator_harness.runtime.extra_packages "$uv" "$root/$pins" "$extras" "$@"
+}
+
+# A listed package that fails keeps nothing from running. It is tried again, and named again, at each call.
+install_extras() {
+  local is_complete=true outcome=0
+  if lacks_extras; then
+    say "installing the packages of $extras"
+    extra_packages || { is_complete=false; say "going on without it."; }
+  fi
+  if [[ $# -gt 0 ]]; then extra_packages "$@" || outcome=$?; fi
+  if $is_complete && [[ -s $extras ]]; then printf '%s\n' "$(<"$extras")" >"$extras_stamp"; fi
+  return "$outcome"
+}
+
 # A subshell: the folder, the variables and the lock must not reach the run.
 install() (
   set -e
+  local callers_folder=$PWD
   cd -- "$root"
   mkdir -p -- "$tools"
   # The jobs of an array start together; one installs and the others wait.
@@ -115,7 +137,7 @@ install() (
       make_venv || exit "$no_python"
     fi
     say "installing TensorFlow and the other requirements into $venv"
-    rm -f -- "$stamp" "$cuda_stamp" "$horovod_stamp"
+    rm -f -- "$stamp" "$cuda_stamp" "$horovod_stamp" "$extras_stamp"
     add --requirements "$pins" --editable .
   fi
   if lacks_cuda; then
@@ -135,15 +157,17 @@ install() (
     add --no-deps --reinstall "$wheel"
     printf '%s\n' "$(<requirements-horovod.txt)" >"$horovod_stamp"
   fi
+  if [[ -d $callers_folder ]]; then cd -- "$callers_folder"; fi
+  install_extras "$@"
 )
 
 # `set -e` is off within a condition, so the subshell's status is taken without one.
 install_if_needed() {
   status=0
-  if ! is_installed || lacks_cuda || lacks_horovod; then
+  if ! is_installed || lacks_cuda || lacks_horovod || lacks_extras || [[ ${#to_add[@]} -gt 0 ]]; then
     trap 'say "stopped during the install. To continue, run the same command again."; exit 75' TERM INT USR1
     set +e
-    install >&2
+    install ${to_add[@]+"${to_add[@]}"} >&2
     status=$?
     set -e
   fi
@@ -154,6 +178,11 @@ case ${1:-} in
   --stack=*) asked_stack=${1#*=}; shift; asked_stack=${asked_stack:-none} ;;
   --stack) asked_stack=${2:-none}; shift $(($# > 1 ? 2 : 1)) ;;
 esac
+to_add=()
+if [[ ${1:-} == add ]]; then
+  [[ $# -gt 1 && $2 != --help && $2 != -h ]] || fail "name what to add: $0 add PACKAGE... or $0 add -r requirements.txt" 2
+  to_add=("${@:2}")
+fi
 wants_horovod=false
 if [[ ${1:-} == horovod ]] || asks_for_ranks "$@"; then wants_horovod=true; fi
 use_stack "${asked_stack:-classic}"
@@ -176,6 +205,8 @@ fi
 
 if [[ $# -eq 0 ]]; then
   set -- resnet "--flagfile=$root/flags/digits.flags"
+elif [[ $1 == add ]]; then
+  exit
 elif [[ $1 == horovod ]]; then
   say "Horovod is installed: $venv/bin/horovodrun"
   exit

@@ -160,3 +160,44 @@ def test_a_python_without_pip_downloads_uv(checkout, tmp_path):
     with tarfile.open(release / f"{name}.tar.gz", "w:gz") as archive:
         archive.add(uv, f"{name}/uv")
     assert verbs(checkout.run(**mirror)) == ["venv", "pip"]
+
+
+def extra_calls(checkout):
+    """What follows the list's path in each call of `extra_packages`, which this `python` echoes."""
+    calls = checkout.done.stderr.split("estimator_harness.runtime.extra_packages\n")[1:]
+    return [call.partition(f"{checkout.root}/extra-requirements.txt\n")[2].splitlines() for call in calls]
+
+
+def test_add_passes_its_words_from_the_callers_folder_and_runs_nothing(checkout):
+    assert checkout.run("add", status=2) == []
+    assert "add -r requirements.txt" in checkout.done.stderr
+    checkout.run("--stack=current", "add", "tqdm>=4", "-r", "my list.txt")
+    assert extra_calls(checkout) == [["tqdm>=4", "-r", "my list.txt"]]
+    assert f"{checkout.programs}\n-I\n" in checkout.done.stderr
+    assert "requirements-current.txt" in checkout.done.stderr
+    assert checkout.done.stdout == ""
+
+
+def test_listed_packages_return_after_an_edit_a_refresh_and_on_the_other_stack(checkout):
+    def installs_them(*words):
+        checkout.run(*words)
+        return extra_calls(checkout) == [[]]
+
+    assert not installs_them()
+    (checkout.root / "extra-requirements.txt").write_text("tqdm\n")
+    assert installs_them()
+    assert not installs_them()
+    (checkout.root / "requirements.txt").write_text("six==1.17.0\n")
+    assert installs_them()
+    assert installs_them("--stack=current")
+
+
+def test_a_listed_package_that_fails_leaves_the_environment_working(checkout):
+    checkout.run()
+    (checkout.root / "extra-requirements.txt").write_text("tdqm\n")
+    (checkout.root / ".venv" / "bin" / "python").write_text("#!/bin/bash\necho 'no such package' >&2; exit 1")
+    for _ in range(2):
+        assert checkout.run("doctor") == []
+        assert "no such package" in checkout.done.stderr
+        assert checkout.done.stdout.splitlines()[1:] == ["doctor"]
+    assert checkout.run("add", "tdqm", status=1) == []

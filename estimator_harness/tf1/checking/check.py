@@ -16,7 +16,7 @@ from estimator_harness.tf1.checking.program import Program
 from estimator_harness.tf1.checking.search_path import SearchPath
 from estimator_harness.tf1.checking.statements import read_module
 
-_DEPTH = 10_000  # An import within an import takes several of our frames, and so does each `elif`.
+_DEPTH = 10_000  # Each import within an import takes a dozen of our frames.
 
 
 def check(paths: Sequence[str]) -> Results:
@@ -46,6 +46,8 @@ def _scripts_in(name: str) -> list[Path]:
     path = _absolute(name)
     try:
         mode = os.stat(name).st_mode  # noqa: PTH116 (A `Path` would take an empty word for the current folder.)
+        if stat.S_ISDIR(mode):
+            os.scandir(name).close()
     except FileNotFoundError:
         raise UsageError(f"There is no file or folder {name}. Check the path.") from None
     except OSError as error:

@@ -52,6 +52,12 @@ def is_placeholder(meaning: Meaning) -> bool:
     return isinstance(meaning, Problem) and meaning.raises is Unsupported
 
 
+def _unpacked(meaning: Meaning, count: int) -> Sequence[Meaning]:
+    if isinstance(meaning, Known) and isinstance(meaning.value, list | tuple) and len(meaning.value) == count:
+        return [Known(value) for value in meaning.value]
+    return [meaning if isinstance(meaning, VersionTest) else None] * count
+
+
 class Expressions:
     def __init__(self, program: Program, file: Path, scope: Scope) -> None:
         self.program = program
@@ -97,10 +103,8 @@ class Expressions:
             case ast.Name(name):
                 self.scope.bind(name, meaning)
             case ast.Tuple(items) | ast.List(items):
-                is_known = isinstance(meaning, Known) and isinstance(meaning.value, list | tuple)
-                values = meaning.value if isinstance(meaning, Known) and is_known else ()
-                for index, item in enumerate(items):
-                    self.assign(item, Known(values[index]) if len(values) == len(items) else None)
+                for item, part in zip(items, _unpacked(meaning, len(items)), strict=True):
+                    self.assign(item, part)
             case ast.Starred(inner):
                 self.assign(inner)
             case ast.Attribute(owner, attribute):

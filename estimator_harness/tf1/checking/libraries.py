@@ -1,5 +1,6 @@
 """Looks names up in the modules that `run --tf1` would give to the user's code."""
 
+import dataclasses
 import functools
 import importlib.metadata
 import platform
@@ -7,7 +8,7 @@ import re
 import sys
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeGuard
 
 from estimator_harness.errors import Unsupported
 from estimator_harness.tf1.checking.findings import Problem
@@ -41,10 +42,21 @@ def member(owner: Checked, attribute: str) -> Meaning:
     if not isinstance(owner.value, ModuleType | type) or _SOMETIMES_THERE.fullmatch(name):
         return Unchecked(name)
     found = _looked_up(name, lambda: getattr(owner.value, attribute), AttributeError)
-    if isinstance(found, Problem) and found.raises is AttributeError and isinstance(owner.value, ModuleType):
-        submodule = imported(name)
-        return found if isinstance(submodule, Problem) else submodule
-    return found
+    # Code relies on others having imported `urllib.request`. TensorFlow would load its public modules a second time.
+    return found if name.startswith("tensorflow.") else _or_submodule(found)
+
+
+def imported_from(module: Checked, name: str) -> Meaning:
+    found = _or_submodule(member(module, name))
+    return dataclasses.replace(found, raises=ImportError) if _is_absent(found) else found
+
+
+def _or_submodule(found: Meaning) -> Meaning:
+    return submodule if _is_absent(found) and not isinstance(submodule := imported(found.name), Problem) else found
+
+
+def _is_absent(meaning: Meaning) -> TypeGuard[Problem]:
+    return isinstance(meaning, Problem) and meaning.raises is AttributeError
 
 
 def starred_names(module: Checked) -> list[str]:

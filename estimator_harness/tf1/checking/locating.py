@@ -60,7 +60,9 @@ def top_of_repository(file: Path) -> Path | None:
 
 
 def above_the_packages(file: Path) -> Path:
-    return next((folder for folder in file.parents if not package_in(folder).file), file.parent)
+    """A collection of samples may have a package named `tensorflow`, which they cannot mean to import."""
+    outside = (folder for folder in file.parents if folder.name == "tensorflow" or not package_in(folder).file)
+    return next(outside, file.parent)
 
 
 def folders_below(top: Path, package: str) -> Sequence[Path]:

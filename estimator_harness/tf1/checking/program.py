@@ -59,7 +59,7 @@ class Program:
         place = None if installed and not installed.is_namespace else self.search_path.find(name, member, file, line)
         if installed and not place:
             return Unchecked(package), Unchecked(name)
-        if not (place := place or self.search_path.find_incomplete(package, file)):
+        if not (place := place or self.search_path.find_incomplete(name, file)):
             return None, packages.why_missing(name)
         top = self._load(place)
         return top, self._descend(top, submodules, name)
@@ -71,6 +71,8 @@ class Program:
     def import_from(self, module: OwnModule, name: str) -> Meaning:
         if module.scope.names.get(name) is None and (place := find_in(module.folders, name)):
             module.scope.names[name] = self._load(place)
+        elif module.folders and name.endswith("_pb2") and name not in module.scope.names:
+            return _has_no_file(name)
         return module.scope.names.get(name)
 
     def _descend(self, module: OwnModule, parts: Sequence[str], name: str) -> Meaning:
@@ -78,8 +80,7 @@ class Program:
             if not (place := find_in(module.folders, part)):
                 if not module.folders or part in module.scope.names:  # Such as `moves` in a copy of `six`.
                     return None
-                fix = "Generate it with protoc." if part.endswith("_pb2") else "Add it, or correct the import."
-                return Problem(f"The module {name} has no file. {fix}", ModuleNotFoundError, name)
+                return _has_no_file(name)
             parent, module = module, self._load(place)
             parent.scope.names.setdefault(part, module)
         return module
@@ -99,3 +100,8 @@ class Program:
             module.scope.bind("__name__", Known(name) if self._has_one_script else None)
             self._read_module(self, place.file, module.scope, tree)
         return module
+
+
+def _has_no_file(name: str) -> Problem:
+    fix = "Generate it with protoc." if name.endswith("_pb2") else "Add it, or correct the import."
+    return Problem(f"The module {name} has no file. {fix}", ModuleNotFoundError, name)

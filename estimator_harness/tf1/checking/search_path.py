@@ -45,12 +45,16 @@ class SearchPath:
                 return place
         return None
 
-    def find_incomplete(self, package: str, file: Path) -> Place | None:
-        """Returns the place of a package that lacks a module, such as one that has yet to be generated."""
+    def find_incomplete(self, name: str, file: Path) -> Place | None:
+        """Returns the place of a top package that lacks the module, which may have yet to be generated."""
+        package, *submodules = name.split(".")
         if holds(self._folders, package):
             return find_in(self._folders, package)
-        places = (find_in(folders, package) for folders in self._candidates(package, file))
-        return next((place for place in places if place and place.file and place.folders), None)
+        for folders in self._candidates(package, file):
+            place = None if locating.package_in(folders[0]).file else find_in(folders, package)
+            if place and place.folders and submodules and (place.file or holds(place.folders, submodules[0])):
+                return place
+        return None
 
     def _candidates(self, package: str, file: Path) -> Iterator[Sequence[Path]]:
         yield self._folders

@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-import dataclasses
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -123,23 +123,24 @@ class _Statements(Expressions):
         for alias in node.names:
             if alias.name == "*":
                 self._import_all(module)
-            elif isinstance(module, OwnModule):
-                self.scope.bind(alias.asname or alias.name, self.program.import_from(module, alias.name))
             else:
-                self.scope.bind(alias.asname or alias.name, self._imported(alias, member(module, alias.name)))
+                self.scope.bind(alias.asname or alias.name, self._imported(alias, self._taken_from(module, alias.name)))
+
+    def _taken_from(self, module: Meaning, name: str) -> Meaning:
+        if isinstance(module, OwnModule):
+            return self.program.import_from(module, name)
+        return libraries.imported_from(module, name) if isinstance(module, Checked) else member(module, name)
 
     def _imported(self, node: ast.stmt | ast.alias, meaning: Meaning) -> Meaning:
         if not isinstance(meaning, Problem) or is_placeholder(meaning):
             return meaning
-        self.note(
-            node, dataclasses.replace(meaning, raises=ImportError) if meaning.raises is AttributeError else meaning
-        )
+        self.note(node, meaning)
         return None
 
     def _import_all(self, module: Meaning) -> None:
         if isinstance(module, Checked):
             for name in libraries.starred_names(module):
-                found = member(module, name)
+                found = libraries.imported_from(module, name)
                 self.scope.bind(name, found if is_placeholder(found) or not isinstance(found, Problem) else None)
         elif isinstance(module, OwnModule):
             self.scope.names.update({name: each for name, each in module.scope.names.items() if name[0] != "_"})
@@ -148,23 +149,30 @@ class _Statements(Expressions):
             self.scope.has_unlisted_names = True
 
     def _read_if(self, node: ast.If) -> bool:
-        self.read(node.test)
-        condition = self.value_of(node.test)
-        if isinstance(condition, Known):
-            return self.read_block(node.body if condition.value else node.orelse)
-        with self.under(condition):
-            return self._read_branches(node.body, node.orelse)
+        branches = []
+        with contextlib.ExitStack() as conditions:
+            rest: Sequence[ast.stmt] = [node]
+            while len(rest) == 1 and isinstance(choice := rest[0], ast.If):  # Generated code has long rows of `elif`.
+                self.read(choice.test)
+                condition = self.value_of(choice.test)
+                conditions.enter_context(self.under(condition))
+                if isinstance(condition, Known):
+                    rest = choice.body if condition.value else choice.orelse
+                else:
+                    branches.append(choice.body)
+                    rest = choice.orelse
+            return self._read_branches(*branches, rest)
 
-    def _read_branches(self, first: Sequence[ast.stmt], second: Sequence[ast.stmt]) -> bool:
-        before = dict(self.scope.names)
-        first_goes_on = self.read_block(first)
-        after_first, self.scope.names = self.scope.names, before
-        second_goes_on = self.read_block(second)
-        if not second_goes_on:
-            self.scope.names = after_first
-        elif first_goes_on:
-            self.scope.merge(after_first)
-        return first_goes_on or second_goes_on
+    def _read_branches(self, *branches: Sequence[ast.stmt]) -> bool:
+        before, outcomes = self.scope.names, []
+        for branch in branches:
+            self.scope.names = dict(before)
+            if self.read_block(branch):
+                outcomes.append(self.scope.names)
+        self.scope.names = outcomes[0] if outcomes else self.scope.names
+        for names in outcomes[1:]:
+            self.scope.merge(names)
+        return bool(outcomes)
 
     def _read_with(self, items: Sequence[ast.withitem], body: Sequence[ast.stmt]) -> None:
         handlers = []

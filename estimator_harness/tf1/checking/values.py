@@ -39,9 +39,11 @@ class _Release:
 
 
 _VERSION = re.compile(r".*\.(__version__|VERSION|version_info|hexversion|python_version\w*|PY[23])|sys\.version")
+_OF_CODE_THAT_FAILS = (ArithmeticError, AttributeError, LookupError, OSError, RuntimeError, TypeError, ValueError)
 _PATH_FUNCTIONS = ("abspath", "basename", "dirname", "join", "normpath", "realpath", "split")
 _BY_NAME: Mapping[str, Any] = {
-    **{f"builtins.{each.__name__}": each for each in (bool, float, int, len, list, map, str, tuple)},
+    **{f"builtins.{each.__name__}": each for each in (bool, float, int, len, list, str, tuple)},
+    "builtins.map": lambda function, items: list(map(function, items)),
     **{f"os.path.{name}": getattr(os.path, name) for name in _PATH_FUNCTIONS},
     **{f"{module}.{name}": getattr(os, name) for module in ("os", "os.path") for name in ("curdir", "pardir", "sep")},
     **{f"platform.{name}": getattr(platform, name) for name in ("python_version", "python_version_tuple", "system")},
@@ -88,7 +90,7 @@ class Evaluation:
     def of(self, node: ast.expr) -> Known | VersionTest | None:
         try:
             return Known(self._value(node))
-        except (_Undecided, ArithmeticError, AttributeError, LookupError, OSError, TypeError, ValueError):
+        except (_Undecided, *_OF_CODE_THAT_FAILS):
             return VersionTest() if self._has_met_a_version else None
 
     def _value(self, node: ast.expr | None) -> Any:
@@ -123,7 +125,8 @@ class Evaluation:
             case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name)), default]):
                 return self._value(ast.Attribute(owner, name) if self._has(owner, name) else default)
             case ast.Call(function, arguments, []):
-                return self._value(function)(*map(self._value, arguments))
+                values = list(map(self._value, arguments))  # First, to meet a version that an unknown function gets.
+                return self._value(function)(*values)
             case ast.ListComp(ast.Call(function, [ast.Name()]), [ast.comprehension(ast.Name(), items, [])]):
                 return list(map(self._value(function), self._value(items)))
             case ast.GeneratorExp(item, generators):

@@ -14,7 +14,8 @@ from estimator_harness.import_hooks import around_import
 _NOTICE = re.compile(
     rb"""(?mx) ^(
         WARNING:\ All\ log\ messages\ before\ absl::InitializeLog | I0000\  | To\ enable\ the\ following\ instructions
-        | .*(Unable\ to\ register\ cu\w+\ factory | computation\ placer\ already\ registered | Could\ not\ find\ TensorRT)
+        | .*(Unable\ to\ register\ cu\w+\ factory | computation\ placer\ already\ registered)
+        | .*Could\ not\ find\ TensorRT
         | .*failed\ call\ to\ cuInit (.*\n===\ Source\ Location\ Trace.*\n.*\n)?
     ).*\n"""
 )

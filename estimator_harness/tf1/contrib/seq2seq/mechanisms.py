@@ -45,7 +45,7 @@ class BaseAttentionMechanism(AttentionMechanism):
             memory_sequence_length=memory_sequence_length,
             score_mask_value=-math.inf if score_mask_value is None else score_mask_value,
         )
-        self._probability_fn = lambda score, prev: probability_fn(masked(score), prev)
+        self._probability_fn: Callable[[Any, Any], Any] = lambda score, prev: probability_fn(masked(score), prev)
         with tf.name_scope(name, "BaseAttentionMechanismInit"):
             self._values = alignments.prepare_memory(memory, memory_sequence_length, None, check_inner_dims_defined)
             self._keys = self._values if self.memory_layer is None else self.memory_layer(self._values)

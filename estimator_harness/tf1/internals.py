@@ -28,10 +28,16 @@ def look_for_gpus_if_there_is_no_driver() -> None:
     """
     from tensorflow.python import pywrap_tfe
 
+    if not has_a_cuda_driver():
+        pywrap_tfe.TF_ListPhysicalDevices()
+
+
+def has_a_cuda_driver() -> bool:
     try:
         ctypes.CDLL("libcuda.so.1")
     except OSError:
-        pywrap_tfe.TF_ListPhysicalDevices()
+        return False
+    return True
 
 
 def unwrapped(module: ModuleType) -> ModuleType:

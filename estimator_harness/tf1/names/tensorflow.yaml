@@ -8,5 +8,8 @@ tensorflow.python:
   tensorflow.python: "*"
 tensorflow.config:
   ours.removed.tensorflow_helpers: experimental_list_devices=list_devices
+tensorflow.test: &test
+  ours.removed.tensorflow_helpers: is_built_with_cuda is_built_with_gpu_support=is_built_with_cuda
+tensorflow.compat.v1.test: *test
 tensorflow.pywrap_tensorflow:
   tf.train: NewCheckpointReader

@@ -7,6 +7,7 @@ import imp
 import inspect
 import io
 import json
+import os
 import pickle
 import random
 import tempfile
@@ -14,6 +15,7 @@ import time
 from distutils.util import strtobool
 from distutils.version import LooseVersion
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -35,6 +37,12 @@ from tensorflow.python.util import nest
 def the_version():
     versions = [tf.__version__, tf.VERSION, tf.version.VERSION, v1.__version__]
     return {"versions": versions, "is 1.x": LooseVersion(tf.__version__) < LooseVersion("2.0")}
+
+
+def the_layout_that_a_script_chooses_runs_without_a_gpu():
+    with mock.patch.dict(os.environ, CUDA_VISIBLE_DEVICES=""):
+        layout = "channels_first" if tf.test.is_built_with_cuda() else "channels_last"
+    return {"pooled": tf.layers.max_pooling2d(given("x", [1, 2, 2, 2]), 2, 2, data_format=layout)}
 
 
 def private_operations():

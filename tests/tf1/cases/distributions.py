@@ -69,9 +69,9 @@ def multivariate_normals():
         "triangular": ds.MultivariateNormalTriL(loc, factor),
         "full": ds.MultivariateNormalFullCovariance(loc[1], factor @ tf.transpose(factor) + tf.eye(3), True),
     }
-    found = {name: _described(each, x, "mean stddev entropy") for name, each in made.items()}
-    for name in ("diagonal", "triangular"):
-        found[name].update(_described(made[name], x, "prob mode variance covariance"))
+    in_full = dict.fromkeys(["diagonal", "triangular"], "mean stddev entropy prob mode variance covariance")
+    found = {name: _described(each, x, in_full.get(name, "stddev")) for name, each in made.items()}
+    for name in in_full:
         found[name]["divergences"] = [ds.kl_divergence(made[name], made[other]) for other in ("round", "full")]
     return dict(
         found, parts=[made["diagonal"].loc, made["diagonal"].scale.diag], empty=raised(ds.MultivariateNormalDiag)

@@ -104,7 +104,7 @@ def parse_values(values: str, type_map: Mapping[str, type], ignore_unknown: bool
     >>> parse_values("rate=1,sizes=[2,3],flags[4]=true", {"rate": float, "sizes": int, "flags": bool})
     {'rate': 1.0, 'sizes': [2, 3], 'flags': {4: True}}
     """
-    parsed: dict[str, Any] = {}
+    parsed: dict[Any, Any] = {}
     for assignment in _assignments(values):
         name, index = assignment["name"], assignment["index"]
         if name not in type_map:

@@ -3,8 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import tensorflow.compat.v1 as tf
 import tf_slim
 from tf_slim.nets import inception
+
+
+def scale_gradient(*inputs_and_multiplier: Any, **named: Any) -> Any:
+    """It was called like an op: with its inputs by position, and perhaps a `name`."""
+    return tf.identity(tf_slim.scale_gradient(*inputs_and_multiplier), **named)
 
 
 def inception_v3(

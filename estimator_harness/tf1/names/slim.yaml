@@ -3,6 +3,9 @@ tensorflow.contrib.slim:
   tf_slim: >-
     OPTIMIZER_CLS_NAMES OPTIMIZER_SUMMARIES adaptive_clipping_fn arg_scope_func_key bucketize pool summarize_biases
     summarize_variables summarize_weights
+  # It also exported the modules that its parts import.
+  tensorflow.python.framework: dtypes ops
+  tensorflow.python.ops: array_ops init_ops math_ops nn nn_ops variable_scope variables
 tensorflow.contrib.slim.python.slim.evaluation:
   tf_slim.evaluation: evaluate_once evaluation_loop
 tensorflow.contrib.slim.python.slim.nets.inception:

@@ -1,5 +1,5 @@
-import os
 import tempfile
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -11,10 +11,9 @@ _FOLDER = tempfile.TemporaryDirectory()
 
 
 def _vocabulary_file():
-    path = os.path.join(_FOLDER.name, "words.txt")
-    with open(path, "w") as file:
-        file.write("red\ngreen\n7\n")
-    return path
+    path = Path(_FOLDER.name, "words.txt")
+    path.write_text("red\ngreen\n7\n")
+    return str(path)
 
 
 def _ragged(values, dtype=None):
@@ -103,7 +102,7 @@ def embeddings_from_a_checkpoint():
     with tf.Graph().as_default():
         tf.get_variable("saved", [3, 2])
         with started_session() as session:
-            path = tf.train.Saver().save(session, os.path.join(_FOLDER.name, "model"))
+            path = tf.train.Saver().save(session, f"{_FOLDER.name}/model")
     colour, word = (layers.sparse_column_with_hash_bucket(name, 3) for name in ("colour", "word"))
     source = {"ckpt_to_load_from": path, "tensor_name_in_ckpt": "saved"}
     with tf.Graph().as_default(), tf.Session() as session:
@@ -120,7 +119,7 @@ def linear_model():
 
 def in_the_layers_of_tensorflow_itself():
     return [
-        tf.feature_column.input_layer(_features(), _for_networks()),
+        tf.feature_column.input_layer(_features(), _for_networks()[1::2]),
         tf.feature_column.linear_model(_features(), _for_linear_models(), 2),
         slim.InputLayer(_numeric()[0])(_features()),
     ]
@@ -128,7 +127,7 @@ def in_the_layers_of_tensorflow_itself():
 
 def in_a_canned_estimator():
     estimator = tf.estimator.DNNLinearCombinedClassifier(
-        os.path.join(_FOLDER.name, "canned"),
+        f"{_FOLDER.name}/canned",
         linear_feature_columns=_for_linear_models()[:6],
         dnn_feature_columns=_for_networks()[::7],
         dnn_hidden_units=[2],

@@ -1,4 +1,3 @@
-import os
 import tempfile
 
 import numpy as np
@@ -54,12 +53,11 @@ def checkpoints():
             return [tf.get_variable(name, [2], initializer=tf.zeros_initializer()) for name in "ab"]
 
     with tempfile.TemporaryDirectory() as folder:
-        old = variables_in("old")
+        old, empty = variables_in("old"), raised(framework.list_variables, folder)
         with started_session() as session:
-            path = tf.train.Saver().save(session, os.path.join(folder, "model"))
+            path = tf.train.Saver().save(session, f"{folder}/model")
         found = [framework.list_variables(folder), framework.load_variable(checkpoint_dir=folder, name="old/a:0")]
-        found += [framework.load_checkpoint(filepattern=path).has_tensor("old/b")]
-        found += [raised(framework.list_variables, os.path.dirname(__file__))]
+        found += [framework.load_checkpoint(filepattern=path).has_tensor("old/b"), empty]
         with tf.Graph().as_default(), tf.Session() as session:
             old, scoped, single, fed = map(variables_in, ("old", "scoped", "single", "fed"))
             framework.init_from_checkpoint(folder, {"old/": "scoped/", "old/a": single[1]})

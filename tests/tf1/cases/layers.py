@@ -83,7 +83,7 @@ def layers_without_variables():
         [layers.flatten(images), layers.flatten(given("vector", [3])), private_layers._inner_flatten(images, 3)],
         [layers.softmax(images), layers.maxout(images, 2), layers.unit_norm(images, 1)],
         [sequence, layers.sequence_to_images(sequence, 5)],
-        layers.scale_gradient(given("scaled", [3]), 0.25),
+        layers.scale_gradient(given("scaled", [3]), 0.25, name="scaled"),
         private_layers.poincare_normalize(images, 3),
         layers.one_hot_encoding([0, 2], 3),
         layers.dense_to_sparse([[1, 2, 0], [3, 0, 0]]),
@@ -130,14 +130,22 @@ def batch_norm_that_updates_in_place():
     return _batch_norms(is_training=tf.placeholder_with_default(True, []), updates_collections=None)
 
 
-def batch_norm_that_is_not_trainable():
-    return _batch_norms(trainable=False)
+def other_precisions():
+    found = []
+    for dtype, fused in ((tf.float16, True), (tf.float16, False), (tf.float64, False)):
+        with tf.Graph().as_default():
+            hidden = layers.conv2d(tf.zeros([1, 2, 2, 1], dtype), 2, 1)
+            hidden = layers.layer_norm(layers.batch_norm(hidden, fused=fused))
+            found.append([each.dtype.base_dtype.name for each in (hidden, *tf.global_variables())])
+    return found
 
 
 def batch_norm_options():
     images = _images()
     clipping = {"rmax": 1.5, "rmin": 0.7, "dmax": 0.1}
     outputs = [
+        layers.batch_norm(images, decay=0.5, trainable=False),
+        layers.batch_norm(images, epsilon=1e-7, updates_collections=None),
         layers.batch_norm(images),
         layers.batch_norm(images, epsilon=1e-7, activation_fn=tf.nn.relu, decay=tf.constant(0.5)),
         layers.batch_norm(images, 0.5, zero_debias_moving_mean=True),

@@ -1,8 +1,8 @@
 import contextlib
 import io
-import os
 import tempfile
 import zlib
+from unittest import mock
 
 import numpy as np
 import tensorflow as tf
@@ -57,9 +57,8 @@ def plans_of_the_resnets():
         plans.append(_digest([str((block.scope, block.args, arguments, sorted(named.items()))) for block in blocks]))
 
     for network in networks:
-        type(network)(network.__code__, dict(network.__globals__, resnet_v1=note, resnet_v2=note))(
-            None, *network.__defaults__
-        )
+        with mock.patch.dict(network.__globals__, resnet_v1=note, resnet_v2=note):
+            network(None)
     return plans
 
 
@@ -180,9 +179,9 @@ def _decoder():
 def reading_a_data_set():
     reading = slim.parallel_reader
     with tf.Graph().as_default(), tempfile.TemporaryDirectory() as folder:
-        with tf.python_io.TFRecordWriter(os.path.join(folder, "train-0")) as writer:
+        with tf.python_io.TFRecordWriter(f"{folder}/train-0") as writer:
             writer.write(_example())
-        files, decoder = os.path.join(folder, "train-*"), _decoder()
+        files, decoder = f"{folder}/train-*", _decoder()
         dataset = slim.dataset.Dataset(files, tf.TFRecordReader, decoder, 1, {}, classes=3)
         provider = slim.dataset_data_provider.DatasetDataProvider(dataset, common_queue_capacity=2, common_queue_min=1)
         items = dict(zip(decoder.list_items(), provider.get(decoder.list_items())))

@@ -134,7 +134,7 @@ class CrfDecodeBackwardRnnCell(tf.nn.rnn_cell.RNNCell):
 
 
 def _has_one_step(potentials: Any) -> bool:
-    """With one step the transitions must get no gradient, or an optimizer would make slots that old checkpoints lack."""
+    """The transitions must then get no gradient, or an optimizer would make slots that old checkpoints lack."""
     return bool(tf.dimension_value(potentials.shape[1]) == 1)
 
 

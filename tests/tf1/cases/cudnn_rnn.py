@@ -133,3 +133,25 @@ def settings():
             raised(cudnn.CudnnGRU(1, 1), tf.zeros([1, 1])),
         ],
     }
+
+
+def what_only_a_gpu_could_show():
+    """Nothing here is compared with 1.15: it checks what 1.15 documents, and our refusals."""
+    if IS_1_15:
+        return {"drops between layers": [False, True], "shared": 4, "refusals": ["Unsupported"] * 3}
+    with tf.Graph().as_default(), tf.Session() as session, tf.variable_scope("shared", reuse=tf.AUTO_REUSE):
+        sequence, drops = tf.ones([2, 5, 4]), []
+        for depth in (1, 2):
+            layer = cudnn.CudnnLSTM(depth, 4, dropout=0.5, seed=1, name="lstm")
+            with tf.variable_scope(tf.get_variable_scope()):
+                drops.append(tf.reduce_any(tf.not_equal(layer(sequence)[0], layer(sequence, training=False)[0])))
+        session.run(tf.global_variables_initializer())
+        found = {"drops between layers": session.run(tf.stack(drops)).tolist(), "shared": len(tf.global_variables())}
+        renaming = cudnn.CudnnLSTM(1, 4)
+        renaming._saveable_cls = cudnn.CudnnLSTMSaveable
+        found["refusals"] = [
+            raised(renaming, sequence),
+            raised(cudnn.CudnnGRU(1, 4, input_mode="skip_input"), sequence),
+            raised(cudnn.CudnnLSTM, 1, 4, dtype=tf.float64),
+        ]
+    return found

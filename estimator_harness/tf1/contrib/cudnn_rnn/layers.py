@@ -31,6 +31,7 @@ CUDNN_INPUT_AUTO_MODE = "auto_select"
 class _CudnnRNN(tf.layers.Layer, abc.ABC):
     """A stack of recurrent layers. Each part of its state has the shape [layers * directions, batch, units]."""
 
+    built: bool
     rnn_mode: str
     _cell_name: str
     _state_parts = 1
@@ -65,7 +66,7 @@ class _CudnnRNN(tf.layers.Layer, abc.ABC):
         return tuple([self.num_layers * self.num_dirs, batch_size, self.num_units] for _ in range(self._state_parts))
 
     def build(self, input_shape: Any) -> None:
-        """Creates the variables in the current scope. As in 1.15, that is the caller's if it builds the layer itself."""
+        """Creates the variables in the current scope: as in 1.15, the caller's if it builds the layer itself."""
         if self.built:
             return
         self.input_size = width_of(input_shape, rank=3)

@@ -3,6 +3,9 @@ tensorflow.contrib.learn:
   ours.contrib.learn.keys: ModeKeys PredictionKey ProblemType TaskType
   ours.contrib.learn.run_config: RunConfig
   ours.contrib.learn.estimator: Estimator NotFittedError SKCompat
+  ours.contrib.learn.canned: >-
+    DNNClassifier DNNLinearCombinedClassifier DNNLinearCombinedRegressor DNNRegressor LinearClassifier LinearRegressor
+    infer_real_valued_columns_from_input infer_real_valued_columns_from_input_fn
   ours.contrib.learn.model_fn_ops: ModelFnOps
   ours.contrib.learn.metric_spec: MetricSpec
   ours.contrib.learn.experiment: Experiment

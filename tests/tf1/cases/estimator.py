@@ -148,7 +148,7 @@ def _word_model(features, labels, mode):
 
 def exports_and_predictors():
     def input_fn():
-        return {"word": tf.constant(["b", "z"])}, tf.constant([0, 0])
+        return {"word": tf.constant(["b", "z"])}, {"label": tf.constant([0, 0])}
 
     vocabulary, exports = Path(_FOLDER.name, "words.txt"), f"{_FOLDER.name}/exports"
     vocabulary.write_text("a\nb\n")
@@ -163,6 +163,7 @@ def exports_and_predictors():
     words = {"word": ["a", "b", "z"]}
     live = predictor.from_estimator(estimator, receiver_fn)
     found = {"live": live(words), "is core": isinstance(live, core_estimator_predictor.CoreEstimatorPredictor)}
+    found["reloaded"] = contrib.SavedModelEstimator(modes, f"{exports}/reloaded").evaluate(input_fn, 1)
     vocabulary.unlink()
     saved = predictor.from_saved_model(served)
     graph = saved_model_predictor.get_meta_graph_def(served, saved_model_predictor.DEFAULT_TAGS)

@@ -7,7 +7,7 @@ from unittest import mock
 
 import numpy as np
 import tensorflow as tf
-from figures import numbers, raised
+from figures import numbers, raised, started_session
 from tensorflow.contrib import learn
 from tensorflow.contrib.learn.python import learn as deep
 from tensorflow.contrib.learn.python.learn import learn_runner, run_config
@@ -186,9 +186,8 @@ def experiment_schedules():
     exported, evaluations = [], _Evaluations()
 
     def export_fn(estimator, folder, checkpoint_path, eval_result):
-        exported.append(
-            f"{Path(folder.decode()).name} {checkpoint_path and Path(checkpoint_path).name} {eval_result['global_step']}"
-        )
+        checkpoint = checkpoint_path and Path(checkpoint_path).name
+        exported.append(f"{Path(folder.decode()).name} {checkpoint} {eval_result['global_step']}")
 
     def experiment(output_dir, **named):
         strategy = learn.ExportStrategy("noted", export_fn)
@@ -207,6 +206,82 @@ def experiment_schedules():
         "evaluated at": evaluations.steps,
         "exported": exported,
         "folders": sorted(each.name for each in Path(folder).iterdir() if each.is_dir()),
+    }
+
+
+def _one_step(estimator, labels, mode="train"):
+    """Returns what a step makes of the variables, under the names that they have in a checkpoint."""
+    words = tf.SparseTensor([[0, 0], [1, 0], [2, 0]], ["a", "b", "a"], [3, 1])
+    features = {"x": tf.constant(_X[:3]), "word": words, "weight": tf.constant([1.0, 0.5, 2.0])}
+    tf.train.create_global_step()
+    model = estimator.model_fn(features, tf.constant(labels), mode, estimator.config)
+    saved = {getattr(each._save_slice_info, "full_name", each.op.name): each for each in tf.global_variables()}
+    metrics = model.eval_metric_ops if mode == "eval" else {}
+    with started_session() as session:
+        session.run(model.train_op or [update for _, update in metrics.values()])
+        after = session.run([saved, {name: value for name, (value, _) in metrics.items()}])
+    for unsaved in (tf.GraphKeys.LOCAL_VARIABLES, tf.GraphKeys.SUMMARIES):
+        tf.get_default_graph().clear_collection(unsaved)
+    return {"loss": model.loss, "predictions": model.predictions, "after": after}
+
+
+def _columns():
+    word = tf.contrib.layers.sparse_column_with_keys("word", ["a", "b"])
+    return tf.contrib.layers.real_valued_column("x", 2), word, tf.contrib.layers.embedding_column(word, 2)
+
+
+def dnn_classifier():
+    x, _, embedded = _columns()
+    estimator = learn.DNNClassifier([2], [x, embedded], _folder(), 3, "weight", gradient_clip_norm=0.1)
+    return _one_step(estimator, [[0], [2], [1]])
+
+
+def dnn_regressor():
+    columns = [tf.feature_column.numeric_column("x", 2)]
+    return _one_step(learn.DNNRegressor([2], columns, _folder(), optimizer="Adam", activation_fn="tanh"), _Y[:3])
+
+
+def linear_classifier():
+    return _one_step(learn.LinearClassifier(_columns()[:2], _folder()), [0, 1, 1])
+
+
+def linear_classifier_evaluates():
+    return _one_step(learn.LinearClassifier(_columns()[:2], _folder(), 2, "weight"), [[0], [1], [1]], "eval")
+
+
+def linear_regressor():
+    columns = [tf.feature_column.numeric_column("x", 2)]
+    return _one_step(learn.LinearRegressor(columns, _folder(), None, "Adagrad", 0.1, label_dimension=2), _X[3:6])
+
+
+def combined_classifier():
+    x, word, embedded = _columns()
+    parts = {"linear_feature_columns": [x, word], "dnn_feature_columns": [embedded], "dnn_hidden_units": [2]}
+    return _one_step(learn.DNNLinearCombinedClassifier(_folder(), **parts), [0, 1, 1])
+
+
+def combined_regressor():
+    x, word, _ = _columns()
+    parts = {"linear_feature_columns": [word], "dnn_feature_columns": [x], "dnn_hidden_units": [2]}
+    return _one_step(learn.DNNLinearCombinedRegressor(_folder(), fix_global_step_increment_bug=True, **parts), _Y[:3])
+
+
+def canned_from_start_to_end():
+    def input_fn():
+        return tf.constant(_X), tf.constant(list("abcabca"))
+
+    columns = learn.infer_real_valued_columns_from_input(_X)
+    estimator = learn.LinearClassifier(columns, _folder(), 3, label_keys=list("abc")).fit(input_fn=input_fn, steps=3)
+    serving = learn.build_parsing_serving_input_fn({"": tf.FixedLenFeature([2], tf.float32, [1.0, 2.0])})
+    export = estimator.export_savedmodel(_folder(), serving).decode()
+    return {
+        "columns": [each.name for each in learn.infer_real_valued_columns_from_input_fn(_input_fn)],
+        "names": estimator.get_variable_names(),
+        "evaluation": estimator.evaluate(input_fn=input_fn, steps=1),
+        "classes": np.array(list(estimator.predict(_X))),
+        "probabilities": estimator.predict_proba(_X, as_iterable=False),
+        "signatures": sorted(saved_model_predictor.get_meta_graph_def(export, "serve").signature_def),
+        "served": tf.contrib.predictor.from_saved_model(export)({"inputs": [b""]}),
     }
 
 
@@ -279,7 +354,8 @@ def vocabularies():
 
 
 def local_data_sets():
-    folder = Path(_folder())
+    folder, start = Path(_folder(), "MNIST-data"), Path.cwd()
+    folder.mkdir()
     (folder / "table.csv").write_text("2,2,0\n1.5,2,1\n3,4,0\n")
     pixels = np.arange(20, dtype="uint8").reshape(5, 2, 2)
     for part in ("train", "t10k"):
@@ -293,12 +369,15 @@ def local_data_sets():
     with (folder / "t10k-images-idx3-ubyte.gz").open("rb") as file:
         not_labels = raised(mnist.extract_labels, file)
     raw = mnist.DataSet(images, mnist.dense_to_one_hot(np.arange(5) % 2, 2), dtype=tf.uint8, reshape=False, seed=1)
+    os.chdir(folder.parent)
+    too_few = [raised(mnist.load_mnist), raised(learn.datasets.load_dataset, "mnist")]
+    os.chdir(start)
     return {
         "batches": [sets.train.next_batch(2) for _ in range(3)],
         "counts": [sets.train.epochs_completed, sets.validation.num_examples, isinstance(sets, base.Datasets)],
         "raw": raw.next_batch(2, shuffle=False),
         "not labels": not_labels,
-        "too few": raised(mnist.load_mnist, str(folder)),
+        "too few": too_few,
         "with header": base.Dataset(*base.load_csv_with_header(table, np.int64, np.float32)),
         "without": base.load_csv_without_header(table, np.float32, np.float32, 0),
     }

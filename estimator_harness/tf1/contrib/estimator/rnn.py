@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow.compat.v1 as tf
-from tensorflow.python.feature_column.feature_column import _LazyBuilder
 from tensorflow_estimator.python.estimator.canned import head as canned
 from tensorflow_estimator.python.estimator.canned import optimizers
 
 from estimator_harness.errors import Unsupported
 from estimator_harness.tf1.contrib.estimator.extenders import clip_gradients_by_norm
 from estimator_harness.tf1.contrib.estimator.heads import MEAN
+from estimator_harness.tf1.contrib.feature_columns.sequences import concatenate_context_input, sequence_input_layer
 
 _UNSET: Any = object()
 _CELLS = {"basic_rnn": "BasicRNNCell", "lstm": "BasicLSTMCell", "gru": "GRUCell"}
@@ -103,15 +103,8 @@ def _stacked_cells(num_units: Sequence[int], cell_type: Any) -> Any:
 
 def _inputs(features: Any, sequence_columns: Any, context_columns: Any) -> tuple[Any, Any]:
     """Returns the input of each step, which ends with the context, and the length of each sequence."""
-    builder, parts = _LazyBuilder(features), []
-    with tf.variable_scope("sequence_input_layer"):
-        for column in sorted(sequence_columns, key=lambda column: column.name):
-            with tf.variable_scope(None, column._var_scope_name):
-                values, lengths = column._get_sequence_dense_tensor(builder, trainable=True)
-            batch_size, longest = tf.shape(values)[0], tf.shape(values)[1]
-            parts.append(tf.reshape(values, [batch_size, longest, column._variable_shape.num_elements()]))
+    steps, lengths = sequence_input_layer(features, sequence_columns)
     tf.summary.histogram("sequence_length", lengths)
     if context_columns:
-        context = tf.feature_column.input_layer(features, context_columns)
-        parts.append(tf.tile(context[:, None], [1, longest, 1]))
-    return tf.concat(parts, 2), lengths
+        steps = concatenate_context_input(tf.feature_column.input_layer(features, context_columns), steps)
+    return steps, lengths

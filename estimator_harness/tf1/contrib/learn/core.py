@@ -1,6 +1,5 @@
 """Today's Estimator, which trains, evaluates and exports for that of `tf.contrib.learn`."""
 
-from collections.abc import Callable
 from typing import Any
 
 import tensorflow.compat.v1 as tf
@@ -12,9 +11,6 @@ _OWN_LOSS = "loss of the model's own metrics"
 
 class CoreEstimator(tf.estimator.Estimator):
     """It lets a model's metrics replace `loss`, which today's Estimator forbids."""
-
-    def __init__(self, build: Callable[[Any, Any], Any], config: Any) -> None:
-        super().__init__(lambda features, labels: build(features, labels), config=config)  # It passes them by name.
 
     def _assert_members_are_not_overridden(self) -> None:
         pass

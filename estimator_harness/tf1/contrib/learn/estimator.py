@@ -85,7 +85,11 @@ class Estimator:
     ) -> "Estimator":
         input_fn, feed_fn = _input(x, y, input_fn, batch_size, for_training=True)
         hooks = [*_feeding(feed_fn), *replace_monitors_with_hooks(monitors, self)]
-        core = CoreEstimator(lambda *batch: training_spec(self._get_train_ops(*batch)), self._config)
+
+        def model_fn(features: Any, labels: Any) -> Any:
+            return training_spec(self._get_train_ops(features, labels))
+
+        core = CoreEstimator(model_fn, config=self._config)
         core.train(functools.partial(self._labelled_batch, input_fn), hooks, steps, max_steps)
         return self
 
@@ -115,8 +119,11 @@ class Estimator:
         log_progress: bool = True,
     ) -> Any:
         input_fn, feed_arrays = _input(x, y, input_fn, batch_size)
-        core = CoreEstimator(lambda *batch: evaluation_spec(self._get_eval_ops(*batch, metrics)), self._config)
-        return core.evaluate(
+
+        def model_fn(features: Any, labels: Any) -> Any:
+            return evaluation_spec(self._get_eval_ops(features, labels, metrics))
+
+        return CoreEstimator(model_fn, config=self._config).evaluate(
             functools.partial(self._labelled_batch, input_fn),
             steps or None,
             [*(hooks or ()), *_feeding(feed_arrays or feed_fn)],
@@ -179,7 +186,7 @@ class Estimator:
             return tf.estimator.EstimatorSpec(ModeKeys.INFER, {}, export_outputs=outputs, scaffold=model.scaffold)
 
         checkpoint = checkpoint_path or self._latest_checkpoint()
-        return CoreEstimator(serving_spec, self._config).export_savedmodel(
+        return CoreEstimator(serving_spec, config=self._config).export_savedmodel(
             export_dir_base, receiver_fn, assets_extra, as_text, checkpoint, strip_default_attrs
         )
 

@@ -8,6 +8,7 @@ from typing import Any
 from estimator_harness import compat
 from estimator_harness.import_hooks import after_import, around_import
 from estimator_harness.tf1.revival import revive_estimator
+from estimator_harness.tf1.step_order import read_the_step_as_1_15_did
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
 
 
@@ -46,6 +47,7 @@ def _enable_tf1() -> None:
     show_the_past()
     mend_libraries()
     after_import("tensorflow", _behave_as_1_15)
+    after_import("tensorflow_estimator", read_the_step_as_1_15_did)
 
 
 def _behave_as_1_15(tf: Any) -> None:

@@ -72,6 +72,18 @@ def an_estimator_with_a_host_call_trains_evaluates_predicts_and_exports():
         }
 
 
+def a_schedule_that_races_with_the_increment_sees_the_new_step():
+    def model_fn(features, labels, mode, params):
+        step, total = tf.train.get_global_step(), tf.get_variable("total", initializer=0.0)
+        update = total.assign(total + tf.train.polynomial_decay(10.0, step, 10, 0.0))
+        return tf.estimator.EstimatorSpec(mode, loss=total + 0, train_op=tf.group(update, step.assign(step + 1)))
+
+    with tempfile.TemporaryDirectory() as folder:
+        config = tpu.RunConfig(model_dir=folder, session_config=tf.ConfigProto(inter_op_parallelism_threads=1))
+        estimator = tpu.TPUEstimator(model_fn, config=config, use_tpu=False, train_batch_size=1)
+        return {"total": estimator.train(_input_fn, steps=3).get_variable_value("total")}
+
+
 def deep_paths_lead_to_the_same_classes():
     return {
         "same": [tpu_config.RunConfig is tpu.RunConfig, tpu_estimator.TPUEstimator is tpu.TPUEstimator],

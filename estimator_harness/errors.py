@@ -92,7 +92,7 @@ class Outcome(NamedTuple):
 
 
 class Reported(HarnessError):
-    """One of several ranks has ended the job, and rank 0 has printed why."""
+    """The cause has been printed already: by `doctor`, or by rank 0 for the rank that ended the job."""
 
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.cause)

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
+from estimator_harness.import_hooks import after_import
 from estimator_harness.tf1.authors import Author, author_of
 from estimator_harness.tf1.past import past, unless_absent
 from estimator_harness.tf1.table import CONTRIB
@@ -50,6 +51,8 @@ def show_the_past(*, only_to: str | None = None) -> None:
     builtins.__import__ = import_  # type: ignore[assignment]
     if not only_to:
         sys.meta_path.insert(0, _ContribFinder())
+        # Were it loaded through the finder, Python would make it an attribute of the real TensorFlow.
+        after_import("tensorflow", lambda _: everything.module(CONTRIB))
 
 
 def _is_of_contrib(name: str) -> bool:
@@ -68,7 +71,9 @@ class _ContribFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         if _is_of_contrib(name):
             with unless_absent(name):
-                return importlib.machinery.ModuleSpec(name, self, loader_state=past(for_users=True).module(name))
+                found = past(for_users=True).module(name)
+                sys.modules.pop(name, None)  # Python would otherwise go by the module's own spec, which has no loader.
+                return importlib.machinery.ModuleSpec(name, self, loader_state=found)
         return None
 
     def exec_module(self, module: ModuleType) -> None:

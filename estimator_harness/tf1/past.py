@@ -41,8 +41,11 @@ class Past:
         if bases == [name]:
             return importlib.import_module(name)
         found = getattr(self.module(parent), child, None)
-        if isinstance(found, ModuleType | Placeholder) or (found := next(filter(None, map(_imported, bases)), None)):
+        if isinstance(found, ModuleType | Placeholder):
             return found
+        for base in bases:
+            if submodule := _submodule(_find(base.rpartition(".")[0]), child):
+                return submodule
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
     def look_up(self, dotted: str) -> Any:
@@ -84,7 +87,7 @@ class Past:
         hides_a_submodule = name in entry.homes or (is_listed and f"{module}.{name}" in contrib_layout())
         if name in entry.submodules and not hides_a_submodule:
             return self.module(f"{module}.{name}")
-        if home := (is_listed or not name.startswith("__")) and self.home_of(module, name):
+        if home := self.home_of(module, name):
             found = self.module(home) if home.startswith(CONTRIB) else _find(home)
             return self._supplied.setdefault((module, name), found) if is_listed else found
         if is_listed:
@@ -196,6 +199,10 @@ def _find(dotted: str) -> Any:
         return module
     owner = _find(parent)
     found = _ABSENT if owner is _ABSENT else getattr(owner, name, _ABSENT)
-    if found is _ABSENT and isinstance(owner, ModuleType) and hasattr(owner, "__path__"):
-        return _imported(dotted) or _ABSENT
-    return found
+    return (_submodule(owner, name) or _ABSENT) if found is _ABSENT else found
+
+
+def _submodule(owner: Any, name: str) -> ModuleType | None:
+    """Imports it under its owner's true name. Under an alias, Python would load the owner a second time."""
+    is_a_package = isinstance(owner, ModuleType) and hasattr(owner, "__path__")
+    return _imported(f"{owner.__name__}.{name}") if is_a_package and not name.startswith("__") else None

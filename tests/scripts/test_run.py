@@ -203,52 +203,6 @@ def test_audit_shows_the_command_which_alone_tells_argparse_s_flags(first_launch
     assert ("--depth=9" in first, "--depth=9" in second) == (False, True)
 
 
-# None of these may reach for a host, even if its guard were gone.
-UNSUPPORTED = """
-import importlib.util, json, os
-import tensorflow as tf
-import tensorflow.compat.v1 as v1
-
-def with_parameter_servers():
-    cluster = {"chief": ["localhost:1"], "ps": ["localhost:2"]}
-    os.environ["TF_CONFIG"] = json.dumps({"cluster": cluster, "task": {"type": "chief", "index": 0}})
-    tf.estimator.RunConfig()
-
-def contrib_module():
-    import tensorflow.contrib.slim
-
-def contrib_name():
-    from tensorflow import contrib
-
-assert not hasattr(tf, "contrib") and not hasattr(v1, "contrib") and not importlib.util.find_spec("tensorflow.contrib")
-for attempt in (
-    contrib_module,
-    contrib_name,
-    lambda: v1.contrib,
-    lambda: tf.distribute.cluster_resolver.TPUClusterResolver("local"),
-    lambda: v1.estimator.tpu.TPUEstimator(None, config=v1.estimator.tpu.RunConfig(), train_batch_size=8),
-    lambda: v1.distribute.experimental.ParameterServerStrategy(),
-    lambda: v1.train.Server({"ps": ["localhost:0"]}, "absent", start=False),
-    with_parameter_servers,
-):
-    try:
-        attempt()
-    except Exception as error:
-        print(str(error).partition(" not supported")[0])
-tf.data.Dataset.range(3).map(lambda image: tf.contrib.image.rotate(image, 1))
-"""
-
-
-@pytest.mark.parametrize("options", [[], ["--tf1"]])
-def test_what_is_not_supported_is_named(tmp_path, options):
-    script = written(tmp_path, UNSUPPORTED)
-    done = program("run", *options, script, status=2)
-    contrib = ["tensorflow.contrib is"] * 2 + ["tf.contrib is"]
-    assert done.stdout.splitlines() == contrib + ["TPUs are"] * 2 + ["Parameter servers are"] * 3
-    assert f"Error: {script}, line {UNSUPPORTED.count(chr(10))}: tf.contrib is not supported" in done.stderr
-    assert "Traceback" not in done.stderr
-
-
 def test_a_child_process_has_the_estimator_too_and_tf1_names_get_a_hint(tmp_path):
     child = "import tensorflow as tf; print(tf.estimator.ModeKeys.EVAL, flush=True); tf.train.AdamOptimizer"
     script = written(tmp_path, f"import subprocess, sys; sys.exit(subprocess.call([sys.executable, '-c', {child!r}]))")

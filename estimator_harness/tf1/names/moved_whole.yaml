@@ -30,6 +30,10 @@ tensorflow.contrib.keras.api.keras:
   tf.keras: "*"
 tensorflow.contrib.keras.python.keras:
   like: tensorflow.python.keras
+tensorflow.contrib.lite:
+  tf.lite: "*"
+tensorflow.contrib.nccl:
+  tensorflow.python.ops.nccl_ops: all_max all_min all_prod all_sum broadcast reduce_sum
 tensorflow.contrib.signal:
   tf.signal: >-
     frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix

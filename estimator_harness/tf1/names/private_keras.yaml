@@ -43,7 +43,9 @@ tensorflow.python.keras.optimizers:
     Adadelta Adagrad Adam Adamax Ftrl Nadam Optimizer RMSprop SGD adam=Adam rmsprop=RMSprop sgd=SGD
   keras2.src.optimizers.optimizer_v1: TFOptimizer
 tensorflow.python.keras.regularizers: {}
-tensorflow.python.keras.utils: {}
+tensorflow.python.keras.utils:
+  keras2.src.saving.legacy.serialization: >-
+    class_and_config_for_serialized_keras_object serialize_keras_class_and_config
 tensorflow.python.keras.utils.generic_utils:
   tf.keras.utils: "*"
   keras2.src.utils.generic_utils: "*"

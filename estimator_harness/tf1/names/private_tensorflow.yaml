@@ -35,6 +35,9 @@ tensorflow.python.eager.tape:
   tensorflow.python.eager.record: could_possibly_record record_operation stop_recording
 tensorflow.python.feature_column.dense_features:
   tf.keras.layers: DenseFeatures
+tensorflow.python.feature_column.feature_column_lib:
+  tf.keras.layers: DenseFeatures
+  tf.keras.experimental: SequenceFeatures
 tensorflow.python.feature_column.feature_column_v2:
   tensorflow.python.feature_column.feature_column_v2_types: FeatureColumn
 tensorflow.python.feature_column.sequence_feature_column:
@@ -54,7 +57,7 @@ tensorflow.python.framework.tensor_util:
   tensorflow.python.ops.shape_util: maybe_set_static_shape shape_tensor
 tensorflow.python.layers.base:
   keras2.src.legacy_tf_layers.base: "*"
-  tf.layers: InputSpec
+  tf.layers: InputSpec _Layer=Layer
 tensorflow.python.layers.convolutional:
   keras2.src.legacy_tf_layers.convolutional: "*"
 tensorflow.python.layers.core:
@@ -77,6 +80,8 @@ tensorflow.python.ops.nn_impl:
   tf.nn: compute_average_loss scale_regularization_loss
 tensorflow.python.ops.random_ops:
   tf: random_crop
+tensorflow.python.ops.resource_variable_ops:
+  tensorflow.python.ops.ref_variable: _from_proto_fn _to_proto_fn
 # The cells of `tf.nn.rnn_cell`, and not the stale copies that these two modules hold today.
 tensorflow.python.ops.rnn_cell: &cells
   tf.nn.rnn_cell: "*"
@@ -116,3 +121,8 @@ tensorflow.python.training.training_ops:
   tensorflow.python.ops.gen_training_ops: "*"
 tensorflow.python.util.nest:
   tensorflow.python.util.nest: is_sequence=is_nested is_sequence_or_composite=is_nested_or_composite
+tensorflow.tools.graph_transforms:
+  nobody: TransformGraph
+# In 1.15 the code lay in this package, so editors completed imports with its name.
+tensorflow_core.python:
+  like: tensorflow.python

@@ -11,5 +11,7 @@ tensorflow.config:
 tensorflow.test: &test
   ours.removed.tensorflow_helpers: is_built_with_cuda is_built_with_gpu_support=is_built_with_cuda
 tensorflow.compat.v1.test: *test
+tensorflow.logging:
+  ours.removed.tensorflow_helpers: _logger=LOGGER
 tensorflow.pywrap_tensorflow:
   tf.train: NewCheckpointReader

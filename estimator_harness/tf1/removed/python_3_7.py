@@ -1,10 +1,13 @@
 """Functions of the standard library as Python 3.7 had them."""
 
+import errno
 import inspect
 import json
 import random
 from collections.abc import Callable, Mapping, MutableSequence, Sequence, Set
 from typing import IO, Any, NamedTuple
+
+__all__ = ["errno"]
 
 
 class ArgSpec(NamedTuple):

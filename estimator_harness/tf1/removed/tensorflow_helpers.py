@@ -7,6 +7,8 @@ import tensorflow.compat.v1 as tf
 
 from estimator_harness.tf1.internals import has_a_cuda_driver
 
+LOGGER = tf.get_logger()
+
 
 def scalar_shape() -> Any:
     return tf.TensorShape([])

@@ -19,6 +19,8 @@ inspect:
   ours.removed.python_3_7: ArgSpec formatargspec getargspec
 json:
   ours.removed.python_3_7: load=load_json loads=loads_json
+os:
+  ours.removed.python_3_7: errno
 pipes:
   pipes: "*"
   shlex: quote

@@ -7,6 +7,7 @@ from typing import Any
 
 from estimator_harness import compat
 from estimator_harness.import_hooks import after_import, around_import
+from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
 from estimator_harness.tf1.revival import revive_estimator
 from estimator_harness.tf1.step_order import read_the_step_as_1_15_did
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
@@ -54,5 +55,6 @@ def _behave_as_1_15(tf: Any) -> None:
     from tensorflow.python.autograph.core import config
 
     tf.compat.v1.disable_v2_behavior()
+    accept_any_whole_number(tf.compat.v1.Dimension)
     # AutoGraph left `tf.contrib` alone, as a part of TensorFlow.
     config.CONVERSION_RULES += (config.DoNotConvert("estimator_harness.tf1"), config.DoNotConvert("tf_slim"))

@@ -1,9 +1,10 @@
 """Functions and constants as NumPy 1.18 had them."""
 
+import builtins
 import functools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,10 @@ def in1d(ar1: Any, ar2: Any, assume_unique: bool = False, invert: bool = False) 
 
 def save(file: Any, arr: Any, allow_pickle: bool = True, fix_imports: bool = True) -> None:
     np.save(file, asanyarray(arr), allow_pickle)
+
+
+def sum(a: Any, *arguments: Any, **options: Any) -> Any:
+    return builtins.sum(a) if isinstance(a, Generator) else np.sum(a, *arguments, **options)
 
 
 class _Casts:

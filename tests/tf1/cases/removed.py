@@ -45,6 +45,15 @@ def the_layout_that_a_script_chooses_runs_without_a_gpu():
     return {"pooled": tf.layers.max_pooling2d(given("x", [1, 2, 2, 2]), 2, 2, data_format=layout)}
 
 
+def sizes_that_are_whole_floats():
+    outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.LSTMCell(4 / 2), given("x", [1, 2, 3]), dtype=tf.float32)
+    return {
+        "outputs": outputs + tf.get_variable("bias", [np.float32(2)]),
+        "text": tf.TensorShape(["3"]).as_list(),
+        "half is refused": bool(raised(tf.TensorShape, [2.5])),
+    }
+
+
 def private_operations():
     x = given("x", [2, 3])
     rows = array_ops.unstack(x)
@@ -117,6 +126,7 @@ def numpy_behaviour():
         "bytes": np.fromstring(np.arange(3, dtype="int16").tostring(), "int16"),
         "text": np.fromstring("1 2", sep=" "),
         "generators": [np.stack(np.ones(1) * n for n in (1, 2)), np.hstack(map(np.ones, (1, 2)))],
+        "sums": [int(np.sum(n for n in (1, 2))), np.sum([[1, 2]], axis=1)],
         "arguments": [np.reshape([1, 2], newshape=[2, 1]), np.percentile([1.0, 2.0], 60, interpolation="lower")],
         "pickled": pickle.loads(pickle.dumps(np.array(ragged))).shape[0],
     }

@@ -1,0 +1,21 @@
+"""TensorFlow 1.15 took a size such as `units / 2`, which is a float in Python 3, or a number read as text."""
+
+import functools
+import numbers
+from typing import Any
+
+
+def accept_any_whole_number(dimension_class: Any) -> None:
+    construct = dimension_class.__init__
+
+    @functools.wraps(construct)
+    def lenient(dimension: Any, value: Any) -> None:
+        try:
+            construct(dimension, value)
+        except TypeError:
+            is_whole = value % 1 == 0 if isinstance(value, numbers.Real) else isinstance(value, str) and value.isdigit()
+            if not is_whole:
+                raise
+            construct(dimension, int(value))
+
+    dimension_class.__init__ = lenient

@@ -120,20 +120,23 @@ class Past:
 
 def _overlay(real: ModuleType, listed: set[str], attribute: Callable[[str], Any], recipe: Any) -> ModuleType:
     """Returns a view of a module that still exists. Assignments reach the module, so that monkey patches work."""
+    assigned: dict[str, Any] = {}
 
     class Overlay(ModuleType):
         def __getattribute__(self, name: str) -> Any:
             if name in listed:
-                return attribute(name)
+                return assigned[name] if name in assigned else attribute(name)
             return (lambda _protocol: recipe) if name == "__reduce_ex__" else getattr(real, name)
 
         def __setattr__(self, name: str, value: Any) -> None:
             if name in listed:
-                listed.remove(name)
-            setattr(real, name, value)
+                assigned[name] = value
+            if name not in listed or not hasattr(real, name):  # Ours call the real ones, so those must stay.
+                setattr(real, name, value)
 
         def __delattr__(self, name: str) -> None:
-            delattr(real, name)
+            if assigned.pop(name, _ABSENT) is _ABSENT:
+                delattr(real, name)
 
     return Overlay(real.__name__)
 

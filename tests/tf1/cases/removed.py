@@ -146,6 +146,13 @@ def python_names():
     }
 
 
+def monkey_patches():
+    loads = json.loads
+    with mock.patch.object(json, "loads", lambda text: [loads(text)]), mock.patch.object(os, "getcwd", lambda: "/a"):
+        patched = {"wrapped": json.loads("1"), "seen by a library": str(Path.cwd())}
+    return {"patched": patched, "restored": json.loads("1")}
+
+
 def pythons_random_numbers():
     random.seed(3)
     letters = list("abcde")

@@ -6,7 +6,7 @@ import importlib
 import importlib.machinery
 import sys
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 from estimator_harness.tf1.placeholders import Placeholder, placeholder
@@ -124,7 +124,7 @@ def _overlay(real: ModuleType, listed: set[str], attribute: Callable[[str], Any]
 
     class Overlay(ModuleType):
         def __getattribute__(self, name: str) -> Any:
-            if name in listed:
+            if name in listed and not (_is_numba(sys._getframe(1)) and name in vars(real)):
                 return assigned[name] if name in assigned else attribute(name)
             return (lambda _protocol: recipe) if name == "__reduce_ex__" else getattr(real, name)
 
@@ -139,6 +139,11 @@ def _overlay(real: ModuleType, listed: set[str], attribute: Callable[[str], Any]
                 delattr(real, name)
 
     return Overlay(real.__name__)
+
+
+def _is_numba(caller: FrameType) -> bool:
+    """Numba compiles the user's functions, and knows only NumPy's own."""
+    return str(caller.f_globals.get("__name__")).startswith("numba.")
 
 
 def _assembled(

@@ -26,7 +26,7 @@ flags.DEFINE_string("log_dir", "summaries", "The script's own.")
 
 import importlib, json, multiprocessing, pickle, sys
 import keras, numpy as np, tensorflow as tf
-import keras_model, old_library, tensorflow_new, pipes
+import keras_model, numba.types, old_library, tensorflow_new, pipes
 from keras.layers.core import Dense
 from keras.optimizers import SGD
 
@@ -53,6 +53,7 @@ def main(_):
         "by importlib": importlib.import_module("tensorflow.contrib.rnn") is tf.contrib.rnn,
         "by __dict__": tf.contrib.rnn.__dict__["GRUCell"] is tf.nn.rnn_cell.GRUCell,
         "pickled": pickle.loads(pickle.dumps(np)) is np,
+        "for Numba": numba.types.resolve(np, "sum") is sys.modules["numpy"].sum,
         "numpy itself": hasattr(sys.modules["numpy"], "int"),
     }))
 
@@ -64,7 +65,9 @@ if __name__ == "__main__":
 @pytest.fixture(scope="module")
 def launch(tmp_path_factory):
     folder = tmp_path_factory.mktemp("past")
-    (folder / "site-packages").mkdir()
+    (folder / "site-packages" / "numba").mkdir(parents=True)
+    (folder / "site-packages" / "numba" / "__init__.py").touch()
+    (folder / "site-packages" / "numba" / "types.py").write_text("resolve = lambda module, name: getattr(module, name)")
     for name in ("keras_model", "site-packages/old_library", "site-packages/tensorflow_new"):
         (folder / f"{name}.py").write_text(PROBE)
     (folder / "pipes.py").write_text("IS_THE_USERS = True")
@@ -92,7 +95,7 @@ def test_a_library_for_tensorflow_2_sees_none_of_it(launch):
     assert not launch[1]["numpy itself"]
 
 
-@pytest.mark.parametrize("way", ["own module", "by importlib", "by __dict__", "pickled"])
+@pytest.mark.parametrize("way", ["own module", "by importlib", "by __dict__", "pickled", "for Numba"])
 def test_old_modules_behave_as_modules(launch, way):
     assert launch[1][way] is True
 

@@ -4,27 +4,47 @@ import ctypes
 import functools
 import gc
 import importlib
+import numbers
 import sys
 from types import SimpleNamespace
 from typing import Any
 
+from estimator_harness.compat import is_classic
 from estimator_harness.import_hooks import after_import
 from estimator_harness.tf1.authors import Author, author_of
+from estimator_harness.tf1.mending_keras import mend_keras
 
 _FEEDING = "tensorflow_estimator.python.estimator.inputs.queues.feeding_functions"
 _OLD_PIPELINE_HINTS = (
     *("autotune", "autotune_algorithm", "autotune_buffers", "autotune_cpu_budget"),
     *("filter_with_random_uniform_fusion", "hoist_random_uniform"),
 )
+_OLD_ASSERTIONS = {
+    "assertAlmostEquals": "assertAlmostEqual",
+    "assertEquals": "assertEqual",
+    "assertNotEquals": "assertNotEqual",
+    "assertRegexpMatches": "assertRegex",
+    "assert_": "assertTrue",
+}
 
 
 @functools.cache
 def mend_libraries() -> None:
-    after_import("absl.flags", lambda _: importlib.import_module("absl.logging"))
+    after_import("absl.flags", _import_absl_logging)
     after_import("absl.logging", _let_scripts_define_log_dir)
     after_import(_FEEDING, _feed_pandas_text)
     after_import("numpy", _put_back_tostring)
     after_import("tensorflow", _accept_old_pipeline_hints)
+    after_import("tensorflow", _put_back_auto_shard)
+    after_import("tensorflow", _accept_whole_floats_in_shapes)
+    after_import("tensorflow", _accept_booleans_in_records)
+    after_import("tensorflow", _accept_booleans_in_session_options)
+    after_import("tensorflow", _put_back_old_assertions)
+    after_import("keras" if is_classic() else "tf_keras", mend_keras)
+
+
+def _import_absl_logging(_flags: Any) -> None:
+    importlib.import_module("absl.logging")
 
 
 def _let_scripts_define_log_dir(logging: Any) -> None:
@@ -71,3 +91,59 @@ def _accept_old_pipeline_hints(tf: Any) -> None:
     for name in _OLD_PIPELINE_HINTS:
         setattr(options, name, None)
     options.map_vectorization = property(lambda _: SimpleNamespace(enabled=None))
+
+
+def _put_back_auto_shard(tf: Any) -> None:
+    policies = tf.data.experimental.AutoShardPolicy
+
+    def choose(options: Any, is_on: bool) -> None:
+        options.auto_shard_policy = policies.AUTO if is_on else policies.OFF
+
+    auto_shard = property(lambda options: options.auto_shard_policy != policies.OFF, choose)
+    tf.data.experimental.DistributeOptions.auto_shard = auto_shard
+
+
+def _accept_whole_floats_in_shapes(tf: Any) -> None:
+    """Scripts compute sizes such as `hidden_size / 2`."""
+    construct = tf.compat.v1.Dimension.__init__
+
+    @functools.wraps(construct)
+    def from_any_number(dimension: Any, value: Any) -> None:
+        is_a_float = not isinstance(value, int) and isinstance(value, numbers.Real)
+        construct(dimension, int(value) if is_a_float and value % 1 == 0 else value)
+
+    tf.compat.v1.Dimension.__init__ = from_any_number
+
+
+def _accept_booleans_in_records(tf: Any) -> None:
+    """protobuf 7 no longer takes a boolean for an integer."""
+    import numpy as np
+
+    construct, booleans = tf.train.Int64List.__init__, (bool, np.bool_)
+
+    def from_booleans_too(message: Any, *, value: Any = None) -> None:
+        construct(message, value=None if value is None else [int(v) if type(v) in booleans else v for v in value])
+
+    tf.train.Int64List.__init__ = from_booleans_too
+
+
+def _accept_booleans_in_session_options(tf: Any) -> None:
+    """Scripts turn on `auto_mixed_precision` and `global_jit_level` with True, which protobuf 7 refuses."""
+    graph_options = tf.compat.v1.GraphOptions()
+    _store_booleans_as_integers(type(graph_options.rewrite_options))
+    _store_booleans_as_integers(type(graph_options.optimizer_options))
+
+
+def _store_booleans_as_integers(kind: Any) -> None:
+    store = kind.__setattr__
+
+    def set_field(message: Any, name: str, value: Any) -> None:
+        store(message, name, int(value) if isinstance(value, bool) else value)
+
+    kind.__setattr__ = set_field
+
+
+def _put_back_old_assertions(tf: Any) -> None:
+    """Python 3.12 took them from `unittest`."""
+    for old, new in _OLD_ASSERTIONS.items():
+        setattr(tf.test.TestCase, old, getattr(tf.test.TestCase, new))

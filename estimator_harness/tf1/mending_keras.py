@@ -1,0 +1,67 @@
+"""Gives the classes of Keras the variable names and the methods that they had in 1.15."""
+
+import contextlib
+import functools
+import importlib
+import re
+from types import SimpleNamespace
+from typing import Any
+
+_START_OF_A_WORD = re.compile(r"(.)([A-Z][a-z0-9]+)")
+_CAPITAL_AFTER_A_LETTER = re.compile(r"(?<=[a-z])(?=[A-Z])")
+
+
+def mend_keras(keras: Any) -> None:
+    def module(name: str) -> Any:
+        return importlib.import_module(f"{keras.__name__}.src.{name}")
+
+    _let_digits_start_words(module("utils.generic_utils"), module("engine.base_layer"))
+    _leave_cells_out_of_names(module("layers.rnn.base_rnn"))
+    _leave_cells_out_of_names(module("layers.rnn.stacked_rnn_cells"))
+    _accept_the_inputs_of_updates(module("engine.base_layer_v1").Layer)
+    keras.layers.Layer.apply = _apply
+    keras.Sequential.predict_classes = _predict_classes
+    keras.Sequential.predict_proba = _predict_proba
+
+
+def _let_digits_start_words(generic_utils: Any, base_layer: Any) -> None:
+    """A layer's variables are named after its class: `VGG16` gave `vg_g16`, and `ConvLSTM2D` gave `conv_lst_m2d`."""
+    todays = generic_utils.to_snake_case
+
+    def to_snake_case(name: str) -> Any:
+        return todays(_CAPITAL_AFTER_A_LETTER.sub("_", _START_OF_A_WORD.sub(r"\1_\2", name)).lower())
+
+    generic_utils.to_snake_case = base_layer.to_snake_case = to_snake_case
+
+
+def _leave_cells_out_of_names(rnn: Any) -> None:
+    """Today's `lstm/lstm_cell/kernel` was `lstm/kernel`.
+
+    The module opens a cell's name scope in two ways: to build the cell, and by calling the cell and not its `call`.
+    """
+    rnn.backend = SimpleNamespace(**{**vars(rnn.backend), "name_scope": contextlib.nullcontext})
+    rnn.callable = lambda cell: not hasattr(cell, "call")
+
+
+def _accept_the_inputs_of_updates(layer: Any) -> None:
+    """Keras finds out by itself which inputs an update depends on, as it did in 1.15."""
+    add_update = layer.add_update
+
+    @functools.wraps(add_update)
+    def with_inputs(self: Any, updates: Any, inputs: Any = None) -> None:
+        add_update(self, updates)
+
+    layer.add_update = with_inputs
+
+
+def _apply(layer: Any, inputs: Any, *arguments: Any, **named: Any) -> Any:
+    return layer(inputs, *arguments, **named)
+
+
+def _predict_proba(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> Any:
+    return model.predict(x, batch_size, verbose)
+
+
+def _predict_classes(model: Any, x: Any, batch_size: int = 32, verbose: int = 0) -> Any:
+    scores = model.predict(x, batch_size, verbose)
+    return scores.argmax(-1) if scores.shape[-1] > 1 else (scores > 0.5).astype("int32")

@@ -159,10 +159,8 @@ def _assembled(
 
         def __getattribute__(self, wanted: str) -> Any:
             found = super().__getattribute__(wanted)
-            if wanted == "__dict__" and name.startswith(f"{CONTRIB}."):  # Scripts pick a cell or optimizer from it.
-                found.update({each: attribute(each) for each in listed - found.keys()})
-            elif wanted == "__dict__" and name.startswith(("tensorflow.nn", "tensorflow.layers", "tensorflow.keras")):
-                found.update({each: attribute(each) for each in {*self.__getattr__("__all__")} - found.keys()})
+            if wanted == "__dict__":  # Scripts pick a cell, an optimizer or a log level from it.
+                found.update({each: attribute(each) for each in {*listed, *self.__all__} - found.keys()})
             return found
 
         def __dir__(self) -> list[str]:

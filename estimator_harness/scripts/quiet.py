@@ -22,6 +22,8 @@ _DEPRECATION_WARNINGS = (
     r"The `lr` argument is deprecated",
     r"pkg_resources is deprecated",
     r"distutils Version classes are deprecated",
+    r".*invalid escape sequence",
+    r"Property \w+ is deprecated, please use",
     r"To make it possible to preserve tf\.data options",
 )
 

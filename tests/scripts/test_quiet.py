@@ -14,6 +14,7 @@ def model_fn(features, mode, params):
 
 def main(_):
     tf.logging.set_verbosity(tf.logging.WARN)
+    digit = "\\d"
     tf.estimator.Estimator(model_fn, "run").train(lambda: tf.ones([1, 2, 2]), steps=2)
     tf.logging.set_verbosity(tf.logging.INFO)
     tf.logging.info("under absl")

@@ -103,6 +103,29 @@ def text_in_pandas():
     return {"batches": found}
 
 
+def tables_in_pandas():
+    table = pd.read_csv(
+        io.StringIO("job age\nclerk  30\na b c\npilot"),
+        delim_whitespace=True,
+        error_bad_lines=False,
+        warn_bad_lines=False,
+    )
+    filled = table.fillna(method="ffill")
+    longer = filled.append({"job": "clerk", "age": 50}, ignore_index=True).append([filled, filled[:1]])
+    numbers = pd.concat([longer.drop("job", 1), pd.get_dummies(longer["job"])], 1)
+    return {
+        "numbers": tf.constant(numbers.applymap(abs).values),
+        "types": [f"{name} {column.dtype}" for name, column in numbers.iteritems()],
+        "rows": list(longer.append(longer.iloc[1]).index),
+        "series": pd.read_csv(io.StringIO("n\n1"), ";", squeeze=True).append(pd.Series([2])).values,
+    }
+
+
+def names_picked_from_a_modules_dictionary():
+    modules = {"INFO": tf.logging, "AdamOptimizer": tf.train, "hinge_loss": tf.losses, "tanh": tf}
+    return {name: vars(module)[name] is getattr(module, name) for name, module in modules.items()}
+
+
 def numpy_names():
     types = [np.int, np.float, np.bool, np.object, np.str, np.long, np.unicode, np.complex, np.float_, np.string_]
     return {

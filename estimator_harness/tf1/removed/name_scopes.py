@@ -1,0 +1,15 @@
+"""Until 1.13, `tf.name_scope("loss", [logits, labels])` worked, because nobody looked at the unused default name."""
+
+import functools
+from typing import Any
+
+
+def pass_over_an_unused_default_name(scope_class: Any) -> None:
+    construct = scope_class.__init__
+
+    @functools.wraps(construct)
+    def lenient(scope: Any, name: Any, default_name: Any = None, values: Any = None) -> None:
+        is_unused = name is not None and not isinstance(default_name, str)
+        construct(scope, name, None if is_unused else default_name, values)
+
+    scope_class.__init__ = lenient

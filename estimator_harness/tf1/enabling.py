@@ -7,7 +7,6 @@ from typing import Any
 
 from estimator_harness import compat
 from estimator_harness.import_hooks import after_import, around_import
-from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
 from estimator_harness.tf1.removed.name_scopes import pass_over_an_unused_default_name
 from estimator_harness.tf1.removed.old_protoc import import_old_generated_files
 from estimator_harness.tf1.removed.pandas_0_25 import put_back_old_pandas
@@ -60,7 +59,6 @@ def _behave_as_1_15(tf: Any) -> None:
     from tensorflow.python.autograph.core import config
 
     tf.compat.v1.disable_v2_behavior()
-    accept_any_whole_number(tf.compat.v1.Dimension)
     pass_over_an_unused_default_name(tf.compat.v1.name_scope)
     # AutoGraph left `tf.contrib` alone, as a part of TensorFlow.
     config.CONVERSION_RULES += (config.DoNotConvert("estimator_harness.tf1"), config.DoNotConvert("tf_slim"))

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import gc
 import importlib
-import numbers
 import sys
 from types import SimpleNamespace
 from typing import Any
@@ -13,6 +12,8 @@ from estimator_harness.compat import is_classic
 from estimator_harness.import_hooks import after_import
 from estimator_harness.tf1.authors import Author, author_of
 from estimator_harness.tf1.mending_keras import mend_keras
+from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
+from estimator_harness.tf1.renamed_variables import restore_by_either_name
 
 _FEEDING = "tensorflow_estimator.python.estimator.inputs.queues.feeding_functions"
 _OLD_PIPELINE_HINTS = (
@@ -36,11 +37,12 @@ def mend_libraries() -> None:
     after_import("numpy", _put_back_tostring)
     after_import("tensorflow", _accept_old_pipeline_hints)
     after_import("tensorflow", _put_back_auto_shard)
-    after_import("tensorflow", _accept_whole_floats_in_shapes)
+    after_import("tensorflow", accept_any_whole_number)
     after_import("tensorflow", _accept_booleans_in_records)
     after_import("tensorflow", _accept_booleans_in_session_options)
     after_import("tensorflow", _put_back_old_assertions)
     after_import("keras" if is_classic() else "tf_keras", mend_keras)
+    after_import("tensorflow", restore_by_either_name)
 
 
 def _import_absl_logging(_flags: Any) -> None:
@@ -101,18 +103,6 @@ def _put_back_auto_shard(tf: Any) -> None:
 
     auto_shard = property(lambda options: options.auto_shard_policy != policies.OFF, choose)
     tf.data.experimental.DistributeOptions.auto_shard = auto_shard
-
-
-def _accept_whole_floats_in_shapes(tf: Any) -> None:
-    """Scripts compute sizes such as `hidden_size / 2`."""
-    construct = tf.compat.v1.Dimension.__init__
-
-    @functools.wraps(construct)
-    def from_any_number(dimension: Any, value: Any) -> None:
-        is_a_float = not isinstance(value, int) and isinstance(value, numbers.Real)
-        construct(dimension, int(value) if is_a_float and value % 1 == 0 else value)
-
-    tf.compat.v1.Dimension.__init__ = from_any_number
 
 
 def _accept_booleans_in_records(tf: Any) -> None:

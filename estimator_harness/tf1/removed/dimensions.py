@@ -5,7 +5,8 @@ import numbers
 from typing import Any
 
 
-def accept_any_whole_number(dimension_class: Any) -> None:
+def accept_any_whole_number(tf: Any) -> None:
+    dimension_class = tf.compat.v1.Dimension
     construct = dimension_class.__init__
 
     @functools.wraps(construct)

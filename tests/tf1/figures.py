@@ -183,37 +183,43 @@ def differences(path, expected, found, scale=1.0):
         yield f"{path}: expected {expected}, found {found}"
 
 
-def main():
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--record", action="store_true")
-    parser.add_argument("family")
-    parser.add_argument("only", nargs="*")
-    options = parser.parse_args()
-    tf.logging.set_verbosity(tf.logging.ERROR)
-    module, file = importlib.import_module("cases." + options.family), REFERENCE / (options.family + ".json")
+def faults_of(family, only, record):
+    module, file = importlib.import_module("cases." + family), REFERENCE / (family + ".json")
     cases = {
         name: case
         for name, case in vars(module).items()
         if getattr(case, "__module__", None) == module.__name__ and not name.startswith("_")
-        if name in (options.only or [name])
+        if name in (only or [name])
     }
-    recorded = json.loads(file.read_text()) if file.exists() and (options.only or not options.record) else {}
-    wrong = [] if options.only else [f"{name} is recorded, but is no case" for name in recorded.keys() - cases]
+    if not cases:
+        yield f"{family} has no such case"
+    recorded = json.loads(file.read_text()) if file.exists() and (only or not record) else {}
+    yield from (f"{name} is recorded, but is no case" for name in recorded.keys() - cases if not only)
     for name, case in cases.items():
         try:
             found = json.loads(json.dumps(figures_of(case)))
         except Exception:
-            wrong.append(f"{name} raised {traceback.format_exc()}")
+            yield f"{name} raised {traceback.format_exc()}"
             continue
-        if options.record:
+        if record:
             recorded[name] = found
-        wrong += differences(name, recorded.get(name), found)
-    if options.record:
+        yield from differences(f"{family} {name}", recorded.get(name), found)
+    if record:
         assert "estimator_harness" not in sys.modules, "Record on the real TensorFlow 1.15.5."
         lines = [f"{json.dumps(name)}: {json.dumps(each, sort_keys=True)}" for name, each in sorted(recorded.items())]
         file.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    print("\n".join(wrong) or f"{len(cases)} cases agree")
-    sys.exit(bool(wrong or not cases))
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--record", action="store_true")
+    parser.add_argument("families", help="names of files in cases/, separated by commas")
+    parser.add_argument("only", nargs="*", help="names of cases")
+    options = parser.parse_args()
+    tf.logging.set_verbosity(tf.logging.ERROR)
+    wrong = [line for family in options.families.split(",") for line in faults_of(family, options.only, options.record)]
+    print("\n".join(wrong) or "All cases agree")
+    sys.exit(bool(wrong))
 
 
 if __name__ == "__main__":

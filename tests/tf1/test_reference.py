@@ -6,11 +6,13 @@ import pytest
 from as_a_user import program
 
 HERE = Path(__file__).parent
+FAMILIES = sorted(file.stem for file in (HERE / "cases").glob("*.py"))
+LAUNCHES = 4  # Each pays for importing TensorFlow.
 
 
-@pytest.mark.parametrize("family", sorted(file.stem for file in (HERE / "cases").glob("*.py")))
-def test_outputs_gradients_and_variables_are_those_of_1_15(family, tmp_path):
-    assert program("run", "--tf1", HERE / "figures.py", family, cwd=tmp_path).stdout.endswith("cases agree\n")
+@pytest.mark.parametrize("families", [",".join(FAMILIES[first::LAUNCHES]) for first in range(LAUNCHES)])
+def test_outputs_gradients_and_variables_are_those_of_1_15(families, tmp_path):
+    assert program("run", "--tf1", HERE / "figures.py", families, cwd=tmp_path).stdout.endswith("All cases agree\n")
 
 
 def test_each_listed_name_exists_with_its_old_arguments_and_has_a_case():

@@ -16,6 +16,7 @@ from estimator_harness.tf1.internals import look_for_gpus_if_there_is_no_driver
 _LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _DEPRECATION_IN_THE_LOG = re.compile(
     r"(?s)From %s: .*(deprecated|will be removed)|Please fix your imports\.|.*tf\.keras\.\S+ is deprecated"
+    r"|`(tf|Layer)\.[\w.]+` is deprecated"
 )
 _DEPRECATION_WARNINGS = (
     r"(?s)`(tf|layer|Model)\.[\w.]+` .*(is deprecated|will be removed)",

@@ -7,7 +7,8 @@ import logging, warnings
 import tensorflow as tf
 
 def model_fn(features, mode, params):
-    outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.GRUCell(2), features, dtype=tf.float32)
+    cell = tf.nn.rnn_cell.MultiRNNCell([tf.nn.rnn_cell.GRUCell(2)])
+    outputs, _ = tf.nn.dynamic_rnn(cell, features, dtype=tf.float32)
     loss = tf.to_float(tf.reduce_sum(tf.layers.dense(tf.nn.dropout(outputs, keep_prob=0.5), 1)))
     step = tf.train.AdamOptimizer().minimize(loss, tf.train.get_global_step())
     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=step)

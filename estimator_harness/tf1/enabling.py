@@ -7,6 +7,7 @@ from typing import Any
 
 from estimator_harness import compat
 from estimator_harness.import_hooks import after_import, around_import
+from estimator_harness.tf1.removed.gin_0_3 import accept_gins_old_arguments
 from estimator_harness.tf1.removed.name_scopes import pass_over_an_unused_default_name
 from estimator_harness.tf1.removed.old_protoc import import_old_generated_files
 from estimator_harness.tf1.removed.pandas_0_25 import put_back_old_pandas
@@ -50,6 +51,7 @@ def _enable_tf1() -> None:
     show_the_past()
     mend_libraries()
     import_old_generated_files()
+    after_import("gin.config", accept_gins_old_arguments)
     after_import("pandas", put_back_old_pandas)
     after_import("tensorflow", _behave_as_1_15)
     after_import("tensorflow_estimator", read_the_step_as_1_15_did)

@@ -22,8 +22,14 @@ DESCRIPTOR = _descriptor.FileDescriptor(name="any.proto", package="", serialized
 _FIRST = _descriptor.{kind}(
   name="First")
 """
+TODAYS_GIN = """
+def configurable(name, allowlist=None, denylist=None):
+    return [name, allowlist, denylist]
+external_configurable = register = configurable
+"""
 SCRIPT = """
 import json
+import gin.config
 import pandas as pd
 import tensorflow as tf
 from protos import boxes_pb2
@@ -33,6 +39,7 @@ with tf.name_scope("loss", [tf.ones(1)]):
 box = boxes_pb2.Box(color=boxes_pb2.colors__pb2.BLUE)
 table = pd.DataFrame({"a": [1], "b": [2]})
 print(json.dumps({
+    "gin": gin.config.configurable("model", whitelist=["rate"], blacklist=["inputs"]),
     "scope": scoped.op.name,
     "messages": [boxes_pb2.Box.FromString(box.SerializeToString()).color, boxes_pb2.Box.Corner().x],
     "arrays": [each.tolist() for each in (table.as_matrix(), table.as_matrix(["b"]), table["a"].get_values())],
@@ -53,6 +60,9 @@ def seen(tmp_path_factory):
     imports = "from protos import colors_pb2 as colors__pb2"
     boxes = OLD_FILE.format(imports=imports, definition=serialized(BOXES), kind="Descriptor")
     (folder / "protos/boxes_pb2.py").write_text(boxes)
+    (folder / "gin").mkdir()
+    (folder / "gin/__init__.py").touch()
+    (folder / "gin/config.py").write_text(TODAYS_GIN)
     (folder / "script.py").write_text(SCRIPT)
     return json.loads(program("run", "--tf1", "script.py", cwd=folder).stdout)
 
@@ -67,3 +77,7 @@ def test_files_from_an_old_protoc(seen):
 
 def test_a_table_as_a_matrix(seen):
     assert seen["arrays"] == [[[1, 2]], [[2]], [1]]
+
+
+def test_gins_old_arguments(seen):
+    assert seen["gin"] == ["model", ["rate"], ["inputs"]]

@@ -42,6 +42,7 @@ tensorflow.python.keras.optimizers:
   tf.keras.optimizers.legacy: >-
     Adadelta Adagrad Adam Adamax Ftrl Nadam Optimizer RMSprop SGD adam=Adam rmsprop=RMSprop sgd=SGD
   keras2.src.optimizers.optimizer_v1: TFOptimizer
+tensorflow.python.keras.preprocessing.sequence: {}
 tensorflow.python.keras.regularizers: {}
 tensorflow.python.keras.utils:
   keras2.src.saving.legacy.serialization: >-

@@ -31,6 +31,8 @@ tensorflow.python.distribute.values:
   tensorflow.python.distribute.tpu_values: TPUMirroredVariable TPUSyncOnReadVariable
 tensorflow.python.eager.function:
   tf: defun=function
+tensorflow.python.eager.profiler:
+  tensorflow.python.profiler.profiler_v2: start_profiler_server=start_server
 tensorflow.python.eager.tape:
   tensorflow.python.eager.record: could_possibly_record record_operation stop_recording
 tensorflow.python.feature_column.dense_features:
@@ -100,6 +102,9 @@ tensorflow.python.pywrap_tensorflow:
   tf.train: NewCheckpointReader
 tensorflow.python.training.checkpoint_management:
   tensorflow.python.checkpoint.checkpoint_management: "*"
+tensorflow.python.training.distribute:
+  tf.distribute: get_loss_reduction
+  tensorflow.python.distribute.distribute_lib: "*"
 tensorflow.python.training.distribution_strategy_context:
   tensorflow.python.distribute.distribute_lib: >-
     * get_distribution_strategy=get_strategy has_distribution_strategy=has_strategy

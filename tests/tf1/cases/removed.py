@@ -25,12 +25,15 @@ import yaml
 from figures import given, raised
 from tensorflow.python import pywrap_tensorflow
 from tensorflow.python.distribute import distribution_strategy_context
+from tensorflow.python.eager import profiler
 from tensorflow.python.framework import ops, tensor_shape
 from tensorflow.python.keras import backend, layers
 from tensorflow.python.keras.engine.base_layer import Layer
 from tensorflow.python.keras.layers.recurrent import GRU
+from tensorflow.python.keras.preprocessing.sequence import _remove_long_seq
 from tensorflow.python.layers import core
 from tensorflow.python.ops import array_ops, control_flow_ops, rnn_cell, rnn_cell_impl, variable_scope
+from tensorflow.python.training import distribute
 from tensorflow.python.util import nest
 
 
@@ -66,6 +69,14 @@ def private_operations():
         "has a strategy": distribution_strategy_context.has_strategy(),
         "shapes": [str(tensor_shape.scalar()), str(tensor_shape.vector(2)), str(tensor_shape.matrix(2, 3))],
         "reader": pywrap_tensorflow.NewCheckpointReader is tf.train.NewCheckpointReader,
+    }
+
+
+def private_modules_that_are_gone():
+    return {
+        "profiler": callable(profiler.start_profiler_server),
+        "distribute": distribute.get_loss_reduction is tf.distribute.get_loss_reduction,
+        "shortened": _remove_long_seq(2, [[1], [2, 3]], [4, 5]),
     }
 
 

@@ -32,8 +32,7 @@ def _as_matrix(data: Any, columns: Any = None) -> Any:
 def _append(
     data: Any, other: Any, ignore_index: bool = False, verify_integrity: bool = False, sort: bool | None = None
 ) -> Any:
-    import pandas
-
+    pandas = sys.modules["pandas"]
     parts = other if isinstance(other, list | tuple) else [other]
     if isinstance(data, pandas.DataFrame) and not all(isinstance(part, pandas.DataFrame) for part in parts):
         parts = [pandas.DataFrame(parts)]

@@ -16,7 +16,7 @@ from estimator_harness.tf1.internals import look_for_gpus_if_there_is_no_driver
 _LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _DEPRECATION_IN_THE_LOG = re.compile(
     r"(?s)From %s: .*(deprecated|will be removed)|Please fix your imports\.|.*tf\.keras\.\S+ is deprecated"
-    r"|`(tf|Layer)\.[\w.]+` is deprecated"
+    r"|`(tf|Layer)\.[\w.]+` is deprecated|options\.experimental_\w+ is deprecated"
 )
 _DEPRECATION_WARNINGS = (
     r"(?s)`(tf|layer|Model)\.[\w.]+` .*(is deprecated|will be removed)",
@@ -50,7 +50,7 @@ def _starting_quietly() -> Iterator[None]:
 
 
 def _filter_the_log(tf: Any) -> None:
-    from absl.logging import get_absl_handler
+    from absl.logging import get_absl_handler, get_absl_logger
 
     logger, of_absl = tf.get_logger(), get_absl_handler()
     own = list(logger.handlers)
@@ -62,7 +62,8 @@ def _filter_the_log(tf: Any) -> None:
     def is_shown_by_tensorflow(record: logging.LogRecord) -> bool:
         return record.name == logger.name and any(_shows(each, record) for each in logger.handlers)
 
-    logger.addFilter(lambda record: not _DEPRECATION_IN_THE_LOG.match(str(record.msg)))
+    for each in (logger, get_absl_logger()):
+        each.addFilter(lambda record: not _DEPRECATION_IN_THE_LOG.match(str(record.msg)))
     for handler in own:
         handler.addFilter(lambda record: not is_shown_by_the_script(record))
     of_absl.addFilter(lambda record: not (_is_on_stderr(of_absl.python_handler) and is_shown_by_tensorflow(record)))

@@ -15,6 +15,7 @@ def model_fn(features, mode, params):
 
 def main(_):
     tf.logging.set_verbosity(tf.logging.WARN)
+    tf.data.Options().experimental_threading.max_intra_op_parallelism = 1
     digit = "\\d"
     tf.estimator.Estimator(model_fn, "run").train(lambda: tf.ones([1, 2, 2]), steps=2)
     tf.logging.set_verbosity(tf.logging.INFO)

@@ -7,10 +7,6 @@ from typing import Any
 
 from estimator_harness import compat
 from estimator_harness.import_hooks import after_import, around_import
-from estimator_harness.tf1.removed.gin_0_3 import accept_gins_old_arguments
-from estimator_harness.tf1.removed.name_scopes import pass_over_an_unused_default_name
-from estimator_harness.tf1.removed.old_protoc import import_old_generated_files
-from estimator_harness.tf1.removed.pandas_0_25 import put_back_old_pandas
 from estimator_harness.tf1.revival import revive_estimator
 from estimator_harness.tf1.step_order import read_the_step_as_1_15_did
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
@@ -20,7 +16,8 @@ def enable_estimator(*, tf1: bool = False) -> None:
     """Makes `tf.estimator` and `tf.compat.v1.layers` work after TensorFlow 2.15. On 2.15 it changes nothing.
 
     Call it before or after `import tensorflow`, but before the first use of `tf.keras`, which becomes Keras 2.
-    With `tf1`, each later `import tensorflow` also means the API of 1.15, with `tf.contrib`, on any release.
+    With `tf1`, each later `import tensorflow` also means the API of 1.15, with `tf.contrib`, on any release, and your
+    own modules get the names that NumPy and Python have removed.
     """
     revive_estimator()
     if tf1 or not compat.is_classic():
@@ -50,9 +47,6 @@ def _enable_tf1() -> None:
 
     show_the_past()
     mend_libraries()
-    import_old_generated_files()
-    after_import("gin.config", accept_gins_old_arguments)
-    after_import("pandas", put_back_old_pandas)
     after_import("tensorflow", _behave_as_1_15)
     after_import("tensorflow_estimator", read_the_step_as_1_15_did)
 
@@ -61,6 +55,5 @@ def _behave_as_1_15(tf: Any) -> None:
     from tensorflow.python.autograph.core import config
 
     tf.compat.v1.disable_v2_behavior()
-    pass_over_an_unused_default_name(tf.compat.v1.name_scope)
     # AutoGraph left `tf.contrib` alone, as a part of TensorFlow.
     config.CONVERSION_RULES += (config.DoNotConvert("estimator_harness.tf1"), config.DoNotConvert("tf_slim"))

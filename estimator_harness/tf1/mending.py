@@ -13,6 +13,10 @@ from estimator_harness.import_hooks import after_import
 from estimator_harness.tf1.authors import Author, author_of
 from estimator_harness.tf1.mending_keras import mend_keras
 from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
+from estimator_harness.tf1.removed.gin_0_3 import accept_gins_old_arguments
+from estimator_harness.tf1.removed.name_scopes import pass_over_an_unused_default_name
+from estimator_harness.tf1.removed.old_protoc import import_old_generated_files
+from estimator_harness.tf1.removed.pandas_0_25 import put_back_old_pandas
 from estimator_harness.tf1.renamed_variables import restore_by_either_name
 
 _FEEDING = "tensorflow_estimator.python.estimator.inputs.queues.feeding_functions"
@@ -43,6 +47,10 @@ def mend_libraries() -> None:
     after_import("tensorflow", _put_back_old_assertions)
     after_import("keras" if is_classic() else "tf_keras", mend_keras)
     after_import("tensorflow", restore_by_either_name)
+    after_import("tensorflow", pass_over_an_unused_default_name)
+    import_old_generated_files()
+    after_import("gin.config", accept_gins_old_arguments)
+    after_import("pandas", put_back_old_pandas)
 
 
 def _import_absl_logging(_flags: Any) -> None:

@@ -4,7 +4,7 @@ import sys
 import pytest
 from as_a_user import ROOT, command
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def test_the_flag_reference_is_that_of_the_definitions():

@@ -4,7 +4,8 @@ import functools
 from typing import Any
 
 
-def pass_over_an_unused_default_name(scope_class: Any) -> None:
+def pass_over_an_unused_default_name(tf: Any) -> None:
+    scope_class = tf.compat.v1.name_scope
     construct = scope_class.__init__
 
     @functools.wraps(construct)

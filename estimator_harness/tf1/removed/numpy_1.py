@@ -98,8 +98,10 @@ def reshape(a: Any, newshape: Any = None, order: Any = "C", *, shape: Any = None
 
 cast = _Casts()
 savez, savez_compressed = map(_saving_ragged_lists, (np.savez, np.savez_compressed))
-stack, hstack, vstack, dstack, column_stack = map(
-    _taking_any_iterable, (np.stack, np.hstack, np.vstack, np.dstack, np.column_stack)
-)
+column_stack = _taking_any_iterable(np.column_stack)
+dstack = _taking_any_iterable(np.dstack)
+hstack = _taking_any_iterable(np.hstack)
+stack = _taking_any_iterable(np.stack)
+vstack = _taking_any_iterable(np.vstack)
 percentile = _with_renamed_argument(np.percentile, "interpolation", "method")
 quantile = _with_renamed_argument(np.quantile, "interpolation", "method")

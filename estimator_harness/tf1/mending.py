@@ -12,6 +12,7 @@ from estimator_harness.compat import is_classic
 from estimator_harness.import_hooks import after_import
 from estimator_harness.tf1.authors import Author, author_of
 from estimator_harness.tf1.mending_keras import mend_keras
+from estimator_harness.tf1.removed.cpuinfo_5 import put_back_old_cpu_keys
 from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
 from estimator_harness.tf1.removed.gin_0_3 import accept_gins_old_arguments
 from estimator_harness.tf1.removed.name_scopes import pass_over_an_unused_default_name
@@ -49,6 +50,7 @@ def mend_libraries() -> None:
     after_import("tensorflow", restore_by_either_name)
     after_import("tensorflow", pass_over_an_unused_default_name)
     import_old_generated_files()
+    after_import("cpuinfo", put_back_old_cpu_keys)
     after_import("gin.config", accept_gins_old_arguments)
     after_import("pandas", put_back_old_pandas)
 

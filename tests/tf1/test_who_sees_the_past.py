@@ -26,7 +26,7 @@ flags.DEFINE_string("log_dir", "summaries", "The script's own.")
 
 import importlib, json, multiprocessing, pickle, sys
 import keras, numpy as np, tensorflow as tf
-import keras_model, numba.types, old_library, tensorflow_new, pipes
+import cpuinfo, keras_model, numba.types, old_library, tensorflow_new, pipes
 from keras.layers.core import Dense
 from keras.optimizers import SGD
 
@@ -54,6 +54,7 @@ def main(_):
         "by __dict__": tf.contrib.rnn.__dict__["GRUCell"] is tf.nn.rnn_cell.GRUCell,
         "pickled": pickle.loads(pickle.dumps(np)) is np,
         "for Numba": numba.types.resolve(np, "sum") is sys.modules["numpy"].sum,
+        "CPU": cpuinfo.get_cpu_info(),
         "numpy itself": hasattr(sys.modules["numpy"], "int"),
     }))
 
@@ -70,6 +71,7 @@ def launch(tmp_path_factory):
     (folder / "site-packages" / "numba" / "types.py").write_text("resolve = lambda module, name: getattr(module, name)")
     for name in ("keras_model", "site-packages/old_library", "site-packages/tensorflow_new"):
         (folder / f"{name}.py").write_text(PROBE)
+    (folder / "site-packages" / "cpuinfo.py").write_text("get_cpu_info = lambda: {'brand_raw': 'a CPU'}")
     (folder / "pipes.py").write_text("IS_THE_USERS = True")
     (folder / "script.py").write_text(SCRIPT)
     variables = {"PYTHONPATH": str(folder / "site-packages")}
@@ -98,6 +100,10 @@ def test_a_library_for_tensorflow_2_sees_none_of_it(launch):
 @pytest.mark.parametrize("way", ["own module", "by importlib", "by __dict__", "pickled", "for Numba"])
 def test_old_modules_behave_as_modules(launch, way):
     assert launch[1][way] is True
+
+
+def test_cpuinfo_has_the_key_that_the_model_gardens_logger_reads(launch):
+    assert launch[1]["CPU"] == {"brand": "a CPU", "brand_raw": "a CPU"}
 
 
 def test_a_model_of_plain_keras_trains_as_an_estimator(launch):

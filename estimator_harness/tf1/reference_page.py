@@ -87,7 +87,7 @@ def _put_back() -> Iterator[str]:
 
 
 def _names_put_back(module: str, entry: OldModule) -> list[str]:
-    has_moved = any(base != module for base in entry.bases)
+    has_moved = any(base.replace("tf_keras", "keras") != module for base in entry.bases)  # The same on both stacks.
     return ["*"] * has_moved + sorted(name for name, homes in entry.homes.items() if NOBODY not in homes)
 
 

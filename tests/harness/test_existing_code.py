@@ -100,7 +100,9 @@ except harness.UsageError as error:
 
 
 def test_the_same_runs_from_python(example, wine):
-    result, again, error = json.loads(command(sys.executable, "-c", FROM_PYTHON, cwd=example).stdout.splitlines()[-1])
+    # The notebook imports TensorFlow first, which without AVX-512 leaves oneDNN off. The harness then asks for this.
+    done = command(sys.executable, "-c", FROM_PYTHON, cwd=example, env={"TF_ENABLE_ONEDNN_OPTS": "1"})
+    result, again, error = json.loads(done.stdout.splitlines()[-1])
     assert result == again
     assert (result["step"], result["checkpoint"]) == (300, "runs/wine/model.ckpt-300")
     assert result["metrics"]["accuracy"] == rows(wine, "eval")[-1]["accuracy"]

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from estimator_harness.console import warn
 from estimator_harness.import_hooks import around_import
-from estimator_harness.runtime.start_up_notices import hide_start_up_notices
+from estimator_harness.runtime.start_up_notices import hide_library_warnings, hide_start_up_notices
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.tf1.internals import onednn_is_on
 
@@ -43,10 +43,8 @@ def prepare_environment() -> None:
     hide_start_up_notices()
     enable_estimator()
     logging.getLogger("tensorflow").addFilter(_is_news)
-    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
+    hide_library_warnings()
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
-    warnings.filterwarnings("ignore", message="pkg_resources is deprecated")
-    warnings.filterwarnings("ignore", message="To make it possible to preserve tf.data options")
 
 
 def _turn_onednn_on() -> None:

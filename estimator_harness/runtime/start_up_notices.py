@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 
 from estimator_harness import compat
@@ -25,6 +26,13 @@ _NOTICE = re.compile(
 def hide_start_up_notices() -> None:
     if not compat.is_classic() and os.environ.get("TF_CPP_MIN_LOG_LEVEL") != "0":
         around_import("tensorflow", stderr_without_notices)
+
+
+def hide_library_warnings() -> None:
+    """Hides the warnings that TensorFlow and its dependencies give about their own code."""
+    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
+    warnings.filterwarnings("ignore", message="pkg_resources is deprecated")
+    warnings.filterwarnings("ignore", message="To make it possible to preserve tf.data options")
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from estimator_harness.import_hooks import after_import, around_import
-from estimator_harness.runtime.start_up_notices import stderr_without_notices
+from estimator_harness.runtime.start_up_notices import hide_library_warnings, stderr_without_notices
 from estimator_harness.tf1.internals import look_for_gpus_if_there_is_no_driver
 
 _LEVEL = "TF_CPP_MIN_LOG_LEVEL"
@@ -21,11 +21,9 @@ _DEPRECATION_IN_THE_LOG = re.compile(
 _DEPRECATION_WARNINGS = (
     r"(?s)`(tf|layer|Model)\.[\w.]+` .*(is deprecated|will be removed)",
     r"The `lr` argument is deprecated",
-    r"pkg_resources is deprecated",
     r"distutils Version classes are deprecated",
     r".*invalid escape sequence",
     r"Property \w+ is deprecated, please use",
-    r"To make it possible to preserve tf\.data options",
 )
 
 
@@ -33,7 +31,7 @@ def quieten() -> None:
     """Leaves the script's own output, and the warnings of TensorFlow that are about the script."""
     around_import("tensorflow", _starting_quietly)
     after_import("tensorflow", _filter_the_log)
-    warnings.filterwarnings("ignore", category=FutureWarning, module=r"google\.")
+    hide_library_warnings()
     for message in _DEPRECATION_WARNINGS:
         warnings.filterwarnings("ignore", message)
 

@@ -3,6 +3,7 @@
 import enum
 import functools
 import re
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def author_of(module: str, file: str) -> Author:
     if package in _LIBRARIES_ANYWHERE or _is_installed(file):
         return Author.TODAY if _WRITTEN_FOR_TF2.fullmatch(package) else Author.TF1_LIBRARY
     return Author.TODAY if file.startswith(_STANDARD_LIBRARY) else Author.USER
+
+
+def is_called_by_the_user() -> bool:
+    """Says whether the function that asks was called from the user's own code."""
+    caller = sys._getframe(2).f_globals
+    return author_of(str(caller.get("__name__")), str(caller.get("__file__"))) is Author.USER
 
 
 def _is_installed(file: str) -> bool:

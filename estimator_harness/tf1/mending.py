@@ -10,7 +10,7 @@ from typing import Any
 
 from estimator_harness.compat import is_classic
 from estimator_harness.import_hooks import after_import
-from estimator_harness.tf1.authors import Author, author_of
+from estimator_harness.tf1.authors import is_called_by_the_user
 from estimator_harness.tf1.mending_keras import mend_keras
 from estimator_harness.tf1.removed.cpuinfo_5 import put_back_old_cpu_keys
 from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
@@ -86,8 +86,7 @@ def _put_back_tostring(numpy: Any) -> None:
     """Scripts write records with `array.tostring()`. A class written in C takes a method only in this way."""
 
     def tostring(array: Any) -> Any:
-        caller = sys._getframe(1).f_globals
-        if author_of(str(caller.get("__name__")), str(caller.get("__file__"))) is not Author.USER:
+        if not is_called_by_the_user():
             raise AttributeError(f"{type(array).__name__!r} object has no attribute 'tostring'")
         return array.tobytes
 

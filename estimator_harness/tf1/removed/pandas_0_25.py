@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from estimator_harness.tf1.authors import Author, author_of
+from estimator_harness.tf1.authors import is_called_by_the_user
 
 _Function = Callable[..., Any]
 
@@ -87,8 +87,7 @@ def _giving_numbers(get_dummies: _Function) -> _Function:
 
     @functools.wraps(get_dummies)
     def old(*arguments: Any, **named: Any) -> Any:
-        caller = sys._getframe(1).f_globals
-        if author_of(str(caller.get("__name__")), str(caller.get("__file__"))) is Author.USER:
+        if is_called_by_the_user():
             named.setdefault("dtype", "uint8")
         return get_dummies(*arguments, **named)
 

@@ -9,4 +9,4 @@ numpy:
   numpy.exceptions: AxisError ComplexWarning VisibleDeprecationWarning
   ours.removed.numpy_1: >-
     NINF NZERO PZERO array asanyarray asarray asfarray asscalar cast column_stack dstack fromstring hstack in1d math
-    percentile quantile reshape save savez savez_compressed stack sum vstack warnings
+    percentile quantile reshape save savez savez_compressed stack vstack warnings

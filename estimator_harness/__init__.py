@@ -15,12 +15,14 @@ from estimator_harness.lazy import lazy
 from estimator_harness.log import Log
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
+from estimator_harness.outputs.csv_tables import csv_text
 from estimator_harness.outputs.dllogger import DLLogger, check_log_file, is_json_log
 from estimator_harness.outputs.files import check_output_folder, write_output
 from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.planning.schedule import Epochs, Schedule
 from estimator_harness.result import Result
 from estimator_harness.run_folder.files import write as write_file
+from estimator_harness.text_files import check_nesting, read_json, read_text
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.workload import (
     CheckpointFolder,
@@ -67,8 +69,10 @@ __all__ = [
     "cached_for_files",
     "check_all",
     "check_log_file",
+    "check_nesting",
     "check_output_folder",
     "children",
+    "csv_text",
     "did_you_mean",
     "enable_estimator",
     "flag",
@@ -76,6 +80,8 @@ __all__ = [
     "lazy",
     "main",
     "read_example",
+    "read_json",
+    "read_text",
     "tell",
     "train",
     "warn",

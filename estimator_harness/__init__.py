@@ -7,6 +7,7 @@ from estimator_harness.cli.main import main
 from estimator_harness.console import tell, warn
 from estimator_harness.errors import HarnessError, Stopped, UsageError, did_you_mean
 from estimator_harness.from_python import train
+from estimator_harness.inputs.cache_limit import CacheClaim
 from estimator_harness.inputs.file_cache import cache_folder, cached_for_files
 from estimator_harness.inputs.file_checks import BadFiles, check_all
 from estimator_harness.inputs.sources import Data, IndexedSource, Shard
@@ -41,6 +42,7 @@ __all__ = [
     "AnyPath",
     "BadFiles",
     "BadRecord",
+    "CacheClaim",
     "CheckpointFolder",
     "Command",
     "DLLogger",

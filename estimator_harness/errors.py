@@ -7,6 +7,8 @@ import traceback
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from estimator_harness.masking.text import mask_message
+
 _SHOWN_EXAMPLES = 64
 
 
@@ -14,6 +16,10 @@ class HarnessError(Exception):
     """The run cannot go on, and the message says all there is to know."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        """Messages quote values and are written to logs and to the history, so the secrets in them are masked."""
+        return mask_message(super().__str__())
 
 
 class UsageError(HarnessError, ValueError):
@@ -36,6 +42,10 @@ class Stopped(HarnessError):
         super().__init__(f"Stopped by {signal} with {state}. {advice}".strip())
         self.signal = signal
         self.step = step
+
+    def __str__(self) -> str:
+        """The advice holds a command that is masked already, by the flags' declarations, and must stay runnable."""
+        return str(self.args[0])
 
 
 class Interrupted(BaseException):

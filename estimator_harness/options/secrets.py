@@ -1,76 +1,95 @@
-"""Keeps tokens and passwords out of everything that is recorded or printed."""
+"""Keeps secrets out of the flags, parameters and command lines that are recorded or printed."""
 
-import re
+import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from estimator_harness.masking.names import is_likely_secret_name, is_secret_name
+from estimator_harness.masking.shapes import REDACTED as REDACTED
+from estimator_harness.masking.text import could_be_secret, mask_secrets
 from estimator_harness.options.declare import FlagSpec
-from estimator_harness.options.spelling import by_flag
-
-REDACTED = "<redacted>"
-
-_PASSWORD = re.compile(r"(password|passwd|passphrase|secret|credential)s?(_|\d|$)|(^|_)pwd$")
-# Only as text: a number with such a name is a size or an index, as in --max_tokens.
-_TEXT_SECRET = re.compile(
-    r"password|secret(?!ion)|(^|_)pass$|tokens?(_|\d|$)"
-    r"|(api|access|private|auth|license|ssh|aws|wandb|comet|openai)_?keys?(_|\d|$)"
-)
-_VOCABULARY = re.compile(r"(^|_)(bos|eos|pad|unk|mask|sep|cls|start|end|stop|special)_tokens?")
-_USER_IN_URL = re.compile(r"(://[^/\s:@]*:|https?://(?![^/\s:@]*:))[^/\s]+(?=@)")
-_URL_PARAMETER = re.compile(r"(?<=[?&])([\w-]+)=[^&#\s]+")
+from estimator_harness.options.flag_words import by_flag
 
 
 def is_secret(name: str, value: Any, spec: FlagSpec | None = None) -> bool:
+    """Returns whether the whole value is a secret, by the flag's declaration or else by its name.
+
+    >>> is_secret("hub_token", "abc"), is_secret("token", 7), is_secret("password", 1234), is_secret("password", "")
+    (True, False, True, False)
     """
-    >>> [is_secret(name, "x") for name in ("hf_token", "dbPassword", "WANDB_KEY", "secretkey", "db_pass")]
-    [True, True, True, True, True]
-    >>> [is_secret(name, "x") for name in ("tokenizer", "eos_token", "label_key", "low_pass_filter")]
-    [False, False, False, False]
-    """
-    if value is None or value in ("", (), []):
+    if value is None or (isinstance(value, str | list | tuple | Mapping) and not value):
         return False
     if spec and spec.secret is not None:
         return spec.secret
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
     first = value[0] if isinstance(value, list | tuple) else value
     if isinstance(first, bool):
         return False
-    is_text = not isinstance(first, int | float)
-    return bool(_PASSWORD.search(words) or (is_text and _TEXT_SECRET.search(_VOCABULARY.sub("", words))))
-
-
-def redact(values: Mapping[str, Any], specs: Mapping[str, FlagSpec] | None = None) -> dict[str, Any]:
-    return {
-        name: REDACTED if is_secret(name, value, (specs or {}).get(name)) else without_url_secrets(value)
-        for name, value in values.items()
-    }
-
-
-def redact_words(words: Iterable[str], secret_by_name: Mapping[str, bool]) -> list[str]:
-    """`secret_by_name` holds the known flags under all their names. Of any other, the name decides."""
-    shown: list[str] = []
-    for name, (first, *rest) in by_flag(words):
-        if secret_by_name.get(name, is_secret(name, "text")):
-            spelling, equals, value = first.partition("=")
-            first, rest = spelling + equals + REDACTED * bool(value), [REDACTED] * len(rest)
-        shown += map(without_url_secrets, (first, *rest))
-    return shown
+    is_text = not isinstance(first, int | float) and could_be_secret(str(first))
+    return is_secret_name(name) or (is_text and is_likely_secret_name(name))
 
 
 def is_secret_flag(spec: FlagSpec) -> bool:
+    """Returns whether any value of the flag is a secret as a whole."""
     return is_secret(spec.name, spec.value_type(1) if spec.value_type in (bool, int, float) else "text", spec)
+
+
+def redact(values: Mapping[str, Any], specs: Mapping[str, FlagSpec] | None = None) -> dict[str, Any]:
+    """Returns the values with each secret masked, whether it is a whole value or a part of one.
+
+    A flag that is declared with `secret=False` is left as it is.
+    """
+    return {name: _redacted(str(name), value, (specs or {}).get(name)) for name, value in values.items()}
+
+
+def without_secrets(value: Any) -> Any:
+    """Masks the secrets inside a text, a path, a list or a dictionary, at any depth.
+
+    >>> without_secrets({"db": {"password": "abc"}, "arguments": ["--api-key", "abc", "--lr", "1"]})
+    {'db': {'password': '<redacted>'}, 'arguments': ['--api-key', '<redacted>', '--lr', '1']}
+    """
+    if isinstance(value, Mapping):
+        return redact(value)
+    if isinstance(value, list | tuple):
+        are_words = all(isinstance(item, str) for item in value)
+        return redact_words(value, {}) if are_words else list(map(without_secrets, value))
+    if isinstance(value, str | os.PathLike) and (masked := mask_secrets(str(value))) != str(value):
+        return masked
+    return value
+
+
+without_url_secrets = without_secrets
+
+
+def redact_words(words: Iterable[str], secret_by_name: Mapping[str, bool]) -> list[str]:
+    """Masks a command line. `secret_by_name` holds the known flags, and the name decides for any other."""
+    shown: list[str] = []
+    awaits_a_secret = False
+    for name, (first, *rest) in by_flag(words):
+        spelling, equals, value = first.partition("=") if name else ("", "", first)
+        is_masked = secret_by_name.get(name, is_secret(name, value or "text"))
+        if awaits_a_secret and name not in secret_by_name and not first.startswith("--"):
+            shown.append(REDACTED)  # This word looks like a flag, but is a secret that starts with a dash.
+        else:
+            shown.append(spelling + equals + (REDACTED if is_masked and value else mask_secrets(value)))
+        shown += [REDACTED if is_masked and not value else mask_secrets(word) for word in rest]
+        awaits_a_secret = is_masked and not equals and not rest
+    return shown
 
 
 def holds_redaction(value: Any) -> bool:
     return REDACTED in str(value)
 
 
-def without_url_secrets(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return list(map(without_url_secrets, value))
-    if not isinstance(value, str) or "://" not in value:
-        return value
-    without_user = _USER_IN_URL.sub(rf"\1{REDACTED}", value)
-    return _URL_PARAMETER.sub(
-        lambda pair: f"{pair[1]}={REDACTED}" if is_secret(pair[1], "x") else pair[0], without_user
-    )
+def has_changed(recorded: Any, now: Any) -> bool:
+    """Compares two values that `redact` has masked. A value that was masked as a whole cannot be compared.
+
+    >>> has_changed("<redacted>", "bpe"), has_changed("lr=1,pwd=<redacted>", "lr=2,pwd=<redacted>")
+    (False, True)
+    """
+    return bool(recorded != now and not (recorded == REDACTED and now))
+
+
+def _redacted(name: str, value: Any, spec: FlagSpec | None) -> Any:
+    if is_secret(name, value, spec):
+        return REDACTED
+    return value if spec and spec.secret is False else without_secrets(value)

@@ -1,16 +1,16 @@
 """Rewrites absl's and argparse's ways to spell a flag as `--long_name=value`, and refuses all else."""
 
-import re
 from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.options.declare import FlagSpec
+from estimator_harness.options.flag_words import FLAG
+from estimator_harness.options.flag_words import by_flag as by_flag
+from estimator_harness.options.secrets import REDACTED, is_secret_flag
 from estimator_harness.options.settings import Origin
-from estimator_harness.options.values import BOOLEAN_WORDS
-
-_FLAG = re.compile(r"--?(?P<name>[A-Za-z_][\w-]*)(=(?P<value>.*))?", re.DOTALL)
+from estimator_harness.options.values import BOOLEAN_WORDS, shown_assignment
 
 
 class Word(NamedTuple):
@@ -36,7 +36,7 @@ def assignments(
     result: list[Assignment] = []
     while remaining:
         word, origin = remaining.popleft()
-        match = _FLAG.fullmatch(word)
+        match = FLAG.fullmatch(word)
         if not match:
             if operands is None:
                 raise _stray_word(word, result, specs)
@@ -57,20 +57,6 @@ def assignments(
     return result
 
 
-def by_flag(words: Iterable[str]) -> list[tuple[str, list[str]]]:
-    """Each flag's name as typed, with its own word and the values that follow. Words before any flag have no name.
-
-    >>> by_flag(["resnet", "--clean", "True", "-bs=4"])
-    [('', ['resnet']), ('clean', ['--clean', 'True']), ('bs', ['-bs=4'])]
-    """
-    groups: list[tuple[str, list[str]]] = []
-    for word in words:
-        if (match := _FLAG.fullmatch(word)) or not groups:
-            groups.append((match["name"].replace("-", "_") if match else "", []))
-        groups[-1][1].append(word)
-    return groups
-
-
 def _take_undefok(words: deque[Word]) -> set[str]:
     """absl's `--undefok=a,b` names flags that may be unknown."""
     lists = [word for word in words if word.text.startswith("--undefok=")]
@@ -89,7 +75,7 @@ def _take_value(spec: FlagSpec, remaining: deque[Word]) -> str:
         return remaining.popleft().text if remaining and remaining[0].text.lower() in BOOLEAN_WORDS else "true"
     values: list[str] = []
     takes_several = spec.is_list and not spec.is_repeated
-    while remaining and not _FLAG.fullmatch(remaining[0].text) and (takes_several or not values):
+    while remaining and not FLAG.fullmatch(remaining[0].text) and (takes_several or not values):
         values.append(remaining.popleft().text)
     if not values:
         raise UsageError(f"--{spec.name} needs a value. Write --{spec.name}=VALUE.")
@@ -97,8 +83,10 @@ def _take_value(spec: FlagSpec, remaining: deque[Word]) -> str:
 
 
 def _stray_word(word: str, before: list[Assignment], specs: Mapping[str, FlagSpec]) -> UsageError:
-    place = f" after {before[-1]}" if before else ""
+    place = f" after {shown_assignment(specs[before[-1].name], before[-1].value)}" if before else ""
     bare = word.lstrip("-\u2010\u2011\u2012\u2013\u2014")  # Word processors turn -- into a dash.
     if bare.partition("=")[0].replace("-", "_") in specs:
         return UsageError(f"Stray word {word!r}{place}. Did you mean --{bare}?")
+    if before and is_secret_flag(specs[before[-1].name]):
+        word = REDACTED  # It may be the rest of a pass phrase.
     return UsageError(f"Stray word {word!r}{place}. Write --flag=value, and quote a value that has spaces.")

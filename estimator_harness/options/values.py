@@ -9,11 +9,13 @@ from absl import flags
 
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.options.declare import FlagSpec
+from estimator_harness.options.secrets import REDACTED, is_secret_flag, without_secrets
 
 BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0"), False),
 }
+_SHOWN_CHARACTERS = 200
 
 
 class ValueParser(flags.ArgumentParser[Any]):
@@ -32,7 +34,7 @@ class ValueParser(flags.ArgumentParser[Any]):
                 return tuple(self._parse_one(item.strip()) for item in flags.ListParser().parse(argument))
             return self._parse_one(argument)
         except ValueError as error:
-            raise UsageError(f"--{spec.name}={argument}: {error}") from None
+            raise UsageError(f"{shown_assignment(spec, argument)}: {error}") from None
 
     def from_json(self, value: Any) -> Any:
         """A recorded value. An original trainer's may be a list of strings where numbers are meant."""
@@ -48,7 +50,7 @@ class ValueParser(flags.ArgumentParser[Any]):
             if items is value:
                 return tuple(self._parse_one(as_text(item)) for item in whole)
         except ValueError as error:
-            raise UsageError(f"--{spec.name}={as_text(value)}: {error}") from None
+            raise UsageError(f"{shown_assignment(spec, value)}: {error}") from None
         return self.parse(as_text(next(whole)))
 
     def _parse_one(self, text: str) -> Any:
@@ -100,6 +102,12 @@ def expectation(spec: FlagSpec) -> str:
     if spec.minimum is not None:
         return f"{text}, {spec.minimum} or more"
     return text if spec.maximum is None else f"{text}, {spec.maximum} at most"
+
+
+def shown_assignment(spec: FlagSpec, value: Any) -> str:
+    """Returns `--name=value` for a message. A secret is masked, and a very long value is cut short."""
+    text = REDACTED if is_secret_flag(spec) else without_secrets(as_text(value))
+    return f"--{spec.name}={text[:_SHOWN_CHARACTERS]}{'...' * (len(text) > _SHOWN_CHARACTERS)}"
 
 
 def as_assignment(name: str, value: Any) -> str:

@@ -14,13 +14,13 @@ from estimator_harness.log import Log
 from estimator_harness.options.common import Checkpoints, Hardware, Reporting, Run
 from estimator_harness.options.declare import Flags
 from estimator_harness.options.flag_set import FlagSet
-from estimator_harness.options.settings import AttributeAccess, Settings, implied_by
+from estimator_harness.options.settings import AttributeDict, Settings, implied_by
 from estimator_harness.options.values import as_assignment
 from estimator_harness.paths import AnyPath
 from estimator_harness.planning.schedule import Schedule
 
 
-class Params(AttributeAccess, dict[str, Any]):
+class Params(AttributeDict):
     """The `params` of a `model_fn`, with key and attribute access. Besides the flags and `Data.facts` it holds:
 
     random_key: This step's seed for stateless random ops, an int64 tensor of shape [2]. Each replica has its own.
@@ -42,7 +42,7 @@ class Params(AttributeAccess, dict[str, Any]):
     def __deepcopy__(self, memo: dict[int, Any]) -> "Params":
         """A graph's tensors cannot be copied."""
         shared = ("random_key", "example_keys", "mean_over_replicas")
-        return Params({name: value if name in shared else copy.deepcopy(value, memo) for name, value in self.items()})
+        return Params({name: self[name] if name in shared else copy.deepcopy(self[name], memo) for name in self})
 
 
 Predict = Callable[[Any], Any]

@@ -32,6 +32,7 @@ def briefing_of(plan: Plan) -> Briefing:
         "origins": {name: plan.asked.origin_of(name) for name in plan.asked},
         "replica_count": plan.asked.replica_count,
         "trained_on": plan.asked.trained_on,
+        "has_record": plan.asked.has_record,
         "mode": plan.mode.name,
         "decisions": {name: getattr(plan, name) for name in _DECISIONS},
         "data": _description(plan),
@@ -109,4 +110,4 @@ def _settings(briefing: Briefing, invocation: Invocation, own_flags: set[str]) -
     }
     values = {**invocation.given, **typed(added, invocation.flag_set, None, "Rank 0")}
     origins = {name: Origin(*origin) for name, origin in briefing["origins"].items()}
-    return Settings(values, origins, briefing["replica_count"], briefing["trained_on"])
+    return Settings(values, origins, briefing["replica_count"], briefing["trained_on"], briefing["has_record"])

@@ -2,7 +2,6 @@
 
 import enum
 import functools
-import inspect
 import numbers
 import os
 from collections.abc import Mapping, Sequence
@@ -10,14 +9,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from estimator_harness.inputs.sources import Data, IndexedSource, Source
-from estimator_harness.lazy import resolved, takes
-from estimator_harness.options.secrets import redact
+from estimator_harness.lazy import takes
+from estimator_harness.options.secrets import redact, without_url_secrets
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath
 from estimator_harness.planning.changes import Change, of_flags, of_params, of_the_data, per_global_batch
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.schedule import Schedule
-from estimator_harness.provenance.code import describe_code
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.run_folder.strict_json import plain
@@ -83,23 +81,20 @@ class Plan:
     @functools.cached_property
     def recorded_flags(self) -> dict[str, Any]:
         """`settings` as JSON values, without secrets."""
-        return redact(plain(dict(sorted(self.settings.items()))), self.invocation.flag_set.specs)
+        return redact(plain(dict(sorted(dict(self.settings).items()))), self.invocation.flag_set.specs)
+
+    @property
+    def replaced_choices(self) -> dict[str, Any]:
+        """Returns what the user asked for, and where, for each flag whose value the data or the machine replaced."""
+        asked = self.asked
+        names = [name for name in asked if asked.was_given(name) and not self.settings.was_given(name)]
+        values = redact(plain({name: asked[name] for name in names}), self.invocation.flag_set.specs)
+        return {n: {"value": values[n], "origin": without_url_secrets(str(asked.origin_of(n)))} for n in names}
 
     @functools.cached_property
     def recorded_params(self) -> dict[str, Any]:
         recorded: dict[str, Any] = _without_objects(self.data.params)
         return recorded
-
-    @functools.cached_property
-    def code(self) -> dict[str, Any]:
-        return describe_code(getattr(inspect.getmodule(resolved(self.workload.model_fn)), "__file__", None))
-
-    @property
-    def has_other_code(self) -> bool:
-        """Than `record`, in the workload's file or repository."""
-        before = self.record.start.get("code", {}) if self.record else {}
-        pairs = ((before.get(part), self.code.get(part)) for part in ("workload", "workload_file"))
-        return any(old and new and old != new for old, new in pairs)
 
     @property
     def checkpoint(self) -> Checkpoint:

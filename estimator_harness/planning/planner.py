@@ -48,7 +48,7 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str], *, repl
     settings, record = starting_point.with_own_record(invocation, settings, mode, start)
     if named and not start:
         settings, record = starting_point.with_record_of_export(invocation, settings, checkpoint_dir)
-    settings = settings.with_trained_on(record.start.get("data_details", {}) if record else {})
+    settings = settings.with_trained_on(record.start.get("data_details", {}) if record else None)
     is_at_zero = start is None or (start.step == 0 and not starting_point.is_warm(record, workload, settings))
     trains_from_zero = mode is Mode.TRAIN and is_at_zero
     if trains_from_zero and (source := starting_point.warm_start_record(invocation, settings)):

@@ -15,7 +15,7 @@ from estimator_harness.result import Result
 from estimator_harness.run_folder import checkpoints, metrics
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.runtime.signals import StopSignal
-from estimator_harness.training import guarantee
+from estimator_harness.training import guarantee, launch_record
 from estimator_harness.training.benchmark import Benchmark
 from estimator_harness.training.closing_summary import tell_closing_summary
 from estimator_harness.training.dry_run import print_plan
@@ -33,7 +33,7 @@ from estimator_harness.training.trainer import NoStepWanted, Trainer
 
 
 def execute(plan: Plan, cluster: Cluster, lock: RunLock, signal: StopSignal) -> Result:
-    with set_up(plan, cluster) as (plan, config), _naming_a_pruned_checkpoint(plan):
+    with set_up(plan, cluster) as (plan, config), _naming_a_pruned_checkpoint(plan), launch_record.recording_code(plan):
         model = Model(plan, cluster, config, signal)
         arithmetic = guarantee.arithmetic(plan, cluster)
         if plan.settings.dry_run:
@@ -67,8 +67,6 @@ def _train(plan: Plan, model: Model, recorder: Recorder) -> int:
         for change in plan.changes:
             if change.kind != "free":
                 console.warn(f"Changed from step {plan.first_step} on: {change}")
-        if plan.has_other_code:
-            console.warn(f"The workload's code has changed since step {plan.first_step} was made.")
     log = (plan.workload.log if model.cluster.is_chief else Log)(model.params())
     with signal.interrupting(False), Progress(plan) as progress, recorder:
         trainer = Trainer(plan, model, recorder, progress, log)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from estimator_harness import Data, Epochs, Export, Flags, Goal, Schedule, Settings, UsageError, Workload, flag, lazy
 from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.flags import Images
 from resnet_like.resnet.data_files import find_files
 from resnet_like.resnet.flags import Input
 
@@ -51,7 +52,7 @@ def build() -> Workload:
     return Workload(
         name="garden",
         summary="Train a Model Garden backbone on image folders or TFRecord shards.",
-        flags=(Input, Backbone, Training),
+        flags=(Input, Images, Backbone, Training),
         implied=lambda settings: {"backbone": {"model_id": MODEL_IDS[settings.backbone][0]}},
         model_fn=lazy("garden_model:model_fn"),
         check=_check,
@@ -78,7 +79,7 @@ def _data(settings: Settings) -> Data:
     from resnet_like.resnet.data import Recipe, data_of, find_dataset
 
     dataset = find_dataset(settings)
-    return data_of(dataset, Recipe(Input.of(settings), dataset.classes), settings.batch_size)
+    return data_of(settings, dataset, Recipe(Input.of(settings), dataset.classes))
 
 
 def _schedule(settings: Settings, data: Data) -> Schedule:
@@ -93,5 +94,5 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
 def _exports(settings: Settings, data: Data) -> Sequence[Export]:
     from resnet_like.serving import ENCODED, FLOATS, Receivers
 
-    receivers = Receivers(parse_preprocessing_type(settings.preprocessing_type))
+    receivers = Receivers(parse_preprocessing_type(settings.preprocessing_type), pixel_range=data.facts["pixel_range"])
     return Export(receivers.encoded, ENCODED), Export(receivers.floats, FLOATS)

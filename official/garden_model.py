@@ -44,7 +44,7 @@ def model_fn(features: tf.Tensor, labels: Any, mode: str, params: Params) -> tf.
     decay = tf.reduce_sum([tf.nn.l2_loss(variable) for variable in variables if "kernel" in variable.name])
     loss = tf.reduce_mean(errors) + params.weight_decay * decay
     if not training:
-        metrics = classification_metrics(tf.argmax(targets, axis=1), logits)
+        metrics = classification_metrics(tf.argmax(targets, axis=1), logits, params)
         return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
 
     step = v1.train.get_global_step()

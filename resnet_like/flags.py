@@ -1,5 +1,6 @@
 """The flags that both workloads have."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,51 @@ from estimator_harness import AnyPath, Flags, Settings, UsageError, as_path, che
 
 PREDICTIONS = "predictions.csv"
 FIRST_COLUMNS = "file,label_1,"
+
+
+class Pixels(Flags):
+    """Images of more than 8 bits"""
+
+    pixel_range: tuple[float, ...] = flag(
+        (),
+        "The values that become black and white in 16-bit and 32-bit images. Unset, they are found in training.",
+        network=True,
+        rare=True,
+    )
+
+    def __post_init__(self) -> None:
+        match self.pixel_range:
+            case ():
+                return
+            case (black, white) if -math.inf < black < white < math.inf:
+                return
+        listed = ",".join(f"{value:g}" for value in self.pixel_range)
+        raise UsageError(f"--pixel_range={listed} is not a range. Give the lower value first, as in 0,4095.")
+
+
+class Splits(Flags):
+    """Splits"""
+
+    allow_validation_overlap: bool = flag(
+        False, "Go on although over 5% of the validation images are training images.", on_resume="free", rare=True
+    )
+
+
+class Images(Pixels, Splits):
+    """Images and their classes"""
+
+    label_file: str | None = flag(
+        None, "This file names the classes, one a line, in prediction and for evaluating folders.", replayed=False
+    )
+    first_label: int | None = flag(
+        None,
+        "The label that the first line of classes.txt or --label_file names. Unset, the labels tell it.",
+        minimum=0,
+        maximum=1,
+        on_resume="free",
+        inherited=False,
+        rare=True,
+    )
 
 
 class Origins(Flags):
@@ -25,7 +71,11 @@ class Prediction(Flags, on_resume="free"):
     predict_dir: str | None = flag(None, "Classify the images in this folder, or this one file.", replayed=False)
     output_dir: str | None = flag(None, f"Receives {PREDICTIONS}. Unset: model_dir.", replayed=False)
     top_k: int = flag(5, "Classes to show for each image.", minimum=1)
-    label_file: str | None = flag(None, "Class names, one a line. Unset: the run's own.", replayed=False)
+
+
+def has_top_5(classes: int, params: Mapping[str, Any]) -> bool:
+    """Tells whether top-5 accuracy means anything. With five classes or fewer, it is always 1."""
+    return bool(classes - params.get("unused_classes", 0) > 5)
 
 
 def predictions_file(flags: Mapping[str, Any]) -> AnyPath:
@@ -37,8 +87,8 @@ def check_prediction(settings: Settings, *, predicts: bool) -> None:
     if not predicts:
         if settings.output_dir:
             raise UsageError("--output_dir receives the classes of new images. Name those with --predict_dir=FOLDER.")
-        if settings.label_file:
-            warn("--label_file has no effect: it names the classes for --predict_dir.")
+        if settings.label_file and not settings.eval_only:
+            warn("--label_file has no effect: it names the classes in prediction and evaluation.")
         return
     if settings.label_file and not as_path(settings.label_file).is_file():
         raise UsageError(f"--label_file={settings.label_file} is not a file. Check the path.")

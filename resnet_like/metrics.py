@@ -1,8 +1,11 @@
 """What a classifier reports: its predictions, and metrics as Estimator's (value, update) pairs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import tensorflow as tf
+
+from resnet_like.flags import has_top_5
 
 v1 = tf.compat.v1
 
@@ -26,11 +29,13 @@ def top_hits(labels: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
     return tf.cast(is_first, tf.float32), tf.cast(tf.math.in_top_k(labels, logits, k=5), tf.float32)
 
 
-def classification_metrics(labels: tf.Tensor, logits: tf.Tensor) -> dict[str, Any]:
+def classification_metrics(
+    labels: tf.Tensor, logits: tf.Tensor, params: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
     hits, near_hits = top_hits(labels, logits)
     return {
         "accuracy": v1.metrics.mean(hits),
-        "accuracy_top_5": v1.metrics.mean(near_hits),
+        **({"accuracy_top_5": v1.metrics.mean(near_hits)} if has_top_5(logits.shape[-1], params or {}) else {}),
         "ece": expected_calibration_error(tf.reduce_max(tf.nn.softmax(logits), axis=1), hits),
     }
 

@@ -1,7 +1,6 @@
 """`--predict_dir`: the top classes of new images, on stdout and as CSV."""
 
-import csv
-import io
+import hashlib
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_harness import Params, UsageError, as_path, tell, write_output
-from resnet_like.data.catalog import DATASETS
-from resnet_like.data.class_names import UNUSED, read_names
+from estimator_harness import AnyPath, Params, as_path, csv_text, read_text, tell, warn, write_output
+from resnet_like.data.class_names import names_from_label_file, were_misread
+from resnet_like.data.record import Record
 from resnet_like.flags import predictions_file
+from resnet_like.results import beside
+
+_SOURCE_FILE = ".predictions.source"
+"""This file holds a digest of the images that the table beside it describes."""
 
 
 class Guess(NamedTuple):
@@ -28,19 +31,12 @@ class Classified(NamedTuple):
 
 
 def class_names(params: Params) -> list[str]:
-    """From `--label_file`, else from the checkpoint's record. Without either, a class goes by its label."""
-    count, names = params.num_classes, list(params.trained_on.get("class_names", ()))
+    """Returns the names in `--label_file`, or else the checkpoint's. Without either, a class goes by its label."""
+    count, names = params.num_classes, params.class_names
     if params.label_file:
-        has_unused_class = names[:1] == [UNUSED] or count == DATASETS["imagenet"].classes
-        names = read_names(as_path(params.label_file))
-        if len(names) == count - 1 and has_unused_class:
-            names.insert(0, UNUSED)
-        elif len(names) == count + 1 and names[0] == UNUSED:
-            del names[0]
-        if len(names) != count:
-            raise UsageError(
-                f"--label_file={params.label_file} has {len(names)} lines for {count} classes. Give each class a line."
-            )
+        names = names_from_label_file(as_path(params.label_file), count, Record(params.trained_on), params.first_label)
+    elif were_misread(names):
+        warn("The run has recorded its class names with damaged characters or lines. Give them in --label_file.")
     return [*names, *map(str, range(len(names), count))]
 
 
@@ -71,11 +67,28 @@ def show(line: str) -> None:
 
 
 def write_table(results: Sequence[Classified], params: Params) -> None:
-    text = io.StringIO()
-    table, ranks = csv.writer(text, lineterminator="\n"), range(1, len(results[0].guesses) + 1)
-    table.writerow(["file", *(f"{column}_{rank}" for rank in ranks for column in ("label", "class", "probability"))])
-    for file, guesses in results:
-        table.writerow([file, *(cell for label, name, share in guesses for cell in (label, name, f"{share:.6g}"))])
-    path = predictions_file(params)
-    write_output(path, text.getvalue().encode(errors="surrogateescape"))
+    ranks = range(1, len(results[0].guesses) + 1)
+    header = ["file", *(f"{column}_{rank}" for rank in ranks for column in ("label", "class", "probability"))]
+    rows = (
+        [file, *(cell for label, name, share in guesses for cell in (label, name, f"{share:.6g}"))]
+        for file, guesses in results
+    )
+    path = _claim_table(params, [result.file for result in results])
+    write_output(path, csv_text([header, *rows]).encode(errors="surrogateescape"))
     tell(f"Wrote the classes of {len(results)} image(s) to {path}.")
+
+
+def _claim_table(params: Params, files: Sequence[str]) -> AnyPath:
+    """Returns where the table goes. That of other images is replaced only in an `--output_dir` outside the run."""
+    path = predictions_file(params)
+    if params.output_dir and path.parent.resolve() != as_path(params.model_dir or "").resolve():
+        return path
+    names = [file.rpartition("/")[2] for file in files]
+    digest = hashlib.sha256(ascii((params.validation_images.fingerprint, names)).encode()).hexdigest()
+    source = path.parent / _SOURCE_FILE
+    if not path.exists():
+        write_output(source, digest.encode())
+    elif not (source.is_file() and read_text(source) == digest):
+        tell(f"{path} is kept, as it describes other images.")
+        return beside(path, digest)
+    return path

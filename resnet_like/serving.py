@@ -1,6 +1,6 @@
 """The two SavedModels of a classifier: one takes encoded images, and one the network's float input."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,9 @@ from resnet_like.data.preprocessing import for_evaluation
 ENCODED = "binary_input"
 FLOATS = "preprocessed_input"
 
+_PNG = b"\x89PNG"
+_PLACE_OF_BIT_DEPTH = 24
+
 
 @dataclass(frozen=True)
 class Receivers:
@@ -22,10 +25,11 @@ class Receivers:
     as_features: Callable[[tf.Tensor], Any] = lambda images: images
     takes_any_size: bool = False
     dtype: str = "float32"
+    pixel_range: Sequence[float] = ()
 
     def encoded(self) -> Any:
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="input_tensor")
-        prepare = tf.autograph.experimental.do_not_convert(lambda x: for_evaluation(x, self.geometry, self.dct_method))
+        prepare = tf.autograph.experimental.do_not_convert(lambda one: self._prepared(one))
         images = tf.map_fn(prepare, encoded, fn_output_signature=tf.float32)
         return self._receiver(images, {"image_bytes": encoded})
 
@@ -34,7 +38,24 @@ class Receivers:
         images = tf.compat.v1.placeholder(self.dtype, [None, side, side, 3], "input_tensor")
         return self._receiver(tf.cast(images, tf.float32), images)
 
+    def _prepared(self, encoded: tf.Tensor) -> tf.Tensor:
+        scaled = _in_eight_bits(encoded, *self.pixel_range) if self.pixel_range else encoded
+        return for_evaluation(scaled, self.geometry, self.dct_method)
+
     def _receiver(self, images: tf.Tensor, inputs: Any) -> Any:
         features, export = self.as_features(images), tf.estimator.export
         kind = export.ServingInputReceiver if isinstance(features, dict) else export.TensorServingInputReceiver
         return kind(features, inputs)
+
+
+def _in_eight_bits(encoded: tf.Tensor, black: float, white: float) -> tf.Tensor:
+    """Scales a 16-bit PNG as training did, and leaves any other file as it is."""
+
+    def scaled() -> tf.Tensor:
+        values = tf.cast(tf.io.decode_png(encoded, channels=3, dtype=tf.uint16), tf.float64)
+        levels = tf.round(tf.clip_by_value((values - black) / (white - black), 0, 1) * 255)
+        return tf.io.encode_png(tf.cast(levels, tf.uint8), compression=0)
+
+    is_png = tf.equal(tf.strings.substr(encoded, 0, len(_PNG)), _PNG)
+    has_16_bits = tf.equal(tf.strings.substr(encoded, _PLACE_OF_BIT_DEPTH, 1), bytes([16]))
+    return tf.cond(tf.logical_and(is_png, has_16_bits), scaled, lambda: encoded)

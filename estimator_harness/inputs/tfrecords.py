@@ -16,24 +16,29 @@ class BadRecord(Exception):
     """The argument says what is wrong, as in "its checksum is wrong"."""
 
 
-def read_example(file: BinaryIO) -> dict[str, Sequence[Any]]:
-    """The bytes, floats or integers of each feature of the record at the file's position."""
+def read_example(file: BinaryIO, *, most_bytes: int = 2**31) -> dict[str, Sequence[Any]]:
+    """Returns the bytes, floats or integers of each feature of the record at the file's position.
+
+    A record that is longer than `most_bytes` is refused before it is read. The default is protobuf's own limit.
+    """
     from google.protobuf.message import DecodeError
 
     try:
-        entries = _example_class().FromString(_read_record(file)).features.entries
+        entries = _example_class().FromString(_read_record(file, most_bytes)).features.entries
     except DecodeError:
         raise BadRecord("it is not a tf.train.Example") from None
     return {e.key: e.feature.bytes.value or e.feature.floats.value or e.feature.integers.value for e in entries}
 
 
-def _read_record(file: BinaryIO) -> bytes:
+def _read_record(file: BinaryIO, most_bytes: int) -> bytes:
     header = _read_exactly(file, _HEADER.size)
     length, checksum = _HEADER.unpack(header)
     if checksum != _masked_crc(header[:8]):
         if header.startswith(b"\x1f\x8b"):
             raise BadRecord("it is compressed with gzip, and shards must be uncompressed")
         raise BadRecord("it is damaged, or not a TFRecord file")
+    if length > most_bytes:
+        raise BadRecord(f"it claims {length:,} bytes, and the limit is {most_bytes:,}")
     record = _read_exactly(file, length)
     if _CHECKSUM.unpack(_read_exactly(file, _CHECKSUM.size))[0] != _masked_crc(record):
         raise BadRecord("its checksum is wrong")

@@ -1,24 +1,87 @@
-"""Files that name the classes, one a line."""
+"""Reads lists of class names, and finds the label that each line belongs to."""
 
-import codecs
+import unicodedata
+from collections.abc import Sequence
 
-from estimator_harness import AnyPath, UsageError
+from estimator_harness import AnyPath, UsageError, read_text
+from resnet_like.data.catalog import DATASETS
+from resnet_like.data.record import LabelRange, Record
 
 CLASSES_FILE = "classes.txt"
-"""Beside shards: the name of label i on line i + 1."""
+"""This file beside shards names their classes, one a line, in the order of the labels."""
 
 UNUSED = "(unused)"
+
+SHIFTED_NAMES = (
+    "The run has recorded fewer names than classes, and they are taken to start at the label 0. "
+    f"If it was trained on shards whose labels start at 1, add --label_file={CLASSES_FILE} --first_label=1."
+)
+
+_BACKGROUNDS = ("unused", "background", "bg", "dummy", "???")
+
+
+def canonical(name: str) -> str:
+    """Returns the one form of a name that macOS and other systems store with different code points."""
+    return unicodedata.normalize("NFC", name)
 
 
 def read_names(path: AnyPath) -> list[str]:
     try:
-        content = path.read_bytes()
+        names = [canonical(line.strip()) for line in read_text(path).rstrip().splitlines()]
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path.") from None
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    return [line.strip() for line in text.rstrip().splitlines()]
+    if "" in names:
+        raise UsageError(
+            f"Line {names.index('') + 1} of {path} is empty, so the labels of the later names are unclear. "
+            f"Remove it, or write {UNUSED} there."
+        )
+    return names
 
 
-def names_beside_shards(data_dir: AnyPath) -> list[str]:
-    return read_names(data_dir / CLASSES_FILE) if (data_dir / CLASSES_FILE).is_file() else []
+def has_background(names: Sequence[str]) -> bool:
+    """Tells whether the first line stands for a label 0 that no image needs to have."""
+    return bool(names) and names[0].lower().removeprefix("0:").strip("_()<> ") in _BACKGROUNDS
+
+
+def were_misread(names: Sequence[str]) -> bool:
+    """Tells whether recorded names came from a list that `read_names` refuses."""
+    return any(not name or "\N{REPLACEMENT CHARACTER}" in name for name in names)
+
+
+def label_of_first_line(names: Sequence[str], labels: LabelRange) -> int | None:
+    """Returns 0 or 1, or None if the labels do not tell.
+
+    >>> [label_of_first_line(["a", "b", "c"], LabelRange(*found)) for found in ((0, 1), (1, 3), (1, 2), (0, 3))]
+    [0, 1, None, None]
+    """
+    if labels.highest < len(names) and (labels.lowest == 0 or has_background(names)):
+        return 0
+    return 1 if labels.lowest > 0 and labels.highest == len(names) and names[0] != UNUSED else None
+
+
+def names_from_label_file(path: AnyPath, classes: int, record: Record, first_label: int | None) -> list[str]:
+    """Returns the lines of `--label_file` by the labels of a network that has this many classes."""
+    lines, offset = read_names(path), record.label_offset or 0
+    start = _start_of(lines, classes, record) if first_label is None else first_label - offset
+    names = [] if start is None else [*[UNUSED] * start, *lines[max(0, -start) :]]
+    needed = record.label_range.highest + 1 if record.label_range else classes if first_label is None else 1
+    if not needed <= len(names) <= classes:
+        raise UsageError(
+            f"--label_file={path} has {len(lines)} lines for {classes} classes. Give each class a line, "
+            "or name the label of the first line with --first_label."
+        )
+    return names
+
+
+def _start_of(lines: Sequence[str], classes: int, record: Record) -> int | None:
+    """Returns the network's label for the first line, which is -1 for a background line that it has no class for."""
+    found, count = record.label_range, len(lines)
+    lacks_background = record.label_offset == 1 and found is not None and count == found.highest + 2
+    if has_background(lines) and (lacks_background or count == classes + 1):
+        return -1
+    if count == classes:
+        return 0
+    if found:
+        return label_of_first_line(lines, found)
+    has_unused_class = record.names[:1] == [UNUSED] or classes == DATASETS["imagenet"].classes
+    return 1 if has_unused_class else None

@@ -1,13 +1,17 @@
 """Image folders: `train/<class>/*`, and `validation/` or `val/` likewise."""
 
+import functools
 import os
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from estimator_harness import AnyPath, BadFiles, UsageError, as_path, check_all, warn
 from resnet_like.data import pictures
+from resnet_like.data.class_names import canonical
+from resnet_like.data.deep_images import PixelRange
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.index_cache import Index, cached, digest_of
 
@@ -22,7 +26,11 @@ class _Entry(NamedTuple):
 
 
 def class_names(folder: AnyPath) -> list[str]:
-    """In sorted order, which is the order of the labels."""
+    """Returns the classes in sorted order. Folders whose names differ only in Unicode form are one class."""
+    return sorted(set(map(canonical, _class_folders(folder))))
+
+
+def _class_folders(folder: AnyPath) -> list[str]:
     entries = _visible(str(folder))
     if loose := next((entry for entry in entries if not entry.is_folder and _is_image(entry.name)), None):
         raise UsageError(f"{loose.path} belongs to no class. Move it to {folder}/<class>/.")
@@ -36,17 +44,21 @@ def read_split(
     folder: AnyPath, classes: Sequence[str], first_label: int = 0, *, as_jpeg: bool = False
 ) -> LabelledImages:
     """What is not a plain JPEG is converted as it is read: to PNG, or with `as_jpeg` to JPEG."""
-    labels_by_name = {name: label for label, name in enumerate(classes, start=first_label)}
+    # A run can have two forms of one name as two classes, so the very name comes first.
+    labels_by_name = {
+        form(name): label for form in (canonical, str) for label, name in enumerate(classes, start=first_label)
+    }
     images_by_label: dict[int, list[str]] = {}
     skipped: list[str] = []
-    for name in class_names(folder):
-        if name not in labels_by_name:
+    for name in _class_folders(folder):
+        if (label := labels_by_name.get(name, labels_by_name.get(canonical(name)))) is None:
             raise UsageError(f"{folder / name} is not a class of the training folder. Rename it, or remove it.")
         found = list(_files_below(str(folder / name)))
         skipped += [path for path in found if not _is_image(path)]
-        images_by_label[labels_by_name[name]] = [path for path in found if _is_image(path)]
-        if not images_by_label[labels_by_name[name]]:
+        if not any(map(_is_image, found)):
             raise UsageError(f"The class {folder / name} has no images. Add some, or remove the folder.")
+        images_by_label.setdefault(label, []).extend(filter(_is_image, found))
+    images_by_label = dict(sorted(images_by_label.items()))
     _warn_of(skipped)
     groups = list(images_by_label.values())
     labels = np.repeat(np.array(list(images_by_label), np.int64), [len(group) for group in groups])
@@ -73,29 +85,36 @@ def _warn_of(skipped: Sequence[str]) -> None:
         warn(f"Skipped {len(skipped)} file(s) without an image's extension, such as {skipped[0]}.")
 
 
-def _checked(groups: Sequence[Sequence[str]], labels: Index, what: str, *, as_jpeg: bool = False) -> LabelledImages:
-    is_plain, digests = np.concatenate(check_all(groups, lambda group: cached(group, lambda: _check(group)), what)).T
+def _checked(
+    groups: Sequence[Sequence[str]], labels: NDArray[np.int64], what: str, *, as_jpeg: bool = False
+) -> LabelledImages:
+    table, extents = Index.joined(check_all(groups, lambda group: cached(group, lambda: _check(group)), what))
+    is_plain, digests, shown = table.T
     paths = [path for group in groups for path in group]
     convert = pictures.to_jpeg if as_jpeg else pictures.to_png
 
-    def encoded(index: int) -> bytes:
+    def scaled(pixel_range: PixelRange | None, index: int) -> bytes:
         content = as_path(paths[index]).read_bytes()
-        return content if is_plain[index] else convert(content)
+        return content if is_plain[index] else convert(content, pixel_range)
 
-    return LabelledImages(labels, encoded, paths.__getitem__, digests)
+    encoded = functools.partial(scaled, None)
+    return LabelledImages(labels, encoded, paths.__getitem__, digests, pictures=shown, extents=extents, scaled=scaled)
 
 
 def _check(paths: Sequence[str]) -> Index:
-    rows, problems = [], []
+    rows, extents, problems = [], [], []
     for path in paths:
         try:
             content = as_path(path).read_bytes()
-            rows.append((pictures.inspect(content, obey_orientation=True), digest_of(content)))
+            is_plain, picture, extent = pictures.inspect(content, obey_orientation=True)
         except (pictures.Unreadable, OSError) as error:
             problems.append(f"{path} cannot be read: {error}")
+        else:
+            rows.append((is_plain, digest_of(content), picture))
+            extents.append(extent)
     if problems:
         raise BadFiles(*problems)
-    return np.array(rows, np.int64)
+    return Index.of(rows, extents)
 
 
 def _is_image(name: str) -> bool:

@@ -3,32 +3,49 @@
 import hashlib
 import io
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from estimator_harness import BadFiles, cached_for_files
+from resnet_like.data.deep_images import Extent
+from resnet_like.data.images import Extents, as_extents
 
-Index = NDArray[np.int64]
+_PURPOSE = "image index 4"
 
-_PURPOSE = "image index 3"
+
+class Index(NamedTuple):
+    table: NDArray[np.int64]
+    """It has a row for each image."""
+    extents: Extents
+
+    @classmethod
+    def of(cls, rows: Sequence[Sequence[int]], extents: Sequence[Extent | None]) -> "Index":
+        return cls(np.array(rows, np.int64), as_extents([each for each in extents if each]))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Index"]) -> "Index":
+        tables, extents = zip(*parts, strict=True)
+        return cls(np.concatenate(tables), as_extents(np.concatenate(extents)))
 
 
 def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
-    """`compute()`, or its earlier result for these very files."""
+    """Returns `compute()`, or its earlier result for these very files."""
 
     def serialized() -> bytes:
         buffer = io.BytesIO()
-        np.save(buffer, compute())
+        for array in compute():
+            np.save(buffer, array)
         return buffer.getvalue()
 
     try:
-        index: Index = np.load(io.BytesIO(cached_for_files(paths, _PURPOSE, serialized)), allow_pickle=False)
+        stored = io.BytesIO(cached_for_files(paths, _PURPOSE, serialized))
     except OSError as error:
         raise BadFiles(f"{error.filename or paths[0]} cannot be read: {error.strerror}") from None
-    return index
+    return Index(np.load(stored, allow_pickle=False), as_extents(np.load(stored, allow_pickle=False)))
 
 
 def digest_of(content: bytes) -> int:
-    """64 bits, to fit an index."""
+    """Returns a digest of 64 bits, which fits an index."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "big", signed=True)

@@ -3,10 +3,15 @@
 import io
 import re
 import warnings
+from typing import NamedTuple
 
 import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from resnet_like.data import deep_images
+from resnet_like.data.deep_images import Extent, PixelRange
+from resnet_like.data.index_cache import digest_of
 
 EXTENSIONS = frozenset(
     (
@@ -30,6 +35,8 @@ EXTENSIONS = frozenset(
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")  # Phones write MPO: a JPEG with further pictures behind it.
 _PIXELS_LOST = re.compile("premature end|bad Huffman code|bad arithmetic code|instead of RST", re.IGNORECASE)
+_START_OF_SCAN = b"\xff\xda"
+_FAINT_LEVELS = 20
 
 # Damaged EXIF blocks and very large photographs are ordinary, and the pixels are checked anyway.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -39,42 +46,59 @@ class Unreadable(Exception):
     """The message says why."""
 
 
-def inspect(content: bytes, *, obey_orientation: bool) -> bool:
-    """Decodes the image to prove that it is whole, and tells whether TensorFlow reads it right as it is."""
+class Findings(NamedTuple):
+    is_plain: bool
+    """TensorFlow reads the file right as it is."""
+    picture: int
+    """A digest of what the file shows. Its metadata and the kind of lossless compression do not count."""
+    extent: Extent | None = None
+    """Only an image of more than 8 bits has one."""
+
+
+def inspect(content: bytes, *, obey_orientation: bool) -> Findings:
+    """Decodes the image to prove that it is whole."""
     try:
         with _open(content) as image:
+            if (values := deep_images.stored_values(image, lambda: _open(content))) is not None:
+                return Findings(False, digest_of(values.astype("<f8").tobytes()), deep_images.extent_of(values, image))
             is_plain = image.format in _JPEG_FORMATS and image.mode in ("RGB", "L")
-            if obey_orientation and image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
-                is_plain = False
-            if is_plain and _is_flawless_jpeg(content):
-                return True
-            _as_seen(image, obey_orientation)
-            return False
+            if is_plain and (preview := _preview_of_flawless_jpeg(content)):
+                picture = digest_of(preview + content[content.rfind(_START_OF_SCAN) :])
+                is_turned = obey_orientation and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
+                if is_turned:
+                    _as_seen(image)
+                return Findings(not is_turned, picture)
+            seen = _as_seen(image, obey_orientation)
+            return Findings(False, digest_of(repr(seen.size).encode() + seen.tobytes()))
     except UnidentifiedImageError:
         raise Unreadable("it is not an image" if content else "it is empty") from None
     except Exception as error:  # Pillow's decoders raise all kinds.
         raise Unreadable(str(error).rstrip(".")) from None
 
 
-def _is_flawless_jpeg(content: bytes) -> bool:
-    """Pillow hides libjpeg's warnings, and TensorFlow would print them, or fail, in the middle of training."""
+def _preview_of_flawless_jpeg(content: bytes) -> bytes | None:
+    """Returns the pixels at 1/8 of the size, which takes reading the whole file, or None if libjpeg has a warning.
+
+    Pillow hides those warnings, and TensorFlow would print them, or fail, in the middle of training.
+    """
     try:
-        simplejpeg.decode_jpeg(content, min_height=1, min_width=1, strict=True)  # At 1/8 size, which reads it all.
+        return bytes(simplejpeg.decode_jpeg(content, min_height=1, min_width=1, strict=True).tobytes())
     except ValueError as error:
         if _PIXELS_LOST.search(str(error)):
             raise
-        return False
-    return True
+        return None
 
 
-def to_png(content: bytes, *, obey_orientation: bool = True) -> bytes:
-    with _open(content) as image:
-        return _encode(_as_seen(image, obey_orientation), "PNG", compress_level=0)
+def is_faint_grey(jpeg: bytes) -> bool:
+    return int(np.ptp(simplejpeg.decode_jpeg(jpeg))) < _FAINT_LEVELS
 
 
-def to_jpeg(content: bytes) -> bytes:
-    with _open(content) as image:
-        return _encode(_as_seen(image), "JPEG", quality=100, subsampling="4:4:4")
+def to_png(content: bytes, pixel_range: PixelRange | None = None, *, obey_orientation: bool = True) -> bytes:
+    return _encode(_as_seen(_in_eight_bits(content, pixel_range), obey_orientation), "PNG", compress_level=0)
+
+
+def to_jpeg(content: bytes, pixel_range: PixelRange | None = None) -> bytes:
+    return _encode(_as_seen(_in_eight_bits(content, pixel_range)), "JPEG", quality=100, subsampling="4:4:4")
 
 
 def _open(content: bytes) -> Image.Image:
@@ -91,18 +115,18 @@ def _encode(picture: Image.Image, file_format: str, **options: object) -> bytes:
 def _as_seen(image: Image.Image, obey_orientation: bool = True) -> Image.Image:
     """The first frame, upright, in 8-bit RGB, with white behind what is transparent."""
     picture = ImageOps.exif_transpose(image) if obey_orientation else image
-    if picture.mode.startswith("I") or picture.mode == "F":
-        picture = _to_eight_bits(picture)
     if not picture.has_transparency_data:
         return picture.convert("RGB")
     return Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")).convert("RGB")
 
 
-def _to_eight_bits(grey: Image.Image) -> Image.Image:
-    # Pillow's own conversion clips at 255, which turns most 16-bit pictures white.
-    values = np.asarray(grey)
-    white = 1.0 if grey.mode == "F" else 65535.0
-    levels = np.rint(np.clip(np.nan_to_num(values / white), 0, 1) * 255).astype(np.uint8)
-    if "transparency" in grey.info:
-        levels[values == grey.info["transparency"]] = 255
-    return Image.fromarray(levels)
+def _in_eight_bits(content: bytes, pixel_range: PixelRange | None) -> Image.Image:
+    """Opens the image. Without a range it is scaled by its type's full one, which Pillow does itself for colours."""
+    image = _open(content)
+    if not (pixel_range or deep_images.is_deep_grey(image)):
+        return image
+    if (values := deep_images.stored_values(image, lambda: _open(content))) is None:
+        return image
+    picture = deep_images.to_eight_bits(values, image, pixel_range or deep_images.full_range(image))
+    picture.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
+    return picture

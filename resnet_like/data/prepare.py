@@ -1,9 +1,10 @@
 """The `prepare images` command."""
 
-from estimator_harness import Command, Flags, Settings, flag
+from estimator_harness import Command, Settings, flag
+from resnet_like.flags import Pixels, Splits
 
 
-class Conversion(Flags):
+class Conversion(Pixels, Splits):
     """Flags"""
 
     input_dir: str = flag(help="Holds train/<class>/, and validation/ or val/.", short="i")

@@ -3,14 +3,18 @@
 import math
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from estimator_harness import UsageError, tell, warn
+from estimator_harness import AnyPath, UsageError, tell, warn
 from resnet_like.data import folders, layout, shards
 from resnet_like.data.class_names import CLASSES_FILE, UNUSED
+from resnet_like.data.deep_images import PixelRange
 from resnet_like.data.images import LabelledImages
+from resnet_like.data.overlap import check_overlap
+from resnet_like.data.pixel_ranges import RANGE_FILE, check_scaling, find_scaling, range_file_text
 from resnet_like.data.prepare import Conversion
 
 
@@ -21,12 +25,19 @@ def convert(options: Conversion) -> None:
         raise UsageError(f"--input_dir={source} has no folder train/. Put the images in {source}/train/<class>/.")
     _check_is_free(target)
     classes = folders.class_names(train_folder)
+    files = {CLASSES_FILE: _list_of(classes, options.first_label, train_folder)}
     splits = {
         split: folders.read_split(folder, classes, options.first_label, as_jpeg=True)
         for split in layout.SPLIT_FOLDERS
         if (folder := layout.split_folder(source, split))
     }
-    if "validation" not in splits:
+    scaling = PixelRange(*options.pixel_range) if options.pixel_range else find_scaling(splits["train"])
+    check_scaling(scaling, splits.values())
+    if isinstance(scaling, PixelRange):
+        files[RANGE_FILE] = range_file_text(scaling).encode()
+    if "validation" in splits:
+        check_overlap(splits["validation"], splits["train"].pictures, is_allowed=options.allow_validation_overlap)
+    else:
         warn(f"{source} has no validation/ or val/. Training needs validation shards too.")
 
     try:
@@ -34,10 +45,10 @@ def convert(options: Conversion) -> None:
         # Staged, so that an interrupted conversion does not look like a smaller data set.
         with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target) as staging:
             for split, images in splits.items():
-                count = _write_split(images, Path(staging), split, options.images_per_shard)
+                count = _write_split(images.scaled_by(scaling), Path(staging), split, options.images_per_shard)
                 tell(f"Wrote {len(images)} {split} images in {count} shard(s).")
-            names = [UNUSED] * options.first_label + [" ".join(name.splitlines()) for name in classes]
-            (Path(staging) / CLASSES_FILE).write_bytes(os.fsencode("\n".join(names) + "\n"))
+            for name, content in files.items():
+                (Path(staging) / name).write_bytes(content)
             for path in sorted(Path(staging).iterdir()):
                 path.replace(target / path.name)
     except OSError as error:
@@ -45,9 +56,20 @@ def convert(options: Conversion) -> None:
     tell(f"Train on them with --data_dir={target}")
 
 
+def _list_of(classes: Sequence[str], first_label: int, folder: AnyPath) -> bytes:
+    lines = [UNUSED] * first_label + [" ".join(name.splitlines()) for name in classes]
+    try:
+        return "".join(f"{line}\n" for line in lines).encode()
+    except UnicodeEncodeError as error:
+        name = lines[error.object[: error.start].count("\n")]
+        raise UsageError(f"The name of the class {name!a} in {folder} is not valid UTF-8. Rename it.") from None
+
+
 def _check_is_free(target: Path) -> None:
     taken = [
-        path for pattern in ("train-*", "validation-*", CLASSES_FILE) for path in layout.find_shards(target, pattern)
+        path
+        for pattern in ("train-*", "validation-*", CLASSES_FILE, RANGE_FILE)
+        for path in layout.find_shards(target, pattern)
     ]
     if taken:
         raise UsageError(f"--output_dir={target} already holds {taken[0].name}. Name a new folder.")
@@ -68,7 +90,9 @@ def _write_split(images: LabelledImages, folder: Path, split: str, images_per_sh
                     features[shards.IMAGE_KEY].bytes_list.value.append(images.encoded(index))
                     features[shards.LABEL_KEY].int64_list.value.append(images.labels[index])
                     features["image/format"].bytes_list.value.append(b"JPEG")
-                    features["image/filename"].bytes_list.value.append(os.fsencode(Path(images.describe(index)).name))
+                    features[shards.FILE_NAME_KEY].bytes_list.value.append(
+                        os.fsencode(Path(images.describe(index)).name)
+                    )
                     writer.write(example.SerializeToString(deterministic=True))
     except tf.errors.OpError as error:
         raise OSError(error.message) from None

@@ -6,9 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_harness import Data, IndexedSource, tell
-from resnet_like.data.discovery import Dataset
+from estimator_harness import Data, IndexedSource, Settings, tell
+from resnet_like.data.class_names import UNUSED
+from resnet_like.data.dataset import Dataset
+from resnet_like.data.deep_images import PixelRange
+from resnet_like.data.discovery import training_pictures
 from resnet_like.data.images import LabelledImages
+from resnet_like.data.overlap import check_overlap
+from resnet_like.data.pixel_ranges import check_scaling, choose_scaling, prepared_range
+from resnet_like.data.record import OVERLAP, Record
 
 
 class Stored(NamedTuple):
@@ -24,6 +30,7 @@ Load = Callable[[LabelledImages, Stored, Any], Any]
 
 
 def as_data(
+    settings: Settings,
     dataset: Dataset,
     loads: Mapping[str, Load],
     *,
@@ -31,24 +38,54 @@ def as_data(
     details: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> Data:
-    """`loads` are by split. `fields` are further ones of `Data`."""
-    if dataset.splits and dataset.is_labelled:
-        counts = " and ".join(f"{len(images)} {split}" for split, images in dataset.splits.items())
+    """Scales and compares the images, and records what was found. `fields` are further ones of `Data`."""
+    record, layout = Record.of(settings), dataset.layout
+    prepared = prepared_range(layout.data_dir) if layout and layout.uses_shards else None
+    scaling = choose_scaling(settings, dataset.splits.get("train"), prepared)
+    check_scaling(scaling, dataset.splits.values())
+    overlap = _count_overlap(dataset, settings)
+    splits = {split: images.scaled_by(scaling) for split, images in dataset.splits.items()}
+    if splits and dataset.is_labelled:
+        counts = " and ".join(f"{len(images)} {split}" for split, images in splits.items())
         tell(f"Found {counts} images in {dataset.classes} classes.")
-    sources = {split: as_source(images, loads[split]) for split, images in dataset.splits.items()}
+    sources = {split: as_source(images, loads[split]) for split, images in splits.items()}
+    labels = dataset.label_range(record)
     known = {
         "num_classes": dataset.classes,
-        "train_examples": len(dataset.splits.get("train", ())),
-        "validation_images": dataset.splits.get("validation"),
+        "unused_classes": int(labels.lowest > 0 if labels else UNUSED in dataset.names[:1]),
+        "class_names": list(dataset.names),
+        "train_examples": len(splits.get("train", ())),
+        "validation_images": splits.get("validation"),
+        "pixel_range": tuple(scaling) if isinstance(scaling, PixelRange) else (),
+    }
+    found = {
+        **({"class_names": list(dataset.names)} if dataset.names else {}),
+        "label_range": list(labels) if labels else None,
+        "label_offset": dataset.label_offset,
+        "pixel_range": list(scaling) if isinstance(scaling, PixelRange) else scaling,
+        OVERLAP: overlap,
     }
     return Data(
         train=sources.get("train"),
         validation=sources.get("validation"),
         facts={**known, **facts},
-        fingerprints={split: images.fingerprint for split, images in dataset.splits.items()},
-        details={**({"class_names": list(dataset.names)} if dataset.names else {}), **(details or {})},
+        fingerprints={split: images.fingerprint for split, images in splits.items()},
+        details={**found, **(details or {})},
         **fields,
     )
+
+
+def _count_overlap(dataset: Dataset, settings: Settings) -> int | None:
+    """Returns None where nothing is scored, or where the training images are not at hand."""
+    record, splits = Record.of(settings), dataset.splits
+    if not dataset.layout or "validation" not in splits or settings.benchmark:
+        return None
+    training = splits["train"].pictures if "train" in splits else None
+    if training is None and record.exists:
+        training = training_pictures(dataset.layout)
+    if training is None:
+        return None
+    return check_overlap(splits["validation"], training, is_allowed=settings.allow_validation_overlap, record=record)
 
 
 def as_source(images: LabelledImages, load: Load) -> IndexedSource:

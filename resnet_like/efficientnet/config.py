@@ -80,9 +80,10 @@ _STACK_DEFAULTS = {"strides": (1, 1), "se_ratio": None, "id_skip": True, "fused_
 
 
 def is_from_the_record(settings: Settings) -> bool:
-    """Then the files that it names may have changed since, or lie elsewhere."""
-    is_inherited = settings.origin_of("cfg").source == "checkpoint" and not settings.was_given("mparams")
-    return is_inherited and "model_config" in settings.trained_on
+    """Tells whether the record's configuration holds, since the files that it names may have changed or gone."""
+    has_old_cfg = settings.origin_of("cfg").source == "checkpoint" or settings.is_kept("cfg")
+    has_new_mparams = settings.was_given("mparams") and not settings.is_kept("mparams")
+    return has_old_cfg and not has_new_mparams and "model_config" in settings.trained_on
 
 
 def config_in_force(settings: Settings) -> Config:

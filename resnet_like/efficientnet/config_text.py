@@ -2,10 +2,10 @@
 
 import ast
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from estimator_harness import AnyPath, UsageError, as_path
+from estimator_harness import AnyPath, UsageError, as_path, check_nesting, read_text
 
 _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -15,6 +15,7 @@ _ARITHMETIC: dict[type, Callable[..., Any]] = {
     ast.FloorDiv: operator.floordiv,
 }
 _UNPARSABLE = (SyntaxError, ValueError, TypeError, LookupError, ArithmeticError, MemoryError, RecursionError)
+_MOST_VALUES = 100_000
 
 
 class _NotData(Exception):
@@ -25,8 +26,10 @@ def read_config_file(path: AnyPath) -> dict[str, Any]:
     """The dictionary that a Python file assigns to `config`."""
     names: dict[str, Any] = {}
     try:
-        for statement in ast.parse(path.read_bytes()).body:
+        for statement in ast.parse(read_text(path)).body:
             _carry_out(statement, names)
+        _check_expansion(names, _items)
+        check_nesting(names)
     except OSError as error:
         raise UsageError(f"--cfg={path} cannot be read: {error.strerror}. Check the path.") from None
     except _UNPARSABLE as error:
@@ -75,15 +78,37 @@ def _read_yaml(path: AnyPath) -> dict[str, Any]:
             return list(map(with_literals, value))
         return _literal(value) if isinstance(value, str) else value
 
+    def children(node: Any) -> Iterable[Any]:
+        return _items(node.value if isinstance(node, yaml.Node) else node)
+
     try:
-        content = with_literals(yaml.safe_load(path.read_bytes()))
+        text = read_text(path)
+        _check_expansion(yaml.compose(text, yaml.SafeLoader), children)  # Loading already expands merge keys.
+        check_nesting(loaded := yaml.safe_load(text))
+        check_nesting(content := with_literals(loaded))
     except OSError as error:
         raise UsageError(f"--mparams={path} cannot be read: {error.strerror}. Check the path.") from None
-    except (yaml.YAMLError, RecursionError) as error:
+    except RecursionError:
+        raise UsageError(f"--mparams={path} is nested more than 100 levels deep, the limit. Correct it.") from None
+    except (yaml.YAMLError, ValueError) as error:
         raise UsageError(f"--mparams={path} is not plain YAML: {' '.join(str(error).split())}. Correct it.") from None
     if not isinstance(content, dict):
         raise UsageError(f"--mparams={path} holds no mapping. Write lines such as `dropout_rate: 0.3`.")
     return content
+
+
+def _check_expansion(root: Any, children: Callable[[Any], Iterable[Any]]) -> None:
+    """Raises `ValueError` for a short file whose references to its own parts multiply into a huge value."""
+    waiting, count = [root], 0
+    while waiting:
+        found = list(children(waiting.pop()))
+        waiting += found
+        if (count := count + len(found)) > _MOST_VALUES:
+            raise ValueError(f"it expands to more than {_MOST_VALUES:,} values, which is the limit")
+
+
+def _items(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
 
 
 def _carry_out(statement: ast.stmt, names: dict[str, Any]) -> None:

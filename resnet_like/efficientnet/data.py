@@ -1,16 +1,16 @@
 """The input of `efficientnet`, and what it tells: the classes and the length of an epoch."""
 
-import dataclasses
 import functools
 import json
 from collections.abc import Sequence
 from typing import Any
 
 from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
-from resnet_like.data import folders, shards
-from resnet_like.data.class_names import UNUSED, names_beside_shards
-from resnet_like.data.discovery import Dataset, check_labels, highest_label, open_dataset
-from resnet_like.data.layout import Layout
+from resnet_like.data import folders
+from resnet_like.data.dataset import Dataset, Request
+from resnet_like.data.folder_classes import open_folders
+from resnet_like.data.record import Record
+from resnet_like.data.shard_classes import open_from_zero
 from resnet_like.data.sources import as_data
 from resnet_like.efficientnet import presets
 from resnet_like.efficientnet.architecture import architecture_of
@@ -39,6 +39,7 @@ def open_data(settings: Settings) -> Data:
     if not trains(settings):
         _warn_of_another_network(config, settings.trained_on.get("model_config", config), shaping)
     return as_data(
+        settings,
         dataset,
         loads,
         facts=facts,
@@ -58,19 +59,21 @@ def _warn_of_another_network(config: Config, trained: Config, keys: Sequence[str
 
 
 def _dataset(settings: Settings, config: Config) -> Dataset:
-    asked = _asked_classes(settings, config)
+    asked, record = _asked_classes(settings, config), Record.of(settings)
     if settings.predict_only:
         flag = "predict_dir" if settings.predict_dir else "predict_img_dir"
         images = folders.read_unlabelled(as_path(settings[flag]), flag)
-        return Dataset({"validation": images}, asked or config["num_classes"], is_labelled=False)
+        return Dataset({"validation": images}, asked or config["num_classes"], record.names, is_labelled=False)
     if not (layout := find_files(settings)):
         return Dataset({}, asked or config["num_classes"])
+    request = Request(
+        num_classes=asked, first_label=settings.first_label, label_file=settings.label_file, record=record
+    )
     if not layout.uses_shards:
-        names = settings.trained_on.get("class_names", ())
-        return open_dataset(layout, dataset_name=None, num_classes=asked, trained_names=names)
+        return open_folders(layout, request)
     # Bare shards cannot show that the last classes are absent, so the original's command lines keep their 1,000.
     usual = None if settings.pretrained_model_checkpoint_path else config["num_classes"]
-    return _open_shards(layout, asked, settings.trained_on.get("model_config", {}).get("num_classes", usual))
+    return open_from_zero(layout, request, settings.trained_on.get("model_config", {}).get("num_classes", usual))
 
 
 def _asked_classes(settings: Settings, config: Config) -> int | None:
@@ -88,21 +91,6 @@ def _asked_classes(settings: Settings, config: Config) -> int | None:
             f"--num_classes={settings.num_classes}, but --{flag} has num_classes={configured}. Give only one of them."
         )
     return configured
-
-
-def _open_shards(layout: Layout, asked: int | None, usual: int | None) -> Dataset:
-    """Their labels start at 1, unless a list of classes beside them names a class 0."""
-    found = {split: shards.read_split(layout.shards[split]) for split in layout.splits}
-    names, first = names_beside_shards(layout.data_dir), 1
-    if names[:1] == [UNUSED]:
-        del names[0]
-    elif names and highest_label(layout) != len(names):
-        first = 0
-    classes = asked or len(names) or usual or max(1, highest_label(layout))
-    for images in found.values():
-        check_labels(images, classes, first)
-    splits = {split: dataclasses.replace(images, labels=images.labels - first) for split, images in found.items()}
-    return Dataset(splits, classes, names)
 
 
 def _lengths(settings: Settings, found: int, batch_size: int) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from resnet_like.efficientnet.flags import trains
 from resnet_like.efficientnet.log import TrainerLog
 from resnet_like.efficientnet.passes import MEASURES, Evaluated, as_row
 from resnet_like.efficientnet.variables import EMA, RAW, has_averages
+from resnet_like.flags import has_top_5
 
 
 def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, float]:
@@ -32,7 +33,10 @@ def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, floa
     for weights, tallies in zip(wanted, zip(*parts, strict=True), strict=True):
         means = np.sum([tally["sums"] for tally in tallies], axis=0) / len(params.validation_images)
         timing = timing_figures(tallies[0]["seconds"], tallies[0]["sizes"])
-        params.passes.append(Evaluated(weights, dict(zip(MEASURES, means.tolist(), strict=True)), timing))
+        results = dict(zip(MEASURES, means.tolist(), strict=True))
+        if not has_top_5(params.num_classes, params):
+            del results["accuracy_top_5"]
+        params.passes.append(Evaluated(weights, results, timing))
     return as_row(params.passes, ranking)
 
 

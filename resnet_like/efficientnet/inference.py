@@ -48,7 +48,13 @@ def exports(settings: Settings, data: Data, results: Mapping[str, Any]) -> Seque
     weights = EMA if settings.use_ema else better_weights(data.facts["passes"] or passes_in(results))
     tell(f"Exporting the {'averaged' if weights == EMA else 'raw'} weights.")
     geometry = RawPixels(settings.eval_img_size, settings.eval_img_size)
-    receivers = Receivers(geometry, DCT_METHOD, lambda images: {weights: images}, takes_any_size=True)
+    receivers = Receivers(
+        geometry,
+        DCT_METHOD,
+        lambda images: {weights: images},
+        takes_any_size=True,
+        pixel_range=data.facts["pixel_range"],
+    )
     forms = [Export(receivers.floats, SAVED_MODEL, timestamped=False)] if settings.export_SavedModel else []
     if settings.was_given("export_dir"):
         forms += [Export(receivers.encoded, ENCODED), Export(receivers.floats, FLOATS)]

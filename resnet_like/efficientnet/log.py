@@ -9,8 +9,10 @@ from estimator_harness import DLLogger, Log, as_path, warn, write_file
 from resnet_like.efficientnet.flags import ALIASES, trains
 from resnet_like.efficientnet.passes import passes_in
 from resnet_like.efficientnet.variables import EMA
+from resnet_like.results import write_without_replacing
 
-PARAMETER_FILES = ("params.yaml", "eval_params.yaml", "params.original.yaml")
+EVALUATION_PARAMETERS = "eval_params.yaml"
+PARAMETER_FILES = ("params.yaml", EVALUATION_PARAMETERS, "params.original.yaml")
 
 
 class TrainerLog(Log):
@@ -72,7 +74,8 @@ class TrainerLog(Log):
         if set(self.params.metrics) - {"top_5"}:
             named[f"{stage}_accuracy_top_1"] = values[f"{prefix}accuracy"]
         if "top_5" in self.params.metrics:
-            named[f"{stage}_accuracy_top_5"] = values[f"{prefix}accuracy_top_5"]
+            # The original's line keeps this figure also for five classes or fewer, where no row has it.
+            named[f"{stage}_accuracy_top_5"] = values.get(f"{prefix}accuracy_top_5", 1.0)
         return named
 
     def _dump(self, flags: Mapping[str, Any]) -> None:
@@ -86,6 +89,9 @@ class TrainerLog(Log):
         try:
             if trains(params) and training.is_file() and b"\nsave_checkpoints_secs:" not in training.read_bytes():
                 write_file(original, training.read_bytes())  # Not ours, and all that tells how the run began.
-            write_file(training if trains(params) else reading, yaml.safe_dump(dict(flags)))
+            if trains(params):
+                write_file(training, yaml.safe_dump(dict(flags)))
+            else:
+                write_without_replacing(reading, yaml.safe_dump(dict(flags)))
         except OSError as error:
             warn(f"The parameters are not written to {folder}: {error.strerror}.")

@@ -14,6 +14,7 @@ from resnet_like.efficientnet.network import efficientnet, is_decayed
 from resnet_like.efficientnet.optimizers import Optimizer, learning_rate
 from resnet_like.efficientnet.stages import stage_at
 from resnet_like.efficientnet.variables import AVERAGE, EMA, EPOCH_SUMS, RAW, has_averages, is_of_the_network
+from resnet_like.flags import has_top_5
 from resnet_like.keys import Keys, folded
 from resnet_like.layers import move_towards
 from resnet_like.metrics import top_hits
@@ -102,7 +103,8 @@ def _training_spec(images: tf.Tensor, labels: tf.Tensor, params: Params) -> tf.e
 
     means, tally = _epoch_means(params.mean_over_replicas(measures), step % params.epoch_steps)
     for name, value in zip((*_MEASURES, "learning_rate", "img_size"), (*means, rate, stage.side), strict=True):
-        v1.summary.scalar(name, value)
+        if name != "train_accuracy_top_5" or has_top_5(params.num_classes, params):
+            v1.summary.scalar(name, value)
     return tf.estimator.EstimatorSpec(ModeKeys.TRAIN, loss=measures[0], train_op=tf.group(updates, tally))
 
 

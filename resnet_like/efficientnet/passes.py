@@ -25,7 +25,10 @@ def passes_in(row: Mapping[str, Any]) -> list[Evaluated]:
     """Of an evaluation that an earlier launch made."""
     prefixes = {RAW: f"{RAW}_", EMA: f"{EMA}_"} if f"{EMA}_loss" in row else {RAW: ""}
     found = {weights: prefix for weights, prefix in prefixes.items() if f"{prefix}loss" in row}
-    return [Evaluated(w, {name: row[prefix + name] for name in MEASURES}, {}) for w, prefix in found.items()]
+    return [
+        Evaluated(w, {name: row[prefix + name] for name in MEASURES if prefix + name in row}, {})
+        for w, prefix in found.items()
+    ]
 
 
 def better_weights(passes: Sequence[Evaluated]) -> str:

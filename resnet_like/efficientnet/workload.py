@@ -21,9 +21,10 @@ from estimator_harness import (
 from resnet_like.efficientnet import flags, keras_checkpoints
 from resnet_like.efficientnet.architecture import CLASSIFIER
 from resnet_like.efficientnet.checks import check
-from resnet_like.efficientnet.log import PARAMETER_FILES, TrainerLog
+from resnet_like.efficientnet.log import EVALUATION_PARAMETERS, PARAMETER_FILES, TrainerLog
 from resnet_like.efficientnet.variables import is_of_the_network
-from resnet_like.flags import Origins, Prediction
+from resnet_like.flags import Images, Origins, Prediction
+from resnet_like.results import pattern_beside
 
 _HERE = "resnet_like.efficientnet"
 
@@ -32,7 +33,7 @@ def build() -> Workload:
     return Workload(
         name="efficientnet",
         summary="Train an EfficientNet, B0 to B7 or V2-S, on image folders or TFRecord shards.",
-        flags=(*flags.GROUPS, Origins, Prediction),
+        flags=(*flags.GROUPS, Images, Origins, Prediction),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.ALIASES,
         abbreviated=flags.ORIGINAL_NAMES,
@@ -107,4 +108,5 @@ def _own_files(_settings: Settings, folder: AnyPath) -> list[AnyPath]:
     exported = [
         path for pattern in ("*.pb", "assets", "variables", "variables/variables.*") for path in export.glob(pattern)
     ]
-    return [*keras_checkpoints.keras_files(folder), *(folder / name for name in PARAMETER_FILES), export, *exported]
+    parameters = [*(folder / name for name in PARAMETER_FILES), *folder.glob(pattern_beside(EVALUATION_PARAMETERS))]
+    return [*keras_checkpoints.keras_files(folder), *parameters, export, *exported]

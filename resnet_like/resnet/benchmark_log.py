@@ -11,6 +11,7 @@ from typing import Any
 
 from estimator_harness import Params, as_path, write_file
 from resnet_like.resnet.flags import FILE_LOGGER
+from resnet_like.results import write_without_replacing
 
 _VALUE_KEYS = {bool: "bool_value", int: "long_value", float: "float_value"}
 
@@ -20,12 +21,13 @@ def print_line(message: str) -> None:
 
 
 class BenchmarkLog:
-    """Making one writes the launch's record."""
+    """Making one writes the launch's record. That of an evaluation never replaces another."""
 
-    def __init__(self, params: Params) -> None:
+    def __init__(self, params: Params, *, trains: bool = True) -> None:
         self._folder = as_path(params.benchmark_log_dir) if params.benchmark_logger_type == FILE_LOGGER else None
         if self._folder:
-            write_file(self._folder / "benchmark_run.log", json.dumps(_run_record(params)) + "\n")
+            write = write_file if trains else write_without_replacing
+            write(self._folder / "benchmark_run.log", json.dumps(_run_record(params)) + "\n")
 
     def evaluation(self, row: Mapping[str, Any]) -> None:
         if self._folder:  # On the console, the harness has shown it.

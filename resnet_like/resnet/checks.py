@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from estimator_harness import Settings, UsageError, as_path, check_output_folder, warn
 from resnet_like.data.geometry import Inception, Stretched, parse_preprocessing_type
 from resnet_like.flags import check_prediction
-from resnet_like.resnet.data_files import find_files, trains
+from resnet_like.resnet.data_files import find_files, is_new, trains
 from resnet_like.resnet.flags import FILE_LOGGER, Network
 from resnet_like.resnet.sides import check_sides
 
 
 def check(settings: Settings) -> None:
     for name, reason in _without_effect(settings):
-        if settings.was_given(name):
+        if is_new(settings, name):
             warn(f"--{name} has no effect: {reason}.")
     network = Network.of(settings)
-    if "max" in network.anti_alias_type:
+    if "max" in network.anti_alias_type and is_new(settings, "anti_alias_type"):
         warn("--anti_alias_type=max has no effect: the original trainer never blurred its max pooling either.")
-    if "proj" in network.anti_alias_type and not network.blurs_projections:
+    if "proj" in network.anti_alias_type and not network.blurs_projections and is_new(settings, "anti_alias_type"):
         warn("--anti_alias_type=proj has no effect: the shortcuts of ResNet-D and Big-Little are pooled.")
     if settings.export_dir and settings.export_decoder_type == "webp":
         raise UsageError(

@@ -10,11 +10,22 @@ import numpy as np
 from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
 from resnet_like.data import built_in, folders
 from resnet_like.data.catalog import DATASETS
-from resnet_like.data.discovery import Dataset, check_labels, open_dataset
+from resnet_like.data.class_names import SHIFTED_NAMES
+from resnet_like.data.dataset import Dataset, Request, check_labels
+from resnet_like.data.discovery import open_dataset
 from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.data.record import Record
+from resnet_like.data.shard_classes import names_by_stored_label
 from resnet_like.data.shards import DISTRACTOR, LOGITS_KEY
 from resnet_like.data.sources import as_data
-from resnet_like.resnet.data_files import find_files, is_built_in, only_exports, splits_to_read
+from resnet_like.resnet.data_files import (
+    find_files,
+    find_training_shards,
+    is_built_in,
+    is_new,
+    only_exports,
+    splits_to_read,
+)
 from resnet_like.resnet.flags import Input
 
 _SYNTHETIC_CLASSES = 1000
@@ -35,7 +46,8 @@ def open_data(settings: Settings) -> Data:
     options = Input.of(settings)
     if settings.predict_dir:
         images = folders.read_unlabelled(as_path(settings.predict_dir), "predict_dir")
-        dataset = Dataset({"validation": images}, _named_classes(options, "--predict_dir"), is_labelled=False)
+        classes = _named_classes(options, "--predict_dir")
+        dataset = Dataset({"validation": images}, classes, _trained_names(settings, classes), is_labelled=False)
     else:
         dataset = find_dataset(settings, for_retrieval=settings.zeroshot_eval)
     if settings.zeroshot_eval and dataset.is_labelled:
@@ -46,14 +58,14 @@ def open_data(settings: Settings) -> Data:
     facts: dict[str, Any] = {"kd_temp": kd_temp}
     if settings.pool_type == "flatten":
         facts["flatten_order"] = settings.flatten_order or settings.data_format or "channels_last"
-    return data_of(dataset, recipe, settings.batch_size, by_loss=by_loss, **facts)
+    return data_of(settings, dataset, recipe, by_loss=by_loss, **facts)
 
 
-def data_of(dataset: Dataset, recipe: Recipe, batch_size: int, *, by_loss: bool = True, **facts: object) -> Data:
+def data_of(settings: Settings, dataset: Dataset, recipe: Recipe, *, by_loss: bool = True, **facts: object) -> Data:
     """Without `by_loss`, validation needs no teacher."""
     recipes = {"train": recipe, "validation": recipe if by_loss else replace(recipe, kd_temp=0)}
     loads = {s: functools.partial(lazy(f"resnet_like.resnet.examples:{_LOADS[s]}"), recipes[s]) for s in _LOADS}
-    return as_data(dataset, loads, facts=facts, batch_size=batch_size)
+    return as_data(settings, dataset, loads, facts=facts, batch_size=settings.batch_size)
 
 
 def find_dataset(settings: Settings, *, for_retrieval: bool = False) -> Dataset:
@@ -64,14 +76,29 @@ def find_dataset(settings: Settings, *, for_retrieval: bool = False) -> Dataset:
             dataset_name=options.dataset_name,
             num_classes=options.num_classes,
             for_retrieval=for_retrieval,
-            trained_names=settings.trained_on.get("class_names", ()),
+            first_label=settings.first_label,
+            label_file=settings.label_file,
+            record=Record.of(settings),
         )
     if not is_built_in(settings):
         return Dataset({}, _named_classes(options, "--export_only"), is_labelled=False)
-    if settings.was_given("data_dir"):
+    if is_new(settings, "data_dir"):
         warn(f"--data_dir has no effect: the data is {'synthetic' if options.use_synthetic_data else 'built in'}.")
     classes = _named_classes(options, "") if options.num_classes or options.dataset_name else _SYNTHETIC_CLASSES
     return _built_in(options, splits_to_read(settings), classes, settings.batch_size)
+
+
+def _trained_names(settings: Settings, classes: int) -> Sequence[str]:
+    """Returns the recorded names. An old record has them from 0 even if the shards have labels from 1."""
+    record = Record.of(settings)
+    if settings.label_file or not (record.is_old and 0 < len(record.names) < classes):
+        return record.names
+    if layout := find_training_shards(settings):
+        names = names_by_stored_label(layout, Request(first_label=settings.first_label, record=record))
+        if names[-len(record.names) :] == record.names:
+            return names
+    warn(SHIFTED_NAMES)
+    return record.names
 
 
 def _named_classes(options: Input, who: str) -> int:

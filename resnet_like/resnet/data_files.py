@@ -1,7 +1,7 @@
 """Which splits a `resnet` launch reads, and where they are."""
 
 from estimator_harness import Settings, as_path
-from resnet_like.data.layout import Layout, find_layout
+from resnet_like.data.layout import Layout, find_layout, find_shards
 from resnet_like.resnet.flags import Input
 
 
@@ -18,11 +18,21 @@ def splits_to_read(settings: Settings) -> tuple[str, ...]:
 
 
 def is_built_in(settings: Settings) -> bool:
-    """A `--data_dir` outranks built-in data that only the checkpoint's record names."""
+    """A `--data_dir` outranks built-in data that only the run's record names."""
     choices = {"use_synthetic_data": settings.use_synthetic_data, "dataset_name": settings.dataset_name == "digits"}
-    return any(
-        is_set and (settings.was_given(f) or not settings.was_given("data_dir")) for f, is_set in choices.items()
-    )
+    return any(is_set and (is_new(settings, f) or not is_new(settings, "data_dir")) for f, is_set in choices.items())
+
+
+def is_new(settings: Settings, flag: str) -> bool:
+    """Tells whether this very launch was given the flag."""
+    return settings.was_given(flag) and not settings.is_kept(flag)
+
+
+def find_training_shards(settings: Settings) -> Layout | None:
+    """Returns None unless `--data_dir` holds some."""
+    data_dir = as_path(settings.data_dir or ".")
+    found = find_shards(data_dir, settings.train_regex)
+    return Layout(data_dir, ["train"], {"train": found, "validation": []}, {}, uses_shards=True) if found else None
 
 
 def find_files(settings: Settings) -> Layout | None:

@@ -16,7 +16,7 @@ from resnet_like.serving import ENCODED, FLOATS, Receivers
 
 def exports(settings: Settings, data: Data) -> Sequence[Export]:
     geometry, parent = parse_preprocessing_type(settings.preprocessing_type), settings.data_format or "channels_last"
-    receivers = Receivers(geometry, dtype=settings.dtype.replace("fp", "float"))
+    receivers = Receivers(geometry, dtype=settings.dtype.replace("fp", "float"), pixel_range=data.facts["pixel_range"])
     validation = None if settings.predict_dir else data.facts["validation_images"]
     check = functools.partial(_write_performance, validation) if validation else None
     return (

@@ -39,5 +39,5 @@ class HookLines(Log):
             self._benchmark_log.metrics(rates, row["step"])
 
     def evaluation(self, row: Mapping[str, Any]) -> None:
-        BenchmarkLog(self.params).evaluation(row)
+        BenchmarkLog(self.params, trains=False).evaluation(row)
         super().evaluation(row)

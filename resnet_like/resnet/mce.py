@@ -10,10 +10,12 @@ from PIL import Image
 
 from estimator_harness import AnyPath, Data, Params, Predict, Settings, UsageError, as_path, tell, warn
 from resnet_like.data import folders
-from resnet_like.data.class_names import UNUSED, read_names
+from resnet_like.data.class_names import UNUSED, canonical, has_background, label_of_first_line, read_names
 from resnet_like.data.geometry import parse_preprocessing_type
 from resnet_like.data.images import LabelledImages, joined
+from resnet_like.data.pixel_ranges import check_scaling, choose_scaling
 from resnet_like.data.preprocessing import decode, standardized
+from resnet_like.data.record import LabelRange, Record
 from resnet_like.data.sources import Stored, as_source
 from resnet_like.metrics import prediction_spec
 from resnet_like.resnet.flags import Network
@@ -33,9 +35,7 @@ _SEVERITIES = "12345"
 def open_data(settings: Settings) -> Data:
     check_side(settings.image_size, Network.of(settings), f"--image_size={settings.image_size}")
     geometry, root = parse_preprocessing_type(settings.preprocessing_type), as_path(settings.data_dir)
-    lines, offset = read_names(as_path(settings.label_file)), settings.label_offset
-    if (names := settings.trained_on.get("class_names")) and not settings.was_given("label_offset"):
-        offset = int(names[0] == UNUSED and lines[:1] != [UNUSED])
+    lines, offset = _lines_and_offset(settings)
     if offset + len(lines) > settings.num_classes:
         raise UsageError(
             f"--label_file={settings.label_file} has {len(lines)} lines, from the label {offset}, and the network has "
@@ -48,7 +48,9 @@ def open_data(settings: Settings) -> Data:
             f"The score needs {len(places)} corruptions at {len(_SEVERITIES)} severities. Unpack them all there."
         )
     parts = [[_read_folder(folder, lines, offset, settings) for folder in group] for group in places.values()]
-    images = joined([part for group in parts for part in group])
+    scaling = choose_scaling(settings, None)
+    images = joined([part.scaled_by(scaling) for group in parts for part in group])
+    check_scaling(scaling, [images])
 
     def load(_images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
         pixels = tf.ensure_shape(decode(stored.encoded, ""), [settings.image_size, settings.image_size, 3])
@@ -77,6 +79,34 @@ def score(predict: Predict, params: Params) -> None:
         print(f"{name}: CE {100 * scores[-1]:.2f}%, error {100 * errors[-1]:.2f}%", flush=True)
     print(f"mCE: {100 * np.mean(scores):.2f}%\nUnnormalized mean error: {100 * np.mean(errors):.2f}%", flush=True)
     _write_summary(float(np.mean(scores)), as_path(params.model_dir), params.step)
+
+
+def _lines_and_offset(settings: Settings) -> tuple[list[str], int]:
+    """Returns the classes' folder names in the order of their labels, and the label of the first."""
+    lines, record = read_names(as_path(settings.label_file)), Record.of(settings)
+    if settings.was_given("label_offset"):
+        return lines, settings.label_offset
+    trained = list(map(canonical, record.names))
+    known = set(trained)
+    is_complete = not record.is_old or len(trained) == settings.num_classes
+    if is_complete and all({line, line.partition(" ")[0]} & known for line in lines):
+        return trained, 0
+    if has_background(lines) and len(lines) == settings.num_classes + 1:
+        return lines[1:], 0
+    if len(lines) == settings.num_classes:
+        return lines, 0
+    if not (record.label_range or trained):
+        return lines, 0 if has_background(lines) else settings.label_offset
+    labels = record.label_range or LabelRange(int(trained[0] == UNUSED), len(trained) - 1)
+    offset = label_of_first_line(lines, labels)
+    if offset is None and labels.lowest == 1 and len(lines) <= labels.highest:
+        offset = 1  # The run has an unused class 0, and the list ends early.
+    if offset is None:
+        raise UsageError(
+            f"--label_file={settings.label_file} has {len(lines)} lines for {settings.num_classes} classes, so the "
+            "label of its first line is unknown. Give it as --label_offset."
+        )
+    return lines, offset
 
 
 def _read_folder(folder: AnyPath, lines: list[str], offset: int, settings: Settings) -> LabelledImages:

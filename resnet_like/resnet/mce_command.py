@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness import Command, Flags, Schedule, Settings, Workload, flag, lazy, train
+from resnet_like.flags import Pixels
 from resnet_like.resnet.flags import Network
 from resnet_like.resnet.workload import CLASSIFIER_BIAS, is_optimizer_slot
 
@@ -38,7 +39,7 @@ class _Action(Flags):
 
 def build() -> Command:
     summary = "The mean corruption error of a resnet checkpoint on ImageNet-C."
-    return Command(summary=summary, flags=(Places, Corruptions, Network), run=_run)
+    return Command(summary=summary, flags=(Places, Corruptions, Pixels, Network), run=_run)
 
 
 def _run(settings: Settings) -> None:
@@ -47,7 +48,7 @@ def _run(settings: Settings) -> None:
         given.pop(name, None)
     workload = Workload(
         name="score mce",
-        flags=(Corruptions, Network, _Action),
+        flags=(Corruptions, Pixels, Network, _Action),
         defaults={"data_format": "channels_first"},
         model_fn=lazy("resnet_like.resnet.mce:model_fn"),
         data=lazy("resnet_like.resnet.mce:open_data"),

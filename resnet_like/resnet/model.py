@@ -31,7 +31,7 @@ def model_fn(features: tf.Tensor, labels: Targets, mode: str, params: Params) ->
         further = {"embedding": tf.identity(embedding, name="embedding_tensor")} if has_embedding else {}
         return prediction_spec(logits, **further)
     loss = sum(losses(labels, logits, Optimization.of(params)).values())
-    metrics = classification_metrics(tf.argmax(labels["label"], axis=1, name="labels"), logits)
+    metrics = classification_metrics(tf.argmax(labels["label"], axis=1, name="labels"), logits, params)
     return tf.estimator.EstimatorSpec(mode, loss=loss, eval_metric_ops=metrics)
 
 
@@ -69,7 +69,7 @@ def _training_spec(images: tf.Tensor, targets: Targets, params: Params) -> tf.es
     optimizer = params.wrap_optimizer(v1.train.MomentumOptimizer(rate, options.momentum), params.loss_scale)
     train_op = optimizer.minimize(loss, step, aggregation_method=IN_PAIRS)
 
-    metrics = {} if options.mixup_type else classification_metrics(tf.argmax(targets["label"], axis=1), logits)
+    metrics = {} if options.mixup_type else classification_metrics(tf.argmax(targets["label"], axis=1), logits, params)
     running = {f"train_{name}": updated for name, (_, updated) in metrics.items()}
     v1.summary.scalar("l2_loss", terms.pop("l2_loss"))
     for name, value in {**terms, "learning_rate": rate, "dropblock_kp": keep, **running}.items():

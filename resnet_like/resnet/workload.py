@@ -13,12 +13,13 @@ from estimator_harness import (
     Predict,
     Schedule,
     Settings,
+    UsageError,
     WarmStart,
     Workload,
     lazy,
     warn,
 )
-from resnet_like.flags import Origins, Prediction
+from resnet_like.flags import Images, Origins, Prediction
 from resnet_like.resnet import flags
 from resnet_like.resnet.checks import check
 from resnet_like.resnet.data_files import only_exports
@@ -31,7 +32,16 @@ def build() -> Workload:
     return Workload(
         name="resnet",
         summary="Train a ResNet or an Assemble-ResNet on image folders or TFRecord shards.",
-        flags=(flags.Input, flags.Network, Origins, flags.Length, flags.Optimization, Prediction, flags.Logging),
+        flags=(
+            flags.Input,
+            Images,
+            flags.Network,
+            Origins,
+            flags.Length,
+            flags.Optimization,
+            Prediction,
+            flags.Logging,
+        ),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.COMMON_SHORT_NAMES,
         implied=_implied,
@@ -100,7 +110,10 @@ def _predict(predict: Predict, params: Params) -> None:
 
 def _flags_of_checkpoint(shapes: Mapping[str, Sequence[int]], settings: Settings) -> dict[str, Any]:
     if settings.pool_type == "flatten" and not (settings.flatten_order or settings.data_format):
-        warn("Taking flatten's order to be channels_last. If the original trained on a GPU, add --df=channels_first.")
+        raise UsageError(
+            "--pool_type=flatten needs the order that the checkpoint was trained in, and nothing records it. Add "
+            "--flatten_order=channels_first if the original trained it on a GPU, and else channels_last."
+        )
     # Where there is data, that tells the classes, and the checkpoint must agree.
     has_no_data = settings.predict_dir or (only_exports(settings) and not settings.was_given("data_dir"))
     return {"num_classes": shapes[CLASSIFIER_BIAS][0]} if has_no_data and CLASSIFIER_BIAS in shapes else {}

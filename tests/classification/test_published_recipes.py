@@ -76,7 +76,9 @@ def records(tmp_path_factory):
     folder, images = tmp_path_factory.mktemp("records"), [jpeg(index) for index in range(4)]
     examples = [(images[i % 4], 1 + i % 4, np.eye(1, 1001, 1 + i % 4)[0]) for i in range(1024)]
     write_shard(folder / "train-00000-of-00001", examples)
-    write_shard(folder / "validation-00000-of-00001", examples[:4])
+    write_shard(
+        folder / "validation-00000-of-00001", [(jpeg(100 + i), *rest) for i, (_, *rest) in enumerate(examples[:4])]
+    )
     return folder
 
 

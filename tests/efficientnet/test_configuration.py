@@ -104,6 +104,30 @@ def test_mparams_from_yaml_equal_those_of_the_command_line(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("m.yaml", "# Möwe".encode("cp1252"), "Windows-1252"),
+        ("c.py", "config = {}  # Möwe".encode("cp1252"), "Windows-1252"),
+        ("m.yaml", b"a: " + b"[" * 101 + b"]" * 101, "more than 100 levels"),
+        ("m.yaml", b"a: " + b"[" * 600 + b"]" * 600, "more than 100 levels"),
+        ("c.py", b"config = " + b"[" * 101 + b"]" * 101, "more than 100 levels"),
+        ("m.yaml", b"a: &a [*a]", "more than 100,000 values"),
+        (
+            "m.yaml",
+            b"a0: &a0 {x: 1}" + b"".join(b"\na%d: &a%d {<<: [*a%d, *a%d]}" % (n + 1, n + 1, n, n) for n in range(40)),
+            "more than 100,000 values",
+        ),
+        ("c.py", b"a = 1\n" + b"a = [a, a]\n" * 40 + b"config = dict(mean_rgb=a)", "more than 100,000 values"),
+    ],
+    ids=range(8),
+)
+def test_files_in_an_old_encoding_or_past_a_limit_are_refused(tmp_path, name, content, message):
+    (path := tmp_path / name).write_bytes(content)
+    with pytest.raises(UsageError, match=message):
+        config_of(**{"cfg" if name == "c.py" else "mparams": str(path)})
+
+
+@pytest.mark.parametrize(
     ("cfg", "mparams", "message"),
     [
         ("b0", "bn_momentum=0.9,dropout=0.5", "no key dropout. Did you mean dropout_rate?"),

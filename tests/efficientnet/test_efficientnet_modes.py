@@ -34,6 +34,7 @@ def test_a_run_learns_validates_and_saves_its_last_epoch(learned):
     assert (evaluated_steps(run), saved_steps(run)) == ([16, 32, 40], [0, 16, 32, 40])
     assert (between["loss"], "raw_loss" in between) == (between["ema_loss"], False)
     assert last["raw_accuracy"] == 1
+    assert "top_5" not in (run / "metrics.jsonl").read_text()
     assert last["loss"] == last["ema_loss"] != last["raw_loss"]
 
 
@@ -209,6 +210,8 @@ def test_the_network_is_what_its_files_said_and_not_how_they_are_named(numbered,
     cli("efficientnet", f"--model_dir={run}", "--mode=eval", cwd=run)
     assert log_records(run / "log.json", [])[0]["eval_loss"] == pytest.approx(rows(run, "eval")[0]["loss"])
     assert "another activation" in cli(*flags, "--mode=eval", "--dry_run", cwd=tmp_path).stderr
+    own.unlink()
+    assert "0 remain" in cli("efficientnet", f"--model_dir={run}", "--dry_run", cwd=tmp_path).stdout
 
 
 def test_a_later_export_takes_the_weights_that_were_better_and_spares_a_keras_model(learned_run, tmp_path):

@@ -1,5 +1,6 @@
 """Image folders and shards, good and bad."""
 
+import gzip
 import json
 import os
 import shutil
@@ -155,7 +156,7 @@ SHARD_FAULTS = {
     "image/class/label": lambda path: write_shard(path, [(jpeg(0), None)]),
     "record 2, has the label 4, outside 0 to 3": lambda path: write_shard(path, [(jpeg(0), 0), (jpeg(0), 4)]),
     "has the label -1": lambda path: write_shard(path, [(jpeg(0), -1)]),
-    "gzip": lambda path: write_shard(path, [(jpeg(0), 0)], "GZIP"),
+    "cannot be unpacked: the file is cut short": lambda path: path.write_bytes(gzip.compress(path.read_bytes())[:-4]),
     "is empty": lambda path: path.write_bytes(b""),
 }
 

@@ -71,7 +71,6 @@ def test_rows_and_summaries(finished):
         ),
         *(
             "train_accuracy_1",
-            "train_accuracy_top_5_1",
             "train_ece_1",
             "image/image/0",
             "image/image/1",
@@ -80,7 +79,7 @@ def test_rows_and_summaries(finished):
     }
     last = {value.tag: value.simple_value for value in events(run / "eval")[-1].summary.value}
     assert {"step": 32, "split": "eval", **last} == pytest.approx(rows(run, "eval")[-1])
-    assert set(last) == {"accuracy", "accuracy_top_5", "ece", "loss"}
+    assert set(last) == {"accuracy", "ece", "loss"}
 
 
 def test_the_graph_is_written_only_when_asked_for(finished, shards, run):

@@ -1,0 +1,59 @@
+"""A data set with its classes, and what a launch asks of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from estimator_harness import UsageError
+from resnet_like.data.class_names import UNUSED
+from resnet_like.data.images import LabelledImages
+from resnet_like.data.layout import Layout
+from resnet_like.data.record import NO_RECORD, LabelRange, Record
+
+
+@dataclass(frozen=True)
+class Dataset:
+    splits: Mapping[str, LabelledImages]
+    classes: int
+    names: Sequence[str] = ()
+    """The classes' names by label, as far as they are known."""
+    is_labelled: bool = True
+    layout: Layout | None = None
+    """Where the files are, if it has been read from `--data_dir`."""
+    label_offset: int | None = None
+    """The number that was taken off the labels in the shards."""
+
+    def label_range(self, record: Record) -> LabelRange | None:
+        """Returns the labels that the network is trained on."""
+        if "train" not in self.splits:
+            return record.label_range
+        labels = self.splits["train"].labels
+        lowest = 0 if self.names and self.names[0] != UNUSED else int(labels.min())
+        return LabelRange(lowest, max(int(labels.max()), min(len(self.names), self.classes) - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the flags and the checkpoint's record say about the classes."""
+
+    dataset_name: str | None = None
+    num_classes: int | None = None
+    first_label: int | None = None
+    label_file: str | None = None
+    for_retrieval: bool = False
+    """The validation images then have classes of their own, or none."""
+    record: Record = NO_RECORD
+
+
+def check_labels(images: LabelledImages, classes: int, first: int = 0) -> None:
+    wrong = np.flatnonzero((images.labels < first) | (images.labels >= first + classes))
+    if wrong.size:
+        label, needed = images.labels[wrong[0]], images.labels.max() + 1 - first
+        fix = f"Correct it, or set --num_classes={needed}." if label >= first else "Correct it."
+        if label == 0:
+            fix = "Correct it, or add --first_label=0 if the labels start there."
+        raise UsageError(
+            f"{images.describe(int(wrong[0]))} has the label {label}, outside {first} to {first + classes - 1} "
+            f"({wrong.size} such in this split). {fix}"
+        )

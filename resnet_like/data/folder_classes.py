@@ -1,0 +1,91 @@
+"""Opens the image folders of a data folder, and finds the label of each class folder."""
+
+from collections.abc import Sequence
+
+from estimator_harness import AnyPath, UsageError, as_path, warn
+from resnet_like.data import folders
+from resnet_like.data.catalog import DATASETS
+from resnet_like.data.class_names import SHIFTED_NAMES, UNUSED, canonical, names_from_label_file
+from resnet_like.data.dataset import Dataset, Request, check_labels
+from resnet_like.data.layout import Layout
+
+
+def open_folders(layout: Layout, request: Request) -> Dataset:
+    apart = {"validation"} if request.for_retrieval else set()
+    if "train" in layout.splits or apart:
+        names = _training_names(layout, request)
+    else:
+        names = _evaluation_names(layout, request)
+    found = {
+        split: folders.read_split(
+            layout.folders[split], folders.class_names(layout.folders[split]) if split in apart else names
+        )
+        for split in layout.splits
+    }
+    classes = request.num_classes or len(names)
+    for split in found.keys() - apart:
+        check_labels(found[split], classes)
+    return Dataset(found, classes, names, layout=layout)
+
+
+def _training_names(layout: Layout, request: Request) -> Sequence[str]:
+    names, trained = _sorted_names(layout, request), request.record.names
+    if set(map(canonical, names)) == set(map(canonical, trained)):
+        names = list(trained)  # Another Unicode form of the same names can sort otherwise.
+    if not request.for_retrieval and (request.num_classes or 0) > len(names):
+        warn(
+            f"The network has {request.num_classes} classes, and the folders get the labels "
+            f"{names.count(UNUSED)}-{len(names) - 1}.{_imagenet_hint(names, request)}"
+        )
+    return names
+
+
+def _evaluation_names(layout: Layout, request: Request) -> Sequence[str]:
+    """Returns the checkpoint's classes by label. Sorted folders stand in only where nothing records them."""
+    folder, record, classes = layout.folders["validation"], request.record, request.num_classes
+    if request.label_file and classes:
+        names = names_from_label_file(as_path(request.label_file), classes, record, request.first_label)
+        return _checked(folder, names, f"a line of --label_file={request.label_file}. Rename or remove it.")
+    way_out = "list the folders' names in the order of the labels in --label_file"
+    if record.names:
+        if record.is_old and len(record.names) < (classes or 0) and "train" not in layout.folders:
+            warn(SHIFTED_NAMES)
+        return _checked(folder, record.names, f"a class that the checkpoint was trained on. Rename it, or {way_out}.")
+    if record.exists and not record.is_old and not request.dataset_name:
+        raise UsageError(f"The checkpoint was trained on labels without names, so to evaluate {folder}, {way_out}.")
+    names = _sorted_names(layout, request)
+    if classes not in (None, len(names)):
+        has_train = "train" in layout.folders
+        beside = "" if has_train else " Or put the run's train/ beside it; its class folders may be empty."
+        raise UsageError(
+            f"{layout.folders.get('train') or folder} has {len(names) - names.count(UNUSED)} class folders for "
+            f"--num_classes={classes}, so their labels are unknown. To tell them, {way_out}.{beside}"
+            f"{_imagenet_hint(names, request)}"
+        )
+    return names
+
+
+def _checked(folder: AnyPath, names: Sequence[str], expected: str) -> Sequence[str]:
+    if unknown := sorted(set(folders.class_names(folder)) - set(map(canonical, names))):
+        raise UsageError(f"{folder / unknown[0]} is not {expected}")
+    return names
+
+
+def _sorted_names(layout: Layout, request: Request) -> list[str]:
+    names = folders.class_names(layout.folders.get("train") or layout.folders["validation"])
+    if not request.dataset_name:
+        return names
+    known = DATASETS[request.dataset_name]
+    if len(names) + known.first_label == known.classes:
+        return [*[UNUSED] * known.first_label, *names]
+    if len(names) != known.classes:
+        warn(
+            f"{request.dataset_name} has {known.classes} classes, but there are {len(names)} class folders. "
+            "Using those."
+        )
+    return names
+
+
+def _imagenet_hint(names: Sequence[str], request: Request) -> str:
+    is_imagenet = request.num_classes == len(names) + 1 == DATASETS["imagenet"].classes
+    return " For ImageNet's numbering, add --dataset_name=imagenet." if is_imagenet else ""

@@ -11,8 +11,11 @@ from estimator_harness.errors import UsageError
 from estimator_harness.inputs.file_cache import set_cache_writable
 from estimator_harness.paths import as_path
 from estimator_harness.planning.briefing import Briefing, briefing_of, follow
+from estimator_harness.planning.continuation import UNFINISHED_RUN
+from estimator_harness.planning.fixed_changes import FixedChangesRefused
 from estimator_harness.planning.folder_checks import check_urls
 from estimator_harness.planning.invocation import Invocation
+from estimator_harness.planning.kept_flags import naming_kept_flags, tell_kept
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.planner import make_plan
 from estimator_harness.ranks.cluster import Cluster
@@ -34,16 +37,36 @@ def _lead(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Resul
     with contextlib.closing(RunLock(as_path(given.model_dir or ""))) as lock, signal.interrupting():
         if given.model_dir and not invocation.workload.flag_instead_of_training(given):
             lock.reserve()
-        plan = make_plan(invocation, damaged={})
+        plan = _plan(invocation, cluster, signal)
         signal.check()
 
         # TensorFlow loads here, once nothing that can be checked without it is left.
         from estimator_harness.training.execute import execute
 
-        with _import_as_a_file(_past_damaged_checkpoints(plan)) as plan:
+        plan = _past_damaged_checkpoints(plan)
+        _tell_what_is_continued(plan)
+        console.set_quiet(plan.settings.quiet)
+        with _import_as_a_file(plan) as plan, naming_kept_flags(plan.asked, invocation.flag_set):
             if cluster.shard.count > 1:
                 cluster.from_chief(briefing_of(plan))
             return execute(plan, cluster, lock, signal)
+
+
+def _plan(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Plan:
+    try:
+        return make_plan(invocation, damaged={})
+    except FixedChangesRefused as refusal:
+        if not refusal.may_fit:
+            raise
+        from estimator_harness.training.trial_graph import checkpoint_fits
+
+        raise FixedChangesRefused(refusal.plan, fits=checkpoint_fits(refusal.plan, cluster, signal)) from None
+
+
+def _tell_what_is_continued(plan: Plan) -> None:
+    if (flag := plan.workload.resume_flag) and plan.asked.origin_of(flag) == UNFINISHED_RUN:
+        console.tell(f"Continuing the unfinished run in {plan.model_dir}. To start afresh instead, add --no{flag}.")
+    tell_kept(plan.asked, plan.invocation.flag_set)
 
 
 def _follow(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:

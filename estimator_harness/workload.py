@@ -18,6 +18,7 @@ from estimator_harness.options.settings import AttributeDict, Settings, implied_
 from estimator_harness.options.values import as_assignment
 from estimator_harness.paths import AnyPath
 from estimator_harness.planning.schedule import Schedule
+from estimator_harness.rows import key_of_goal
 
 
 class Params(AttributeDict):
@@ -60,6 +61,9 @@ class Goal:
 
     metric: str
     maximize: bool = True
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "metric", key_of_goal(self.metric))
 
     def score(self, value: float) -> float:
         """Higher is better, and NaN is worst."""
@@ -162,7 +166,11 @@ class Workload:
 
     checkpoint_folder: CheckpointFolder | None = None
     resume_flag: str | None = None
-    """If there is one, training without it starts afresh, and the old run moves to `previous/<time>/`."""
+    """Names a boolean flag that says whether training continues the folder's run or moves it to `previous/<time>/`.
+
+    If the flag is off by default and not given, an unfinished run with the same fixed flags and data is continued.
+    The workload's settings then hold true for it.
+    """
     own_files: Callable[[Settings, AnyPath], Iterable[AnyPath]] = lambda settings, checkpoint_dir: ()
     """Further files of a run, which go with it when it is moved or deleted. A folder goes only once it is empty."""
 
@@ -178,7 +186,7 @@ class Workload:
         return settings
 
     def starts_over(self, settings: Settings) -> bool:
-        """Whether a launch that trains would put the folder's run away, and begin another."""
+        """Whether a launch that trains with a plan's settings puts the folder's run away, and begins another."""
         return bool(settings.clean or (self.resume_flag and not settings[self.resume_flag]))
 
     def asked_warm_start(self, settings: Settings) -> WarmStart | None:

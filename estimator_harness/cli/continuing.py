@@ -8,9 +8,9 @@ from pathlib import Path
 
 from estimator_harness.cli.help import PROGRAM
 from estimator_harness.cli.rank_count import RANK_COUNT_WORDS
+from estimator_harness.options.flag_words import by_flag
 from estimator_harness.options.secrets import REDACTED
 from estimator_harness.options.settings import COMMAND_LINE
-from estimator_harness.options.spelling import by_flag
 from estimator_harness.planning.invocation import Invocation
 
 

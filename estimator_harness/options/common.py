@@ -27,6 +27,9 @@ class Run(Flags, on_resume="free"):
     dry_run: bool = flag(False, "Print the plan and write nothing.", replayed=False)
     hparams_from: str | None = flag(None, "Replay the flags of a run folder or an hparams.json.", replayed=False)
     allow_changes: tuple[str, ...] = flag((), "Fixed flags, or `data`, that may change on resume.", replayed=False)
+    reset_flags: tuple[str, ...] = flag(
+        (), "These flags go back to their defaults, and do not keep the run's values.", replayed=False, rare=True
+    )
 
     def __post_init__(self) -> None:
         if self.export_only and not self.eval_only and not self.export_dir:

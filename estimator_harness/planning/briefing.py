@@ -6,10 +6,9 @@ from typing import Any
 
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.fingerprints import fingerprints_of
-from estimator_harness.options.secrets import holds_redaction, redact
 from estimator_harness.options.settings import Origin, Settings
 from estimator_harness.options.values import as_assignment
-from estimator_harness.planning import planner
+from estimator_harness.planning import draft
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.recorded_flags import typed
@@ -23,12 +22,12 @@ _DECISIONS = ("mode_flag", "evaluation_owed", "threshold_reached", "halted")
 
 
 def briefing_of(plan: Plan) -> Briefing:
-    briefing = {"given": _shown(plan.invocation.given, plan.invocation)}
+    briefing = {"given": plan.invocation.shown(plan.invocation.given)}
     if not _needs_all_ranks(plan):
         return briefing
     return {
         **briefing,
-        "asked": _shown(plan.asked, plan.invocation),
+        "added": _added(plan),
         "origins": {name: plan.asked.origin_of(name) for name in plan.asked},
         "replica_count": plan.asked.replica_count,
         "trained_on": plan.asked.trained_on,
@@ -52,11 +51,11 @@ def follow(briefing: Briefing, invocation: Invocation, folder: Path) -> Plan | N
             (folder / name).write_bytes(content)
     checkpoints.update_state(folder)
 
-    data, mode = planner.open_data(invocation, settings), Mode[briefing["mode"]]
+    data, mode = draft.open_data(invocation, settings), Mode[briefing["mode"]]
     plan = Plan(
         invocation=invocation,
         asked=settings,
-        settings=planner.with_facts(settings, data),
+        settings=draft.with_facts(settings, data),
         data=data,
         mode=mode,
         model_dir=folder,
@@ -65,7 +64,7 @@ def follow(briefing: Briefing, invocation: Invocation, folder: Path) -> Plan | N
         fingerprints=fingerprints_of(data, settings) if mode is not Mode.BENCHMARK else {},
         **briefing["decisions"],
     )
-    plan = plan if mode is Mode.EVALUATE else planner.with_schedule(plan)
+    plan = plan if mode is Mode.EVALUATE else draft.with_schedule(plan)
     own, chiefs = _description(plan), briefing["data"]
     if differing := [part for part in {**chiefs, **own} if own.get(part) != chiefs.get(part)]:
         raise UsageError(f"The data ({', '.join(differing)}) is not that of rank 0. Give every machine the same copy.")
@@ -77,8 +76,10 @@ def _needs_all_ranks(plan: Plan) -> bool:
     return bool(has_work) and not plan.settings.dry_run
 
 
-def _shown(settings: Settings, invocation: Invocation) -> dict[str, Any]:
-    return redact(plain(dict(settings)), invocation.flag_set.specs)
+def _added(plan: Plan) -> dict[str, Any]:
+    """Returns what rank 0 has added to its command line, such as a drawn seed or a record's flags."""
+    asked, given = plain(dict(plan.asked)), plain(dict(plan.invocation.given))
+    return {name: value for name, value in asked.items() if value != given[name]}
 
 
 def _description(plan: Plan) -> dict[str, Any]:
@@ -87,7 +88,7 @@ def _description(plan: Plan) -> dict[str, Any]:
 
 def _own_flags(chiefs: Mapping[str, Any], invocation: Invocation) -> set[str]:
     """Those that differ from rank 0's and may, such as a machine's own path to the data."""
-    own = _shown(invocation.given, invocation)
+    own = invocation.shown(invocation.given)
     if own.keys() != chiefs.keys():
         raise UsageError("The workload has other flags than on rank 0. Give every machine the same code.")
     differing = {name for name in own if own[name] != chiefs[name]}
@@ -101,13 +102,7 @@ def _own_flags(chiefs: Mapping[str, Any], invocation: Invocation) -> set[str]:
 
 
 def _settings(briefing: Briefing, invocation: Invocation, own_flags: set[str]) -> Settings:
-    """What rank 0 has added to its command line, such as a drawn seed or a record's flags, joins this rank's."""
-    asked, given = briefing["asked"], briefing["given"]
-    added = {
-        name: value
-        for name, value in asked.items()
-        if value != given[name] and name not in own_flags and not holds_redaction(value)
-    }
+    added = {name: value for name, value in briefing["added"].items() if name not in own_flags}
     values = {**invocation.given, **typed(added, invocation.flag_set, None, "Rank 0")}
     origins = {name: Origin(*origin) for name, origin in briefing["origins"].items()}
     return Settings(values, origins, briefing["replica_count"], briefing["trained_on"], briefing["has_record"])

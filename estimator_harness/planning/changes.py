@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.inputs.sources import Data
-from estimator_harness.options.declare import Kind
+from estimator_harness.options.declare import FlagSpec, Kind
 from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.secrets import has_changed, redact
 from estimator_harness.options.settings import DEFAULT, MACHINE, Settings
 from estimator_harness.options.values import as_text
+from estimator_harness.planning.recorded_paths import names_the_same
 from estimator_harness.run_folder.history import Launch
 
 DATA = "data"
@@ -34,15 +36,54 @@ class Change(NamedTuple):
         return f"{'' if self.flag.startswith(_PARAMS) else '--'}{self.flag}: {before} -> {after}"
 
 
+def allowed_flags(settings: Settings, flag_set: FlagSet) -> set[str]:
+    """Returns the long names of the flags that `--allow_changes` names."""
+    names = map(_as_flag, settings.allow_changes)
+    return {flag_set.by_every_name[name].name for name in names if name in flag_set.by_every_name}
+
+
 def allowed_names(settings: Settings, flag_set: FlagSet, data: Data) -> set[str]:
-    others = (data.batch_size_flag, *(_PARAMS + name for name in data.fixed_params))
-    known = {**{name: name for name in others}, **{name: spec.name for name, spec in flag_set.by_every_name.items()}}
-    known |= {DATA: DATA, "data_dir": DATA}
-    names = [name.lstrip("-").replace("-", "_") for name in settings.allow_changes]
-    if unknown := next((name for name in names if name not in known), None):
-        hint = did_you_mean(unknown, known) or f" Name flags, or {DATA}."
-        raise UsageError(f"--allow_changes: {unknown} is no flag.{hint}")
-    return {known[name] for name in names}
+    """Returns all that `--allow_changes` names, spelled as changes are. A parameter may lack its prefix."""
+    known = {name: spec.name for name, spec in flag_set.by_every_name.items()}
+    known |= {DATA: DATA, "data_dir": DATA, data.batch_size_flag: data.batch_size_flag}
+    allowed = set()
+    for name in settings.allow_changes:
+        meanings = {known[_as_flag(name)]} if _as_flag(name) in known else set()
+        if _is_protected(parameter := name.removeprefix(_PARAMS), data.fixed_params):
+            meanings.add(_PARAMS + parameter)
+        if not meanings:
+            candidates = [*known, *(_PARAMS + each for each in data.fixed_params)]
+            hint = did_you_mean(_as_flag(name), candidates) or f" Name flags, or {DATA}."
+            raise UsageError(f"--allow_changes: {_as_flag(name)} is no flag.{hint}")
+        allowed |= meanings
+    return allowed
+
+
+def _as_flag(name: str) -> str:
+    return name.lstrip("-").replace("-", "_")
+
+
+def is_within(name: str, outer_names: Collection[str]) -> bool:
+    """Whether `name` is one of these, or an entry of a nested dictionary below one.
+
+    >>> is_within("model.depth", ["model"]), is_within("model_size", ["model"])
+    (True, False)
+    """
+    return any(f"{name}.".startswith(f"{outer}.") for outer in outer_names)
+
+
+def _is_protected(parameter: str, fixed: Collection[str]) -> bool:
+    """A dictionary that holds a fixed entry cannot be replaced as a whole either."""
+    return is_within(parameter, fixed) or any(is_within(each, [parameter]) for each in fixed)
+
+
+def differs(spec: FlagSpec, recorded: Any, now: Any) -> bool:
+    """`now` is masked already. The record may be from a version that masked other secrets."""
+    return has_changed(_masked(spec, recorded), now)
+
+
+def _masked(spec: FlagSpec, value: Any) -> Any:
+    return redact({spec.name: value}, {spec.name: spec})[spec.name]
 
 
 def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_set: FlagSet) -> list[Change]:
@@ -52,15 +93,18 @@ def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_
         return (name == "num_gpus" or record.origin_of(name) == str(MACHINE)) and settings.origin_of(name) == DEFAULT
 
     return [
-        Change(name, spec.on_resume, record.flags[name], flags[name])
+        Change(name, spec.on_resume, _masked(spec, record.flags[name]), flags[name])
         for name, spec in flag_set.specs.items()
-        if spec.replayed and record.flags.get(name, flags[name]) != flags[name] and not is_left_to_the_machine(name)
+        if spec.replayed
+        and name in record.flags
+        and differs(spec, record.flags[name], flags[name])
+        and not (is_left_to_the_machine(name) or names_the_same(record, spec, flags[name]))
     ]
 
 
 def of_params(record: Launch, params: Mapping[str, Any], fixed: Collection[str]) -> list[Change]:
-    found = _differences(record.start.get("params", params), params)
-    return [Change(_PARAMS + name, "fixed" if name in fixed else "tracked", old, new) for name, old, new in found]
+    found = _differences(redact(record.start.get("params", params)), params)
+    return [Change(_PARAMS + n, "fixed" if _is_protected(n, fixed) else "tracked", old, new) for n, old, new in found]
 
 
 def _differences(
@@ -70,7 +114,7 @@ def _differences(
         old, new = before.get(name), after.get(name)
         if isinstance(old, Mapping) and isinstance(new, Mapping):
             yield from _differences(old, new, f"{prefix}{name}.")
-        elif old != new:
+        elif has_changed(old, new):
             yield prefix + name, old, new
 
 
@@ -107,14 +151,3 @@ def of_the_data(record: Launch, fingerprints: Mapping[str, str]) -> list[Change]
 
 def differing_data(record: Launch, fingerprints: Mapping[str, str]) -> list[str]:
     return [part for part, now in fingerprints.items() if record.start.get("data", {}).get(part, now) != now]
-
-
-def refuse_fixed(changes: Sequence[Change], allowed: set[str], checkpoint: object) -> None:
-    fixed = [change for change in changes if change.kind == "fixed"]
-    if refused := [change for change in fixed if change.flag not in allowed]:
-        listed = "".join(f"\n  {change}" for change in refused)
-        raise UsageError(
-            f"{checkpoint} was trained otherwise, in what must stay fixed within a run:{listed}\n"
-            "Go back to that, use another --model_dir, or go on knowingly with "
-            f"--allow_changes={','.join(change.flag for change in fixed)}."
-        )

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from estimator_harness.options.flag_set import FlagSet
-from estimator_harness.options.secrets import is_secret_flag, redact_words
+from estimator_harness.options.secrets import is_secret_flag, redact, redact_words
 from estimator_harness.options.settings import Settings
+from estimator_harness.run_folder.strict_json import plain
 from estimator_harness.workload import Workload
 
 
@@ -18,6 +20,10 @@ class Invocation:
     given: Settings
     """What `argv` alone sets."""
     rank_count: int = 1
+
+    def shown(self, settings: Settings) -> dict[str, Any]:
+        """Returns the flags in sorted order, as JSON values without secrets."""
+        return redact(plain(dict(sorted(dict(settings).items()))), self.flag_set.specs)
 
     @property
     def shown_argv(self) -> list[str]:

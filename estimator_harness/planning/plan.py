@@ -10,10 +10,18 @@ from typing import Any
 
 from estimator_harness.inputs.sources import Data, IndexedSource, Source
 from estimator_harness.lazy import takes
-from estimator_harness.options.secrets import redact, without_url_secrets
+from estimator_harness.options.secrets import redact, without_secrets
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath
-from estimator_harness.planning.changes import Change, of_flags, of_params, of_the_data, per_global_batch
+from estimator_harness.planning.changes import (
+    Change,
+    allowed_names,
+    is_within,
+    of_flags,
+    of_params,
+    of_the_data,
+    per_global_batch,
+)
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.schedule import Schedule
 from estimator_harness.run_folder.checkpoints import Checkpoint
@@ -50,6 +58,10 @@ class Plan:
     """The checkpoint to resume, evaluate or export."""
     record: Launch | None = None
     """The launch that made `start`."""
+    latest: Launch | None = None
+    """The last launch that trained in a run which this one continues. The kept flags are its flags."""
+    reason_to_start_afresh: str = ""
+    """Why the folder's run is not continued, if the resume flag has left that to the planner."""
     changes: Sequence[Change] = ()
     """Against `record`."""
     fingerprints: Mapping[str, str] = field(default_factory=dict)
@@ -81,15 +93,15 @@ class Plan:
     @functools.cached_property
     def recorded_flags(self) -> dict[str, Any]:
         """`settings` as JSON values, without secrets."""
-        return redact(plain(dict(sorted(dict(self.settings).items()))), self.invocation.flag_set.specs)
+        return self.invocation.shown(self.settings)
 
     @property
     def replaced_choices(self) -> dict[str, Any]:
         """Returns what the user asked for, and where, for each flag whose value the data or the machine replaced."""
         asked = self.asked
         names = [name for name in asked if asked.was_given(name) and not self.settings.was_given(name)]
-        values = redact(plain({name: asked[name] for name in names}), self.invocation.flag_set.specs)
-        return {n: {"value": values[n], "origin": without_url_secrets(str(asked.origin_of(n)))} for n in names}
+        values = self.invocation.shown(asked)
+        return {n: {"value": values[n], "origin": without_secrets(str(asked.origin_of(n)))} for n in names}
 
     @functools.cached_property
     def recorded_params(self) -> dict[str, Any]:
@@ -125,6 +137,15 @@ class Plan:
         found = per_global_batch(found, record, self.settings, self.invocation.flag_set, self.data)
         found += of_params(record, self.recorded_params, self.data.fixed_params)
         return [*found, *of_the_data(record, self.fingerprints)]
+
+    def refused_changes(self) -> list[Change]:
+        """Returns the fixed changes that neither this launch nor the last one that trained was allowed to make."""
+        allowed = allowed_names(self.settings, self.invocation.flag_set, self.data)
+        if not (record := self.record or self.latest):
+            return []
+        new = {change.flag for change in self.changes_since(self.latest or record)}
+        fixed = (change for change in self.changes_since(record) if change.kind == "fixed")
+        return [change for change in fixed if change.flag in new and not is_within(change.flag, allowed)]
 
     def yields_global_batches(self, source: Source | None) -> bool:
         """Whether it is an `input_fn` whose batches are to be cut up among the replicas."""

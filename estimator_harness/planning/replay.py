@@ -1,16 +1,18 @@
 """`--hparams_from`, which acts as if a run's flags stood in its place."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.options.secrets import holds_redaction
 from estimator_harness.options.settings import COMMAND_LINE, DATA, DEFAULT, IMPLIED, MACHINE, Origin, Settings
-from estimator_harness.options.values import as_assignment
+from estimator_harness.options.values import shown_assignment
 from estimator_harness.paths import as_path
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.recorded_flags import as_seen_by, replayable, typed
+from estimator_harness.planning.kept_flags import names_to_reset
+from estimator_harness.planning.recorded_flags import ask_for_secrets, replayable, typed
+from estimator_harness.planning.recorded_paths import as_seen_by
 from estimator_harness.run_folder import checkpoints, history, hparams, layout, records, strict_json
 from estimator_harness.run_folder.history import Launch
 
@@ -30,18 +32,30 @@ def replay(invocation: Invocation) -> tuple[Settings, Launch | None]:
     # What was found in the data or on the machine, or follows from another flag, is found again.
     sources = (str(DATA), str(MACHINE), IMPLIED)
     found = {name for name in stored if launch and (launch.origin_of(name) or "").startswith(sources)}
+    asked = {name: entry["value"] for name, entry in launch.start.get("asked", {}).items()} if launch else {}
+    stored, found = stored | asked, (found - asked.keys()) | names_to_reset(given, flag_set)
     names = replayable(invocation, stored.keys() - found - set(given.given_after("hparams_from")))
-    for name in [name for name in names if holds_redaction(stored[name])]:
-        names.remove(name)
-        if not given.was_given(name) and not (launch and launch.origin_of(name) == str(DEFAULT)):
-            warn(f"{source}: --{name} is a secret, and was not recorded. Give it again.")
-    values = typed({name: stored[name] for name in names}, flag_set, launch, source)
+    secrets = {name: stored[name] for name in names if holds_redaction(stored[name])}
+    _ask_for_secrets(invocation, secrets, launch, source)
+    values = typed({name: stored[name] for name in names if name not in secrets}, flag_set, launch, source)
     for name, value in values.items():
         if given.origin_of(name) == COMMAND_LINE and strict_json.plain(value) != strict_json.plain(given[name]):
-            warn(f"{source} overrides the earlier --{name} with {as_assignment(name, value)}.")
+            warn(f"{source} overrides the earlier --{name} with {shown_assignment(flag_set.specs[name], value)}.")
     chosen = {name: value for name, value in values.items() if value != flag_set.specs[name].default}
     origin = Origin("hparams_from", given.hparams_from)
     return given.with_values(values, origin).with_values(chosen, origin._replace(is_choice=True)), launch
+
+
+def _ask_for_secrets(invocation: Invocation, secrets: Mapping[str, Any], launch: Launch | None, source: str) -> None:
+    for name, value in secrets.items():
+        if invocation.given.was_given(name) or (launch and launch.origin_of(name) == str(DEFAULT)):
+            continue
+        try:
+            ask_for_secrets({name: value}, invocation.flag_set, source, needed=("tracked", "fixed"))
+        except UsageError as error:
+            if not invocation.given.dry_run:
+                raise
+            warn(f"A real launch would be refused. {error}")  # Another's run can be looked at without their secrets.
 
 
 def _read(invocation: Invocation, source: str) -> tuple[dict[str, Any], Launch | None]:

@@ -114,7 +114,7 @@ class Schedule:
         return cls(
             total_steps=total,
             eval_steps=frozenset(step for step in map(epochs.step_at, borders) if 0 < step <= total),
-            save_steps=_SavesWithinCycles(epochs, borders, _exact(save_checkpoints_epochs)),
+            save_steps=_SavesWithinCycles(epochs, tuple(borders), _exact(save_checkpoints_epochs)),
             stop_threshold=stop_threshold,
             epochs=epochs,
         )
@@ -123,13 +123,13 @@ class Schedule:
         return step == self.total_steps or step in self.eval_steps
 
 
+@dataclass(frozen=True)
 class _SavesWithinCycles(Container[int]):
     """The steps at which `interval` more epochs have passed, counted from the start of each cycle."""
 
-    def __init__(self, epochs: Epochs, cycle_borders: list[int], interval: Fraction) -> None:
-        self._epochs = epochs
-        self._borders = cycle_borders
-        self._interval = interval
+    _epochs: Epochs
+    _borders: tuple[int, ...]
+    _interval: Fraction
 
     def __contains__(self, step: object) -> bool:
         if not self._interval or not isinstance(step, int):

@@ -7,11 +7,13 @@ from typing import Any
 
 from estimator_harness.errors import UsageError
 from estimator_harness.options.common import MAX_SEED
+from estimator_harness.options.secrets import without_secrets
 from estimator_harness.options.settings import Settings
 from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.planning import folder_checks, recorded_flags
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.planning.recorded_paths import names_the_same
 from estimator_harness.run_folder import checkpoints, clean, history, hparams, keeper, layout, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
@@ -52,6 +54,19 @@ def find_named(path: AnyPath, damaged: Mapping[Checkpoint, str]) -> tuple[AnyPat
     return path.parent, start
 
 
+def launches_to_continue(invocation: Invocation, settings: Settings) -> list[Launch] | None:
+    """Returns the launches of the run that training would continue, or None if there is no such run.
+
+    An original trainer's checkpoints are a run without launches, if only the workload's importer can read them.
+    """
+    if not settings.model_dir:
+        return None
+    model_dir, folder = as_path(settings.model_dir), find_checkpoint_dir(invocation.workload, settings, continues=True)
+    run = model_dir if history.read(model_dir) or (owner := layout.run_that_owns(folder)) == folder else owner
+    launches = records.launches_in(run, invocation.flag_set, folder)
+    return launches if launches or any(folder.glob("*.index")) else None
+
+
 def with_own_record(
     invocation: Invocation, settings: Settings, mode: Mode, start: Checkpoint | None
 ) -> tuple[Settings, Launch | None]:
@@ -60,7 +75,6 @@ def with_own_record(
     if mode is Mode.TRAIN:
         launches = records.launches_in(_run_to_resume(settings, start), invocation.flag_set, start.folder)
         record = history.maker_of(launches, start.step)
-        settings = recorded_flags.for_resuming(invocation, settings, record) if record else settings
     else:
         record = records.record_of(start.prefix, invocation.flag_set)
         settings = recorded_flags.for_reading(invocation, settings, record) if record else settings
@@ -74,7 +88,7 @@ def with_record_of_export(
 ) -> tuple[Settings, Launch | None]:
     """For a SavedModel that lies directly in a run's folder."""
     launches = history.read(folder.parent) if (folder / "saved_model.pb").is_file() else []
-    record = next((launch for launch in reversed(launches) if launch.mode == history.TRAIN), None)
+    record = records.latest_training(launches)
     return (recorded_flags.for_reading(invocation, settings, record) if record else settings), record
 
 
@@ -103,10 +117,13 @@ def recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> in
     )
 
 
-def is_warm(record: Launch | None, workload: Workload, settings: Settings) -> bool:
+def is_warm(record: Launch | None, invocation: Invocation, settings: Settings) -> bool:
     """Whether step 0 holds the asked warm start already. Its source may since have moved on, or gone."""
-    asked = workload.asked_warm_start(settings)
-    return bool(record and asked and record.start.get("warm_start") and record.flags.get(asked.flag) == asked.path)
+    asked = invocation.workload.asked_warm_start(settings)
+    if not (record and asked and record.start.get("warm_start")):
+        return False
+    spec = invocation.flag_set.specs.get(asked.flag)
+    return bool(spec and any(names_the_same(record, spec, path) for path in (asked.path, without_secrets(asked.path))))
 
 
 def warm_start_record(invocation: Invocation, settings: Settings) -> Launch | None:

@@ -1,7 +1,7 @@
 """A run's launches as readers need them, whoever wrote the folder."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness.errors import UsageError
@@ -33,7 +33,19 @@ def record_of(prefix: AnyPath, flag_set: FlagSet) -> Launch | None:
     """The launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
     launches, step = launches_in(layout.run_that_owns(prefix.parent), flag_set), checkpoints.step_of(prefix)
     maker = None if step is None else history.maker_of(launches, step)
-    return maker or next(reversed(launches), None)
+    return maker or latest_training(launches) or next(reversed(launches), None)
+
+
+def latest_training(launches: Sequence[Launch]) -> Launch | None:
+    """Returns the last launch that began to train, whether or not it saved a checkpoint."""
+    return next(filter(_began_to_train, reversed(launches)), None)
+
+
+def _began_to_train(launch: Launch) -> bool:
+    """A resume states its guarantee just before its first step, so one without a guarantee had no step left."""
+    if launch.mode == history.TRAIN:
+        return not launch.start.get("resumed") or bool(launch.start.get("guarantee"))
+    return launch.mode != history.EVALUATE
 
 
 def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[str, Any]:

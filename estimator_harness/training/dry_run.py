@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from estimator_harness import console
 from estimator_harness.options.common import Checkpoints
+from estimator_harness.options.secrets import without_secrets
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.run_folder import checkpoints, clean, keeper, layout, lock
 from estimator_harness.training import guarantee
@@ -33,7 +34,7 @@ def print_plan(plan: Plan, model: Model, arithmetic: dict[str, str]) -> None:
         rows["export"] = plan.settings.export_dir
     if plan.mode is Mode.TRAIN and lock.is_held(plan.model_dir):
         console.warn(f"{plan.model_dir} is in use by another launch, so this one would be refused.")
-    print(console.labelled("Dry run: nothing is written.", rows))
+    print(console.labelled("Dry run: nothing is written.", {name: without_secrets(rows[name]) for name in rows}))
 
 
 def _starting_point(plan: Plan) -> str:
@@ -44,7 +45,8 @@ def _starting_point(plan: Plan) -> str:
     if plan.settings.clean:
         return f"none, so {fresh}, after --clean has deleted the run"
     if plan.starts_over and clean.run_files(plan.model_dir, plan.checkpoint_dir, ()):
-        return f"none, so {fresh}, after the old run has moved to {plan.model_dir / layout.PREVIOUS}"
+        reason = f", as {plan.reason_to_start_afresh}" if plan.reason_to_start_afresh else ""
+        return f"none, so {fresh}, after the old run has moved to {plan.model_dir / layout.PREVIOUS}{reason}"
     return f"none, so {fresh}"
 
 

@@ -12,7 +12,7 @@ from estimator_harness.log import Log
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.ranks.cluster import Cluster
 from estimator_harness.result import Result
-from estimator_harness.run_folder import checkpoints, metrics
+from estimator_harness.run_folder import checkpoints, history, metrics
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.runtime.signals import StopSignal
 from estimator_harness.training import guarantee, launch_record
@@ -103,6 +103,8 @@ def _export(plan: Plan, model: Model, signal: StopSignal) -> list[str]:
     try:
         with signal.interrupting():
             folders = list(map(str, export(plan, model, newest)))
+        if plan.mode is Mode.TRAIN:
+            history.append(plan.model_dir, history.read(plan.model_dir)[-1].number, "exported", {"step": newest.step})
     except Interrupted:
         raise signal.stopped(newest.step) from None
     except (OSError, tf.errors.ResourceExhaustedError, tf.errors.PermissionDeniedError) as error:

@@ -10,10 +10,8 @@ def put_old_run_away(plan: Plan) -> None:
     if plan.settings.clean:
         clean.delete_run(plan.model_dir, plan.checkpoint_dir, further)
     elif shelves := previous.set_aside(plan.model_dir, plan.checkpoint_dir, further):
-        console.warn(
-            f"Starting afresh, as --{plan.workload.resume_flag} is not set. "
-            f"The old run is now in {' and '.join(map(str, shelves))}."
-        )
+        reason = plan.reason_to_start_afresh or f"--{plan.workload.resume_flag} is off"
+        console.warn(f"Starting afresh, as {reason}. The old run is now in {' and '.join(map(str, shelves))}.")
 
 
 def remove_leftovers(plan: Plan) -> None:

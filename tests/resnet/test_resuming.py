@@ -68,7 +68,7 @@ def test_max_train_steps_is_a_total_and_leaves_evaluation_and_schedule_whole(fin
         assert saved_steps(run) == [0, 1]
     whole = json.loads(cli(*tiny_resnet(shards, run), "--eval_only", "--batch_size=10").stdout)
     assert rows(run, "eval") == [pytest.approx(whole, abs=1e-4)]
-    cli(*tiny_resnet(shards, run), *FOUR_EPOCHS)
+    cli(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--max_train_steps=")
     assert not differing_weights(run, finished[0])
     # Running values start again with each cycle, so the extra one at step 1 leaves no trace in later cycles.
     assert [row["train_ece"] for row in rows(run, "train")[-3:]] == [

@@ -41,19 +41,20 @@ def test_a_tracked_change_is_applied_shown_and_recorded_and_a_free_one_only_reco
 
 
 @pytest.mark.parametrize(
-    ("flag", "shown"),
+    ("flag", "shown", "fits"),
     [
-        ("--seed=2", "--seed: 1 -> 2"),
-        ("--batch_size=8", "--batch_size: 4 -> 8"),
-        ("--resnet_size=20", "--resnet_size: 8 -> 20"),
-        ("--num_classes=5", "--num_classes: 4 -> 5"),
+        ("--seed=2", "--seed: 1 -> 2", True),
+        ("--batch_size=8", "--batch_size: 4 -> 8", True),
+        ("--zeroshot_eval", "--zeroshot_eval: false -> true", True),
+        ("--resnet_size=20", "--resnet_size: 8 -> 20", False),
+        ("--num_classes=5", "--num_classes: 4 -> 5", False),
     ],
 )
-def test_a_fixed_change_is_refused_with_nothing_written(trained, shards, flag, shown):
+def test_a_fixed_change_is_refused_with_nothing_written(trained, shards, flag, shown, fits):
     before = contents(trained)
     message = refusal(*tiny_resnet(shards, trained), *SAME, flag)
     assert shown in message
-    assert f"--allow_changes={flag[2:].partition('=')[0]}." in message
+    assert (f"--allow_changes={flag[2:].partition('=')[0]}." in message) == fits
     assert contents(trained) == before
 
 
@@ -149,7 +150,7 @@ def test_a_run_that_never_got_past_its_initial_weights_begins_anew_with_other_fl
     refusal(TOY, f"--model_dir={run}", "--seed=1", "--old_style", "--fault=no_global_step")
     assert saved_steps(run) == [0]
     for folder in (run, tmp_path / "fresh"):
-        assert "Starting at step 0" in toy(folder, "--seed=2", "--old_style", "--epochs=1").stderr
+        assert "Starting at step 0" in toy(folder, "--seed=2", "--old_style", "--fault=", "--epochs=1").stderr
     assert not differing_weights(run, tmp_path / "fresh")
     assert [line["flags"]["seed"] for line in history(run)] == [1, 2]
 

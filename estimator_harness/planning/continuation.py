@@ -1,0 +1,77 @@
+"""Decides whether a launch continues the folder's run, where the workload's resume flag leaves that open."""
+
+from collections.abc import Sequence
+
+from estimator_harness.options.settings import DEFAULT, Origin, Settings
+from estimator_harness.planning import changes
+from estimator_harness.planning.invocation import Invocation
+from estimator_harness.planning.kept_flags import recorded_by
+from estimator_harness.planning.plan import Plan
+from estimator_harness.planning.recorded_paths import names_the_same
+from estimator_harness.run_folder import history, metrics, records
+from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.strict_json import plain
+from estimator_harness.workload import Workload
+
+UNFINISHED_RUN = Origin("unfinished run")
+_FINISHED = "the old run has finished"
+
+
+def is_left_open(workload: Workload, settings: Settings) -> bool:
+    """Whether the resume flag is off only because nobody has set it."""
+    flag = workload.resume_flag
+    return bool(flag and not settings[flag] and settings.origin_of(flag) == DEFAULT and not settings.clean)
+
+
+def as_continuing(workload: Workload, settings: Settings) -> Settings:
+    return settings.with_values({str(workload.resume_flag): True}, UNFINISHED_RUN)
+
+
+def reason_in_the_record(invocation: Invocation, given: Settings, launches: Sequence[Launch]) -> str | None:
+    """Returns why the launch starts afresh, if that is clear before any data is read."""
+    if not (latest := records.latest_training(launches)):
+        return None
+    if (other := latest.start.get("workload")) not in (None, invocation.workload.name):
+        return f"the old run is one of {other}"
+    if _has_finished(latest, launches):
+        return _FINISHED
+    specs, recorded = invocation.flag_set.specs, recorded_by(latest, invocation.flag_set)
+    allowed = changes.allowed_flags(given, invocation.flag_set)
+    # A batch for each replica is compared later, once the replicas are counted.
+    fixed = (n for n in recorded if specs[n].on_resume == "fixed" and not specs[n].per_replica and n not in allowed)
+    shown = invocation.shown(given)
+    differing = [
+        changes.Change(name, "fixed", recorded[name].value, shown[name])
+        for name in fixed
+        if given.was_given(name)
+        and changes.differs(specs[name], recorded[name].value, shown[name])
+        and not names_the_same(latest, specs[name], plain(given[name]))
+        and shown[name] not in (latest.flags.get(name), None, [])
+    ]
+    return _differences(differing)
+
+
+def reason_in_the_plan(plan: Plan) -> str | None:
+    """Returns why the launch starts afresh after all, given the plan for continuing."""
+    if plan.start is None and not plan.schedule.saves and metrics.read(plan.model_dir):
+        return "the old run saved no checkpoint"
+    is_unrecorded = plan.latest is None or plan.latest.mode != history.TRAIN
+    if is_unrecorded and plan.start and not plan.steps:
+        return _FINISHED
+    return _differences(plan.refused_changes())
+
+
+def _has_finished(latest: Launch, launches: Sequence[Launch]) -> bool:
+    """A later launch of the same length counts too, as it may have made an evaluation or export that was owed."""
+    return any(
+        launch.mode == history.TRAIN
+        and launch.start.get("total_steps") == latest.start.get("total_steps")
+        and launch.end.get("ended") == "finished"
+        and (not launch.flags.get("export_dir") or launch.exported)
+        for launch in launches
+        if launch.number >= latest.number
+    )
+
+
+def _differences(found: Sequence[changes.Change]) -> str | None:
+    return f"the old run differs in what must stay fixed ({'; '.join(map(str, found))})" if found else None

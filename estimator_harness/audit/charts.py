@@ -16,7 +16,8 @@ from matplotlib.ticker import MaxNLocator
 
 from estimator_harness.audit.runs import Run
 from estimator_harness.audit.tables import printable
-from estimator_harness.run_folder import metrics
+from estimator_harness.run_folder import metrics, recorded_code
+from estimator_harness.run_folder.history import Launch
 
 # Okabe and Ito's, which readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -43,6 +44,14 @@ def colour_of(place: int) -> str:
     if place < len(_COLOURS):
         return _COLOURS[place]
     return matplotlib.colors.to_hex(tuple(matplotlib.colors.hsv_to_rgb((place * 0.618 % 1, 0.6, 0.7))))
+
+
+def check_can_be_drawn(run: Run) -> None:
+    """Reads all that the charts take from a run, and so raises whatever its damage would raise in them."""
+    for row in run.rows:
+        list(map(float, (row["step"], *metrics.scalars(row).values())))
+    for launch, _, _ in run.stretches:
+        _label_of_changes(launch)
 
 
 def charts(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
@@ -90,10 +99,14 @@ def _mark_resumes(axes: Axes, run: Run, colour: str) -> None:
     for launch, step, _ in run.stretches:
         if not launch.start.get("resumed"):
             continue
-        changed = [change["flag"] for change in launch.weighty_changes]
+        changed = _label_of_changes(launch)
         line = axes.axvline(step, color=colour, linewidth=1, linestyle="--" if changed else ":", alpha=0.8)
         line.set_gid(f"{'change' if changed else 'resume'}-{step}")
         if changed:
-            label = printable(", ".join(changed))
-            label = label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 1]}…"
-            axes.annotate(label, (step, 0.5), xycoords=axes.get_xaxis_transform(), color=colour, **_CHANGE_LABEL)
+            axes.annotate(changed, (step, 0.5), xycoords=axes.get_xaxis_transform(), color=colour, **_CHANGE_LABEL)
+
+
+def _label_of_changes(launch: Launch) -> str:
+    names = [change["flag"] for change in launch.weighty_changes] + ["code"] * bool(recorded_code.changes_of(launch))
+    label = printable(", ".join(names))
+    return label if len(label) <= _LABEL_LENGTH else f"{label[: _LABEL_LENGTH - 1]}…"

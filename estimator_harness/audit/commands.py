@@ -1,17 +1,20 @@
-"""The four `audit` commands."""
+"""The `audit` commands."""
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from estimator_harness.audit import findings, tables
+from estimator_harness.audit import code_versions, findings, tables
+from estimator_harness.audit.restoring import restore_code
 from estimator_harness.audit.runs import Run, open_run, run_folders_below
 from estimator_harness.console import send_nowhere, tell, warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
-from estimator_harness.paths import as_path
-from estimator_harness.run_folder import files
+from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.run_folder import code_store, files
 from estimator_harness.run_folder.strict_json import to_json
 from estimator_harness.workload import Command
 
@@ -26,6 +29,12 @@ class Report(Flags):
     """Flags"""
 
     output: str = flag("report.html", "The page to write.", short="o")
+
+
+class Code(Flags):
+    """Flags"""
+
+    step: int | None = flag(None, "The step whose code is written. The default is the run's newest step.", minimum=0)
 
 
 def show() -> Command:
@@ -57,18 +66,35 @@ def report() -> Command:
     return Command(summary="One HTML page of curves and tables.", operands="RUN...", flags=[Report], run=_write_report)
 
 
+def code() -> Command:
+    summary = "Write out the source files that a run has stored."
+    return Command(summary=summary, operands="RUN DIR", flags=[Code], run=_write_code)
+
+
+def _write_code(settings: Settings) -> None:
+    if len(settings.operands) != 2:
+        raise UsageError("Name a run and the folder for its code, as in: audit code runs/a restored")
+    source, folder = map(as_path, settings.operands)
+    if not isinstance(folder, Path):
+        raise UsageError(f"{folder} is a URL. Name a local folder for the code.")
+    restore_code(_readable_run(source), folder, settings.step)
+
+
 def _write_report(settings: Settings) -> None:
     if not settings.operands:
         raise UsageError("Name the runs, as in: audit report runs/a runs/b")
     target = as_path(settings.output)
     if not target.name.lower().endswith((".html", ".htm")):
         raise UsageError(f"--output={target} does not end in .html. Name the page to write.")
-    runs = _runs_below(settings.operands)
 
-    from estimator_harness.audit.page import page
+    from estimator_harness.audit import charts, page
 
+    runs = _runs_below(settings.operands, charts.check_can_be_drawn)
     try:
-        files.write(target, page(runs))
+        if isinstance(target, Path):
+            code_store.write_with_mode(target, page.page(runs).encode(), code_versions.mode_for_diffs(runs))
+        else:
+            files.write(target, page.page(runs))
     except OSError as error:
         raise UsageError(f"--output={target} cannot be written: {error.strerror}. Name another file.") from None
     tell(f"Wrote {target}")
@@ -77,10 +103,38 @@ def _write_report(settings: Settings) -> None:
 def _runs(settings: Settings, count: int, usage: str) -> list[Run]:
     if len(settings.operands) != count:
         raise UsageError(f"Expected {count} run folder(s), and got {len(settings.operands)}. Write: {usage}")
-    return [open_run(as_path(name)) for name in settings.operands]
+    return [_readable_run(as_path(name)) for name in settings.operands]
 
 
-def _runs_below(roots: Sequence[str]) -> list[Run]:
+def _readable_run(folder: AnyPath, check: Callable[[Run], None] | None = None) -> Run:
+    """Reads all that the commands show of the run, so that any damage is named with its folder."""
+    with _naming_damage(folder):
+        run = open_run(folder)
+        details = findings.details(run)
+        for table in (*tables.of_details(details), tables.of_commands(details)):
+            tables.as_plain_text(table)
+        findings.differences(run, run)
+        if check:
+            check(run)
+    return run
+
+
+@contextlib.contextmanager
+def _naming_damage(folder: AnyPath) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"{error.filename or folder} cannot be read: {error.strerror}.") from None
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"The records in {folder} hold a value of the wrong type, or lack one ({error}). "
+            "Repair the file that was edited, or move it away."
+        ) from None
+
+
+def _runs_below(roots: Sequence[str], check: Callable[[Run], None] | None = None) -> list[Run]:
     """One unreadable run does not hide the others."""
     runs = {}
     for root in map(as_path, roots):
@@ -88,12 +142,11 @@ def _runs_below(roots: Sequence[str]) -> list[Run]:
             raise UsageError(f"There is no run in or below {root}. Check the path.")
         for folder in folders:
             try:
-                run = open_run(folder)
-                findings.summary(run)
+                run = _readable_run(folder, check)
             except UsageError as error:
-                if folders == [root]:
+                if folders == [root] and len(roots) == 1:
                     raise
-                warn(f"{folder} is left out. {error}")
+                warn(tables.printable(f"{folder} is left out. {error}"))
             else:
                 runs[folder] = run
     if not runs:

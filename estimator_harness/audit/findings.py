@@ -4,13 +4,15 @@ import shlex
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from estimator_harness.audit import code_versions
 from estimator_harness.audit.runs import Run
+from estimator_harness.run_folder import recorded_code
 from estimator_harness.run_folder.history import SCRIPT, Launch
 
 Finding = dict[str, Any]
 
 # The run's name says as much, and these say nothing about its weights.
-_BESIDE_THE_POINT = ("model_dir", "clean", "allow_changes", "hparams_from", "quiet")
+_BESIDE_THE_POINT = ("model_dir", "clean", "allow_changes", "reset_flags", "hparams_from", "quiet")
 
 
 def summary(run: Run) -> Finding:
@@ -52,15 +54,28 @@ def _launch(run: Run, launch: Launch) -> Finding:
         "first_step": launch.first_step,
         "last_step": launch.last_step if launch.end else max(launch.first_step, run.step),
         "made_steps": [made.first_step + 1, made.last_step] if made else None,
-        "guarantee": launch.start.get("guarantee"),
-        "guarantee_reason": launch.start.get("guarantee_reason"),
+        **_guarantee(launch),
         "ended": run.outcome_of(launch),
         "changes": launch.start.get("changes", []),
         "set_aside": [
             {key: line.get(key) for key in ("checkpoint", "reason", "moved_to")} for line in launch.set_aside
         ],
-        "code": launch.start.get("code", {}),
+        "code": {**launch.code, **_files(launch)},
+        "code_changes": code_versions.changes_in(run, launch),
     }
+
+
+def _guarantee(launch: Launch) -> Finding:
+    """A file that was edited between the start and its import takes `exact` back."""
+    level, reason = launch.start.get("guarantee"), launch.start.get("guarantee_reason")
+    if level == "exact" and (changes := recorded_code.changes_of(launch)):
+        level, reason = "same data", f"the code changed during the launch ({recorded_code.summary_of(changes)})"
+    return {"guarantee": level, "guarantee_reason": reason}
+
+
+def _files(launch: Launch) -> Finding:
+    files = {name: file._asdict() for name, file in recorded_code.files_of(launch).items()}
+    return {"files": files} if recorded_code.has_files(launch) else {}
 
 
 def differences(first: Run, second: Run) -> Finding:
@@ -70,6 +85,9 @@ def differences(first: Run, second: Run) -> Finding:
         sides = [run.current.start.get(section) for run in (first, second)]
         found[section] = None if None in sides else _differing([_flat(side or {}) for side in sides])
     found["flags"].pop("model_dir", None)
+    if found["code"] is not None:
+        found["code"] = _differing([_flat(_code_overview(run)) for run in (first, second)])
+    found["files"] = code_versions.changes_between(first, second)
     sides = [run.current.start.get("params", {}) for run in (first, second)]
     if any(sides):
         found["params"] = _differing([_flat(side or {}) for side in sides])
@@ -80,7 +98,18 @@ def differences(first: Run, second: Run) -> Finding:
         [{"step": launch.first_step, **change} for launch, _, _ in run.stretches for change in launch.weighty_changes]
         for run in (first, second)
     ]
+    found["earlier_code_changes"] = [
+        [change for launch, _, _ in run.stretches for change in code_versions.changes_in(run, launch)]
+        for run in (first, second)
+    ]
     return found
+
+
+def _code_overview(run: Run) -> Finding:
+    """Has a digest for each file, and nothing about how the launch differed from the one before."""
+    files = recorded_code.files_known_to(run.current, run.launches)
+    code = {key: value for key, value in run.current.code.items() if key not in ("changes", "former_names")}
+    return {**code, "files": {name: file.sha256 for name, file in files.items()}}
 
 
 def comparison(runs: Sequence[Run]) -> list[Finding]:

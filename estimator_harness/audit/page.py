@@ -22,6 +22,7 @@ table { border-collapse: collapse; font-size: .87rem; font-variant-numeric: tabu
 th, td { text-align: left; vertical-align: top; padding: .25rem 1.2rem .25rem 0; border-bottom: 1px solid #e4e4e4; }
 th { color: #555; } td { white-space: pre; }
 td.long { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 24rem; }
+pre { overflow-x: auto; font-size: .82rem; background: #f6f6f6; padding: .6rem; }
 .legend { position: sticky; top: 0; background: #fff; list-style: none; margin: 0; padding: .5rem 0; display: flex;
           flex-wrap: wrap; gap: .2rem 1.5rem; font-size: .87rem; }
 .legend i { display: inline-block; width: 1.4rem; margin-right: .4rem; vertical-align: middle; border-top: 3px solid; }
@@ -59,6 +60,9 @@ def _table(table: Table) -> str:
     heading = f"<h3>{_text(table.title)}</h3>" if table.title else ""
     if not table.rows:
         return f"{heading}<p>{_text(table.if_empty)}</p>"
+    if table.is_listing:
+        lines = "\n".join(_text(line.expandtabs()) for (line,) in table.rows)
+        return f"{heading}<pre>{lines}</pre>"
     header = "".join(f"<th>{_text(name)}</th>" for name in table.header)
     rows = "\n".join(f"<tr>{row}</tr>" for row in (header, *("".join(map(_cell, row)) for row in table.rows)) if row)
     return f'{heading}<div class="table"><table>{rows}</table></div>'

@@ -5,10 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from estimator_harness.audit.masked_records import masked_launch
 from estimator_harness.cli import registry
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath, children
-from estimator_harness.run_folder import checkpoints, history, hparams, keeper, layout, lock, metrics, records
+from estimator_harness.run_folder import (
+    checkpoints,
+    history,
+    hparams,
+    keeper,
+    layout,
+    lock,
+    metrics,
+    recorded_code,
+    records,
+)
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.workload import Goal, Workload
 
@@ -45,6 +56,10 @@ class Run:
     @functools.cached_property
     def rows(self) -> list[metrics.Row]:
         return metrics.read(self.folder)
+
+    @functools.cached_property
+    def code_versions(self) -> dict[str | None, recorded_code.SourceFile]:
+        return recorded_code.versions_in(self.launches)
 
     @property
     def workload(self) -> str | None:
@@ -109,7 +124,7 @@ def open_run(folder: AnyPath) -> Run:
     launches = launches or records.launches_in(folder, workload.flag_set() if workload else None)
     if not launches:
         raise UsageError(f"{folder} is not a run folder: it has no record. `audit list {folder}` looks for runs in it.")
-    return Run(folder, launches, workload)
+    return Run(folder, list(map(masked_launch, launches)), workload)
 
 
 def run_folders_below(root: AnyPath, above: tuple[AnyPath, ...] = ()) -> Iterator[AnyPath]:

@@ -8,6 +8,7 @@ from estimator_harness.audit.findings import Finding
 from estimator_harness.options.values import as_text
 from estimator_harness.planning.changes import Change
 from estimator_harness.run_folder import history
+from estimator_harness.run_folder.recorded_code import CodeChange
 
 _SHORT_COMMIT = 10
 
@@ -17,6 +18,8 @@ class Table(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     if_empty: str = "none"
+    is_listing: bool = False
+    """Each row is one line of a diff."""
 
 
 def of_details(run: Finding) -> list[Table]:
@@ -35,7 +38,9 @@ def of_details(run: Finding) -> list[Table]:
         Table("Flags that are not at their default", ("flag", "value", "default", "origin"), flags),
         Table("Launches", header, list(map(_launch_row, launches))),
     ]
-    return tables + [Table("Changes and incidents", ("launch", "step", "what"), events)] * bool(events)
+    tables += [Table("Changes and incidents", ("launch", "step", "what"), events)] * bool(events)
+    changes = [change for launch in launches for change in launch["code_changes"]]
+    return tables + _diffs(changes, "From step {step} on, {what}")
 
 
 def of_show(run: Finding) -> list[Table]:
@@ -51,6 +56,7 @@ def of_commands(run: Finding) -> Table:
 def events_of(launch: Finding) -> list[str]:
     events = [f"{lost['checkpoint']} was set aside: {lost['reason']}" for lost in launch["set_aside"]]
     events += [f"{_change(change)} ({change['kind']})" for change in launch["changes"]]
+    events += [f"{_code_change(change)} (code)" for change in launch["code_changes"]]
     if launch["guarantee"] not in (None, "exact"):
         events.append(f"{launch['guarantee']}, because {launch['guarantee_reason']}")
     return events
@@ -59,13 +65,16 @@ def events_of(launch: Finding) -> list[str]:
 def of_differences(found: Finding) -> list[Table]:
     tables = []
     for section, values in found.items():
-        if section not in ("runs", "earlier_changes"):
+        if section not in ("runs", "files", "earlier_changes", "earlier_code_changes"):
             rows = [(name, *map(shown, pair)) for name, pair in (values or {}).items()]
             if_empty = "the same" if values is not None else "not recorded for both"
             tables.append(Table(section.capitalize(), ("", *found["runs"]), rows, if_empty))
     changes = zip(found["runs"], found["earlier_changes"], strict=True)
     if rows := [(run, str(change["step"]), _change(change)) for run, each in changes for change in each]:
         tables.append(Table("Changes on the way to those flags", ("run", "step", "what"), rows))
+    tables += _diffs(found["files"] or (), "From the first run to the second, {what}")
+    for place, each in zip(("first", "second"), found["earlier_code_changes"], strict=True):
+        tables += _diffs(each, f"In the {place} run, from step {{step}} on, {{what}}", of_packages_too=True)
     return tables
 
 
@@ -86,6 +95,8 @@ def as_plain_text(table: Table) -> str:
     title = printable(table.title)
     if not table.rows:
         return f"{title}: {table.if_empty}"
+    if table.is_listing:
+        return "\n".join([title, *(printable(line.expandtabs()) for (line,) in table.rows)])
     rows = [list(map(printable, row)) for row in (table.header, *table.rows) if row]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
@@ -121,6 +132,25 @@ def _commit(code: Mapping[str, Any]) -> str:
 
 def _change(change: Mapping[str, Any]) -> str:
     return str(Change(*(change[field] for field in Change._fields)))
+
+
+def _code_change(change: Mapping[str, Any]) -> str:
+    return str(CodeChange(*(change[field] for field in CodeChange._fields)))
+
+
+def _diffs(changes: Sequence[Finding], title: str, *, of_packages_too: bool = False) -> list[Table]:
+    """`title` is a template, which gets the `step` and `what` has changed."""
+    return [
+        Table(
+            title.format(step=change.get("step"), what=_code_change(change)),
+            (),
+            [(line,) for line in change["diff"].split("\n")] if change["diff"] else [],
+            change["no_diff"] or "there is no diff",
+            is_listing=True,
+        )
+        for change in changes
+        if of_packages_too or change["diff"] or change["no_diff"]
+    ]
 
 
 def _progress(run: Finding) -> str:

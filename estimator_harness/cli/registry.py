@@ -9,6 +9,7 @@ from pathlib import Path
 from types import ModuleType
 
 from estimator_harness.errors import UsageError, did_you_mean
+from estimator_harness.provenance.workload_code import note_file_of
 from estimator_harness.workload import Command, Workload
 
 COMMAND_FAMILIES = ("prepare", "score", "audit")
@@ -53,6 +54,7 @@ def find_workload(name: str) -> Workload:
     workload = found() if callable(found) else found
     if not isinstance(workload, Workload):
         raise UsageError(f"{location} has no function {attribute}() that returns a Workload. Define one.")
+    note_file_of(workload, getattr(module, "__file__", None))
     return workload
 
 

@@ -8,13 +8,13 @@ from absl import flags
 
 from estimator_harness.console import warn
 from estimator_harness.options.absl_flags import aliases_of, own_flags
-from estimator_harness.options.secrets import is_secret, redact, redact_words
+from estimator_harness.options.secrets import has_changed, is_secret, redact, redact_words
 from estimator_harness.options.settings import COMMAND_LINE, DEFAULT
 from estimator_harness.paths import AnyPath
 from estimator_harness.planning.changes import Change
-from estimator_harness.provenance.code import describe_code
+from estimator_harness.provenance.launch_code import LaunchCode
 from estimator_harness.provenance.surroundings import surroundings
-from estimator_harness.run_folder import checkpoints, files, history, hparams, records
+from estimator_harness.run_folder import checkpoints, files, history, hparams, recorded_code, records
 from estimator_harness.run_folder.strict_json import plain
 
 FINISHED = {"ended": "finished"}
@@ -43,10 +43,15 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: Mappin
     record = history.maker_of(records.launches_in(model_dir, None), step) if newest else None
     before = {n: plain(_typed(defined[n], record.flags[n])) for n in values if n in record.flags} if record else {}
     changes = [
-        Change(n, "tracked", before[n], values[n]) for n in before if before[n] != values[n] and n != "model_dir"
+        Change(name, "tracked", old, values[name])
+        for name, old in redact(before).items()
+        if has_changed(old, values[name]) and name != "model_dir"
     ]
     for change in changes:
         warn(f"Changed from step {step} on: {change}")
+    code = LaunchCode(model_dir, record)
+    if code.changes:
+        warn(f"The script's code has changed since step {step} was made: {recorded_code.summary_of(code.changes)}.")
 
     # An overridden value is as secret as the one in force.
     secret = {
@@ -58,7 +63,7 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: Mappin
     start = {
         "mode": history.SCRIPT,
         "argv": redact_words(sys.argv, secret),
-        "runner": list(runner),
+        "runner": redact_words(runner, {}),
         "first_step": step,
         "resumed": newest is not None,
         "guarantee": "weights only" if newest else None,
@@ -67,14 +72,14 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: Mappin
         "flags": values,
         "origins": {name: str(COMMAND_LINE if flag.present else DEFAULT) for name, flag in defined.items()},
         "defaults": {name: default for name, default in defaults.items() if default != values[name]},
-        "code": describe_code(getattr(sys.modules["__main__"], "__file__", None)),
         **surroundings(),
     }
     files.make_folder(model_dir)
-    number = records.begin_launch(model_dir, None, start)
+    number = records.begin_launch(model_dir, None, {**start, **code.store()})
     _begun_here.add((model_dir.resolve(), number))
     if not is_foreign:
         hparams.write(model_dir, values)
+    code.follow(number)
 
 
 def end_script(model_dir: AnyPath, ending: Mapping[str, Any]) -> None:

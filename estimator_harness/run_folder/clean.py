@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import checkpoints, files, history, hparams, keeper, layout, lock, metrics
+from estimator_harness.run_folder import checkpoints, code_store, files, history, hparams, keeper, layout, lock, metrics
 from estimator_harness.run_folder.events import EVAL_FOLDER, GRAPH_FILE, PREFIX
 
 _SUBFOLDERS = (keeper.BEST, keeper.PERIODICAL, EVAL_FOLDER, checkpoints.DAMAGED_FOLDER)
@@ -22,7 +22,8 @@ def own_files(checkpoint_dir: AnyPath) -> list[AnyPath]:
 def run_files(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> list[AnyPath]:
     """The records come last, so that whatever a kill leaves is still explained."""
     records = [model_dir / name for name in sorted(_RUN_FILES, key=lambda name: name in _RECORDS)]
-    candidates = [*own_files(checkpoint_dir), *further, *map(files.unfinished, records), *records]
+    code = code_store.own_files(model_dir)
+    candidates = [*own_files(checkpoint_dir), *further, *code, *records]
     return [path for path in dict.fromkeys(candidates) if path.is_file()]
 
 
@@ -65,11 +66,11 @@ def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Sequence[An
         # A file that the user has sent elsewhere is not the folder's to delete.
         if any(layout.inside(path.parent, folder) is not None for folder in (model_dir, checkpoint_dir)):
             path.unlink(missing_ok=True)
-    remove_empty_subfolders(checkpoint_dir, further)
+    remove_empty_subfolders(model_dir, checkpoint_dir, further)
 
 
-def remove_empty_subfolders(checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
+def remove_empty_subfolders(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
     innermost_first = sorted((path for path in further if path.is_dir()), key=str, reverse=True)
-    for folder in (*_own_subfolders(checkpoint_dir), *innermost_first):
+    for folder in (*_own_subfolders(checkpoint_dir), model_dir / code_store.FOLDER, *innermost_first):
         with contextlib.suppress(OSError):  # It is absent, or holds a file of the user's.
             folder.rmdir()

@@ -1,6 +1,7 @@
 """`history.jsonl`: what each launch was given, and what became of it. Lines are only ever added."""
 
 import datetime
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -20,6 +21,9 @@ ADOPTED = "adopted"
 SCRIPT = "script"
 """A user's own loop."""
 
+# A file's import is recorded by the thread that imports it.
+_appending = threading.RLock()
+
 
 @dataclass
 class Launch:
@@ -30,6 +34,10 @@ class Launch:
     set_aside: list[Mapping[str, Any]] = field(default_factory=list)
     halted_at: int | None = None
     """The step at which one of the workload's hooks ended the run."""
+    exported: bool = False
+    """Whether it wrote its exports after it had trained."""
+    later_code: list[Mapping[str, Any]] = field(default_factory=list)
+    """The lines about files that it imported after its start."""
 
     @property
     def number(self) -> int:
@@ -43,6 +51,11 @@ class Launch:
     def flags(self) -> Mapping[str, Any]:
         flags: Mapping[str, Any] = self.start["flags"]
         return flags
+
+    @property
+    def code(self) -> Mapping[str, Any]:
+        code: Mapping[str, Any] = self.start.get("code", {})
+        return code
 
     @property
     def first_step(self) -> int:
@@ -107,13 +120,18 @@ def read(model_dir: AnyPath) -> list[Launch]:
                     launch.set_aside.append(line)
                 case "halted":
                     launch.halted_at = line.get("step")
+                case "exported":
+                    launch.exported = True
+                case "code":
+                    launch.later_code.append(line)
     return list(launches.values())
 
 
 def append(model_dir: AnyPath, launch: int, event: str, details: Mapping[str, Any]) -> None:
     now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
     line = {"format": FORMAT, "event": event, "launch": launch, "time": now}
-    json_lines.append(model_dir / FILE_NAME, {**line, **{key: details[key] for key in details if key not in line}})
+    with _appending:
+        json_lines.append(model_dir / FILE_NAME, {**line, **{key: details[key] for key in details if key not in line}})
 
 
 def maker_of(launches: Sequence[Launch], step: int) -> Launch | None:

@@ -28,7 +28,7 @@ def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequen
     for path, (_, target) in places.items():
         files.make_folder(target.parent)
         files.move(path, target)
-    clean.remove_empty_subfolders(checkpoint_dir, further_files)
+    clean.remove_empty_subfolders(model_dir, checkpoint_dir, further_files)
 
     if moved := places.get(checkpoint_dir / layout.MARK_FILE):
         is_ours = old_owner.resolve() == model_dir.resolve()

@@ -10,6 +10,7 @@ from typing import Any
 
 from estimator_harness.console import warn
 from estimator_harness.import_hooks import after_import
+from estimator_harness.masking.text import mask_message
 from estimator_harness.paths import AnyPath, as_path
 from estimator_harness.provenance.script_record import FINISHED, end_script, record_script
 from estimator_harness.ranks.launchers import find_launcher
@@ -94,7 +95,7 @@ class _Launches:
             yield
         except Exception as error:
             if not self._has_warned:
-                warn(f"This launch is not fully recorded in {self._folder}: {error}")
+                warn(mask_message(f"This launch is not fully recorded in {self._folder}: {error}"))
             self._has_warned = True
 
 

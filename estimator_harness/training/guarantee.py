@@ -14,7 +14,9 @@ from estimator_harness.options.settings import Settings
 from estimator_harness.planning import changes
 from estimator_harness.planning.plan import Plan
 from estimator_harness.provenance import machine
+from estimator_harness.provenance.workload_code import code_of
 from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.run_folder import recorded_code
 from estimator_harness.runtime.devices import gpu_names
 from estimator_harness.training.across_ranks import own_state_that_steers
 from estimator_harness.training.random_ops import find_unsaved_state
@@ -83,6 +85,10 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any, cluster: Cluster) 
     reasons = [
         f"{key} changed from {before[key]} to {now[key]}" for key in now if before.get(key, now[key]) != now[key]
     ]
+    if not recorded_code.has_files(plan.record):
+        reasons.append("an earlier version of the harness made the checkpoint, and recorded no digests of the code")
+    elif edits := code_of(plan.invocation.workload, plan.model_dir, plan.record).changes:
+        reasons.append(f"the code has changed ({recorded_code.summary_of(edits)})")
     if plan.settings.num_gpus and not plan.settings.deterministic:
         reasons.append("--nodeterministic lets GPU kernels vary")
     if not cluster.sums_in_a_fixed_order:
@@ -98,7 +104,7 @@ def assess(plan: Plan, now: Mapping[str, str], train_op: Any, cluster: Cluster) 
         reasons.append("the input_fn is read forward, which only `verify` can show to repeat itself")
     if reasons:
         return Guarantee(SAME_DATA, "; ".join(reasons))
-    unchanged = "threads, stack, CPU kind, kernels and rank count are unchanged"
+    unchanged = "code, threads, stack, CPU kind, kernels and rank count are unchanged"
     if plan.data.fingerprints or FILES in plan.fingerprints.keys() & plan.record.start["data"].keys():
         return Guarantee(EXACT, f"seed, data, {unchanged}")
     return Guarantee(

@@ -1,14 +1,40 @@
 """A launch's first and last line in the history."""
 
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from estimator_harness.console import warn
 from estimator_harness.errors import Diverged, HarnessError, Stopped
-from estimator_harness.options.secrets import REDACTED, holds_redaction, without_url_secrets
+from estimator_harness.options.secrets import holds_redaction, without_secrets
 from estimator_harness.options.values import as_text
 from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.provenance import imports
 from estimator_harness.provenance.surroundings import surroundings
-from estimator_harness.run_folder import history, layout, records
+from estimator_harness.provenance.workload_code import code_of
+from estimator_harness.run_folder import history, layout, recorded_code, records
 from estimator_harness.training.guarantee import Guarantee
+
+
+@contextlib.contextmanager
+def recording_code(plan: Plan) -> Iterator[None]:
+    """Encloses a launch. From `begin` to the end of the block, each file that it imports is recorded at once."""
+    try:
+        yield
+    finally:
+        imports.unfollow(plan.model_dir)
+
+
+def begin(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | None) -> int:
+    """Stores the launch's code, writes its first line, and returns its number."""
+    code = code_of(plan.invocation.workload, plan.model_dir, plan.record)
+    line = {**start_line(plan, arithmetic, guarantee), **code.store()}
+    number = records.begin_launch(plan.model_dir, plan.invocation.flag_set, line, plan.checkpoint_dir)
+    if code.changes:
+        what = recorded_code.summary_of(code.changes)
+        warn(f"The workload's code has changed since step {plan.first_step} was made: {what}.")
+    code.follow(number)
+    return number
 
 
 def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | None) -> dict[str, Any]:
@@ -18,12 +44,12 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "mode": history.TRAIN if trains else history.EVALUATE,
         "workload": plan.workload.name,
         "argv": plan.invocation.shown_argv,
-        "checkpoint_dir": without_url_secrets(layout.as_recorded(plan.checkpoint_dir, plan.model_dir)),
+        "checkpoint_dir": without_secrets(layout.as_recorded(plan.checkpoint_dir, plan.model_dir)),
         "first_step": plan.first_step,
         "total_steps": plan.schedule.total_steps if trains else None,
         "keeps_every": plan.schedule.keeps_every,
         "resumed": plan.start is not None,
-        "warm_start": without_url_secrets(plan.warm_start.path) if plan.warm_start else None,
+        "warm_start": without_secrets(plan.warm_start.path) if plan.warm_start else None,
         "warm_start_flag": asked.flag if asked else None,
         "guarantee": guarantee.level if guarantee else None,
         "guarantee_reason": guarantee.reason if guarantee else None,
@@ -32,15 +58,24 @@ def start_line(plan: Plan, arithmetic: dict[str, str], guarantee: Guarantee | No
         "batch_size": plan.data.batch_size,
         "replica_count": plan.settings.replica_count,
         "data": plan.fingerprints,
-        "data_details": plan.data.details,
+        "data_details": _without_url_secrets(plan.data.details),
         "arithmetic": arithmetic,
         "flags": flags,
         "params": plan.recorded_params,
-        "origins": {name: without_url_secrets(str(plan.settings.origin_of(name))) for name in flags},
+        "origins": {name: without_secrets(str(plan.settings.origin_of(name))) for name in flags},
+        "asked": plan.replaced_choices,
         "defaults": records.differing_defaults(flags, plan.invocation.flag_set.specs),
-        "code": plan.code,
         **surroundings(),
     }
+
+
+def _without_url_secrets(details: Any) -> Any:
+    """Masks only URLs, since a workload reads its details again, and a class may well be named `secret`."""
+    if isinstance(details, Mapping):
+        return {name: _without_url_secrets(value) for name, value in details.items()}
+    if isinstance(details, list | tuple):
+        return list(map(_without_url_secrets, details))
+    return without_secrets(details) if isinstance(details, str) and "://" in details else details
 
 
 def end_line(plan: Plan, error: BaseException | None, last_step: int) -> dict[str, Any]:
@@ -50,10 +85,10 @@ def end_line(plan: Plan, error: BaseException | None, last_step: int) -> dict[st
     if isinstance(error, Stopped):
         return {"ended": "stopped", **line, "signal": error.signal}
     if isinstance(error, Diverged):
-        return {"ended": "diverged", **line, "step": error.step, "examples": error.examples}
+        return {"ended": "diverged", **line, "step": error.step, "examples": without_secrets(error.examples)}
     # Only our own messages: another's may quote anything.
     message = str(error) if isinstance(error, HarnessError) else type(error).__name__
     for name, value in plan.recorded_flags.items():
         if holds_redaction(value):
-            message = message.replace(as_text(plan.settings[name]), REDACTED)
+            message = message.replace(as_text(plan.settings[name]), as_text(value))
     return {"ended": "failed", **line, "error": message}

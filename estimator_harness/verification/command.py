@@ -15,8 +15,8 @@ from estimator_harness.errors import HarnessError, Interrupted, Stopped, UsageEr
 from estimator_harness.options.common import Run
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.flag_words import by_flag
 from estimator_harness.options.flagfiles import expand_flagfiles
-from estimator_harness.options.spelling import by_flag
 from estimator_harness.ranks.launchers import find_launcher
 from estimator_harness.ranks.supervisor import run_ranks
 from estimator_harness.run_folder import checkpoints, history, layout

@@ -1,12 +1,13 @@
 """`audit show`, `diff`, `list` and `report`."""
 
 import json
+import os
 import re
 import shutil
 from html.parser import HTMLParser
 
 import pytest
-from as_a_user import cli, imported_by, rows, toy
+from as_a_user import cli, imported_by, refusal, rows, toy
 
 HOSTILE = "</td></svg><script>alert(1)</script><img src=x onerror=alert(2)> $\\x$ \x1b[2J"
 
@@ -112,3 +113,37 @@ def test_the_report_stands_alone_marks_resumes_and_changes_and_keeps_values_as_t
     assert {"eval: error", "train: loss", "epochs, rate", str(runs[2])} <= set(page.texts)
     marks = [value for name, value in page.attributes if name == "id" and value.startswith(("resume", "change"))]
     assert marks == ["resume-3", "change-10"] * page.tags.count("svg")
+
+
+def with_start(source, run, **values):
+    """Copies a run of one launch, with other values in its first line."""
+    start, *rest = (shutil.copytree(source, run) / "history.jsonl").read_text().splitlines()
+    (run / "history.jsonl").write_text("\n".join([json.dumps({**json.loads(start), **values}), *rest, ""]))
+
+
+def test_no_unreadable_run_hides_the_others(unbroken, tmp_path):
+    wrong = {"goal": 5, "changes": [1], "defaults": 7, "code": [], "argv": [1], "time": 3, "data": {"train": 1}}
+    for key, value in wrong.items():
+        with_start(unbroken, tmp_path / key, **{key: value})
+    for name, file in (("nested", "hparams.json"), ("deep", "history.jsonl"), ("huge", "hparams.json")):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / file).write_text("[" * 100_000 + "]" * 100_000 + "\n")
+    os.truncate(tmp_path / "huge" / "hparams.json", 10**9)
+    shutil.copytree(unbroken, tmp_path / "sound")
+    done = cli("audit", "list", tmp_path, "--json")
+    assert [run["run"] for run in json.loads(done.stdout)] == [str(tmp_path / "sound")]
+    for said in (done.stderr, cli("audit", "report", *tmp_path.iterdir(), cwd=tmp_path).stderr):
+        assert all(f"{tmp_path / name} is left out" in said for name in (*wrong, "nested", "deep", "huge"))
+        assert "levels deep" in said and "wrong type" in said
+    assert "wrong type" in refusal("audit", "show", tmp_path / "goal")
+
+
+def test_a_secret_that_an_earlier_version_recorded_is_not_shown(unbroken, run, tmp_path):
+    text = "lr=1,api_key=hunter2"
+    change = {"flag": "authorization", "kind": "tracked", "before": "hunter2", "after": "hunter2!"}
+    values = {"flags": {"title": text}, "defaults": {"title": ""}, "argv": [f"--title={text}"], "changes": [change]}
+    with_start(unbroken, run, **values)
+    cli("audit", "report", run, cwd=tmp_path)
+    outputs = [audit("show", run), audit("diff", run, unbroken), audit("list", run, unbroken)]
+    for output in (*map(str, outputs), (tmp_path / "report.html").read_text()):
+        assert "lr=1,api_key=" in output and "hunter2" not in output

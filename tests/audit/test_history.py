@@ -136,4 +136,5 @@ def test_dump_hparam_keeps_the_earlier_record_and_reports_changes(unbroken, run,
     assert "Changed from step 5 on: --rates: 1.0,0.5 -> 1.0,0.2" in done.stderr
     assert SECRET.encode() not in b"".join(contents(run).values())
     assert [line["mode"] for line in history(run)] == ["adopted", "script"]
+    assert list(history(run)[1]["code"]["files"]) == ["train.py"]
     assert "--rates" in cli("audit", "show", run).stdout

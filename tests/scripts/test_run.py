@@ -65,6 +65,7 @@ def test_its_flags_and_argv_are_recorded_and_a_resume_shows_its_changes(first_la
     assert (second["runner"], second["first_step"], second["guarantee"]) == (["run", "--tf1"], 60, "weights only")
     assert (second["origins"]["train_steps"], second["origins"]["batch_size"]) == ("command line", "default")
     assert second["code"]["workload_file"]["name"] == "tf1_digits.py"
+    assert (list(second["code"]["files"]), second["code"]["changes"]) == (["tf1_digits.py", "tf1_network.py"], [])
     assert [(end["ended"], end["last_step"]) for end in history(run, "end")] == [("finished", 60), ("finished", 70)]
     assert "--train_steps: 60 -> 70" in cli("audit", "show", run, env={"COLUMNS": "200"}).stdout
 

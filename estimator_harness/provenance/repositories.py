@@ -1,4 +1,4 @@
-"""Which code ran."""
+"""The state of the git repositories that a launch's code lies in."""
 
 import functools
 import hashlib
@@ -10,19 +10,17 @@ _HARNESS = Path(__file__).parent.parent
 _GIT_SECONDS = 10
 
 
-def describe_code(workload_file: str | None) -> dict[str, Any]:
-    """The repositories of the workload, of the harness and of the current folder; null where there is none."""
+def describe_repositories(workload_file: str | None) -> dict[str, Any]:
+    """Describes those of the workload, of the harness and of the current folder, with null where there is none."""
     source = Path(workload_file).resolve() if workload_file and Path(workload_file).is_file() else None
     folders = {"workload": source.parent if source else None, "harness": _HARNESS, "cwd": Path.cwd()}
     state_of = functools.cache(_state)
-    code: dict[str, Any] = {}
+    states: dict[str, Any] = {}
     for name, folder in folders.items():
         # An installed package may lie within a repository that is not its own.
         root = _git(folder, "rev-parse", "--show-toplevel") if folder and "site-packages" not in folder.parts else None
-        code[name] = state_of(Path(root.decode(errors="surrogateescape").rstrip("\n"))) if root else None
-    if source:
-        code["workload_file"] = {"name": source.name, "sha256": hashlib.sha256(source.read_bytes()).hexdigest()}
-    return code
+        states[name] = state_of(Path(root.decode(errors="surrogateescape").rstrip("\n"))) if root else None
+    return states
 
 
 def _state(root: Path) -> dict[str, Any] | None:

@@ -50,10 +50,11 @@ def check_urls(settings: Settings) -> None:
 
 
 def check_has_no_wildcard(path: AnyPath, flag: str) -> None:
-    if found := re.search(r"[\[*?\\]", str(path)):
+    """Refuses a URL that TensorFlow cannot match with itself. A local path is read through a symbolic link."""
+    if not isinstance(path, Path) and (found := re.search(r"[\[\\]", str(path))):
         raise UsageError(
             f"--{flag}={path}: TensorFlow takes the {found[0]} for a pattern, and cannot read checkpoints there. "
-            "Use a path without [, *, ? and \\."
+            "Use a URL without [ and \\, or a local folder."
         )
 
 

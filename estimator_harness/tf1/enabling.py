@@ -7,19 +7,22 @@ from typing import Any
 
 from estimator_harness import compat
 from estimator_harness.import_hooks import after_import, around_import
+from estimator_harness.tf1.literal_paths import take_checkpoint_paths_literally
 from estimator_harness.tf1.revival import revive_estimator
 from estimator_harness.tf1.step_order import read_the_step_as_1_15_did
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
 
 
 def enable_estimator(*, tf1: bool = False) -> None:
-    """Makes `tf.estimator` and `tf.compat.v1.layers` work after TensorFlow 2.15. On 2.15 it changes nothing.
+    """Makes `tf.estimator` and `tf.compat.v1.layers` work after TensorFlow 2.15.
 
+    On any release, it also lets TensorFlow read checkpoints whose path looks like a glob pattern.
     Call it before or after `import tensorflow`, but before the first use of `tf.keras`, which becomes Keras 2.
     With `tf1`, each later `import tensorflow` also means the API of 1.15, with `tf.contrib`, on any release, and your
     own modules get the names that NumPy and Python have removed.
     """
     revive_estimator()
+    take_checkpoint_paths_literally()
     if tf1 or not compat.is_classic():
         refuse_what_is_unsupported()
     if tf1:

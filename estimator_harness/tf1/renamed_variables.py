@@ -10,6 +10,8 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from estimator_harness.tf1.literal_paths import readable_prefix
+
 _CELL = re.compile(r"(?<=/)\w*cells?(_\d+)?/")
 _NUMBER_OF_A_CELL = re.compile(r"(?<=kernel)_\d+|(?<=bias)_\d+")
 
@@ -31,7 +33,7 @@ def restore_by_either_name(tf: Any) -> None:
             if found := stored_names({name for names in wanted.values() for name in names}, set(stored)):
                 v1.logging.info("Restoring parameters from %s, which has TensorFlow 2's names for some", save_path)
                 feeds = {key: [found.get(name, name) for name in names] for key, names in wanted.items()}
-                sess.run(saver.saver_def.restore_op_name, {path: save_path, **feeds})
+                sess.run(saver.saver_def.restore_op_name, {path: readable_prefix(save_path), **feeds})
                 return
         restore(saver, sess, save_path)
 

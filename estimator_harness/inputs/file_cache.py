@@ -3,11 +3,11 @@
 import contextlib
 import hashlib
 import os
-import secrets
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from estimator_harness.paths import as_path
+from estimator_harness.paths import AnyPath, as_path
+from estimator_harness.run_folder import files
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _may_write = True
@@ -23,13 +23,15 @@ def cache_folder() -> Path:
     return Path(home, "estimator-harness")
 
 
-def cached_for_files(paths: Sequence[str], purpose: str, compute: Callable[[], bytes]) -> bytes:
+def cached_for_files(paths: Sequence[str | AnyPath], purpose: str, compute: Callable[[], bytes]) -> bytes:
     """`compute()`, or its earlier result for these very files. A cache that is missing or broken only costs time.
 
     Change `purpose` whenever `compute` changes. Raises `OSError` if one of the files is missing.
     """
-    key = hashlib.sha256(repr((purpose, str(Path.cwd()) if _is_relative(paths[0]) else "")).encode())
-    for path in paths:
+    if not (names := list(map(str, paths))):
+        return compute()  # No file could tell that an earlier result is out of date.
+    key = hashlib.sha256(repr((purpose, str(Path.cwd()) if any(map(_is_relative, names)) else "")).encode())
+    for path in names:
         # A Path for each of a million files takes seconds.
         status = as_path(path).stat() if "://" in path else os.stat(path)  # noqa: PTH116
         if "://" in path and not status.st_mtime_ns:
@@ -43,12 +45,9 @@ def cached_for_files(paths: Sequence[str], purpose: str, compute: Callable[[], b
     result = compute()
     if _may_write:
         with contextlib.suppress(OSError):
-            entry.parent.mkdir(parents=True, exist_ok=True)
-            unfinished = entry.with_name(f".{secrets.token_hex(8)}")
-            unfinished.write_bytes(hashlib.sha256(result).digest() + result)
-            unfinished.replace(entry)
+            files.write(entry, hashlib.sha256(result).digest() + result)
     return result
 
 
 def _is_relative(path: str) -> bool:
-    return "://" not in path and not Path(path).is_absolute()
+    return "://" not in path and not path.startswith("/")

@@ -1,5 +1,6 @@
 """The two formats of NVIDIA's dllogger, which users' scripts parse: `DLL` lines on stdout, `DLLL` lines in a file."""
 
+import codecs
 import datetime
 import json
 import os
@@ -58,7 +59,7 @@ class DLLogger:
 
 def is_json_log(path: AnyPath) -> bool:
     with path.open("rb") as file:
-        return bool(file.read(5) == b"DLLL ")
+        return bool(file.read(8).removeprefix(codecs.BOM_UTF8).startswith(b"DLLL "))
 
 
 def check_log_file(path: AnyPath, flag: str, run_folder: AnyPath) -> None:

@@ -8,8 +8,10 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
+from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath, as_path, children
 from estimator_harness.run_folder import files
+from estimator_harness.text_files import read_text
 
 STATE_FILE = "checkpoint"
 DAMAGED_FOLDER = "damaged"
@@ -83,7 +85,7 @@ def remove_leftovers(folder: AnyPath) -> None:
             checkpoint.delete()
     for path in children(folder, f"{files.UNFINISHED}*"):
         if path.is_file():
-            path.unlink()
+            path.unlink(missing_ok=True)  # A writer that holds no lock may have just put it in place.
 
 
 def _in_transit(folder: AnyPath) -> list[Checkpoint]:
@@ -96,8 +98,12 @@ def _named_by(folder: AnyPath, pattern: str) -> list[Checkpoint]:
 
 
 def named_in_state(folder: AnyPath) -> str | None:
+    """Returns the name of the state file's newest checkpoint. A damaged state file names none, and is written anew."""
     state = folder / STATE_FILE
-    text = state.read_bytes().decode(errors="replace") if state.is_file() else ""
+    try:
+        text = read_text(state) if state.is_file() else ""
+    except UsageError:
+        return None
     named = re.search(r'^model_checkpoint_path: "(.*)"', text)
     return named[1].rpartition("/")[2] if named else None
 

@@ -1,7 +1,10 @@
 """Writes that a crash cannot leave half done."""
 
+import contextlib
 import os
+import secrets
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from estimator_harness.paths import AnyPath
@@ -11,6 +14,7 @@ UNFINISHED = ".unfinished-"
 
 
 def unfinished(path: AnyPath) -> AnyPath:
+    """Returns a temporary name that tells its target. Only the holder of a run folder's lock may use it."""
     return path.parent / (UNFINISHED + path.name)
 
 
@@ -32,16 +36,20 @@ def move(source: AnyPath, path: AnyPath) -> None:
 
 
 def write(path: AnyPath, content: str | bytes) -> None:
-    make_folder(path.parent)
-    unfinished(path).write_bytes(content.encode() if isinstance(content, str) else content)
-    commit(path)
+    """Writes a file whole or not at all. Of several writers at once, the last to finish wins."""
+    encoded = content.encode() if isinstance(content, str) else content
+    _replace(path, lambda temporary: temporary.write_bytes(encoded))
+
+
+def copy(source: AnyPath, path: AnyPath) -> None:
+    """Copies a file as safely as `write` writes one."""
+    _replace(path, lambda temporary: _copy_content(source, temporary))
 
 
 def stage_copy(source: AnyPath, path: AnyPath) -> None:
     """Leaves the copy for `commit(path)`."""
     make_folder(path.parent)
-    with source.open("rb") as reader, unfinished(path).open("wb") as writer:
-        shutil.copyfileobj(reader, writer, 2**22)
+    _copy_content(source, unfinished(path))
 
 
 def flush(path: AnyPath) -> None:
@@ -57,3 +65,28 @@ def flush(path: AnyPath) -> None:
     except OSError:
         if not path.is_dir():  # Some network file systems cannot flush a folder.
             raise
+
+
+def _replace(path: AnyPath, fill: Callable[[AnyPath], object]) -> None:
+    try:
+        _replace_once(path, fill)
+    except FileNotFoundError:  # A launch that began in this folder has taken the temporary file for a leftover.
+        _replace_once(path, fill)
+
+
+def _replace_once(path: AnyPath, fill: Callable[[AnyPath], object]) -> None:
+    make_folder(path.parent)
+    temporary = path.parent / f"{UNFINISHED}{secrets.token_hex(8)}"
+    try:
+        fill(temporary)
+        flush(temporary)
+        move(temporary, path)
+    except BaseException:
+        with contextlib.suppress(OSError):  # The first error tells the cause.
+            temporary.unlink()
+        raise
+
+
+def _copy_content(source: AnyPath, path: AnyPath) -> None:
+    with source.open("rb") as reader, path.open("wb") as writer:
+        shutil.copyfileobj(reader, writer, 2**22)

@@ -1,15 +1,19 @@
 """Files of one JSON object a line. They are read from the end, so that their length costs nothing."""
 
+import codecs
+import itertools
 import json
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from estimator_harness import console
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath
 from estimator_harness.run_folder import files
 from estimator_harness.run_folder.strict_json import to_json
+from estimator_harness.text_files import MAX_TEXT_BYTES, parse_json
 
 _BLOCK = 2**16
 
@@ -23,12 +27,11 @@ def backwards(path: AnyPath, required: Mapping[str, type]) -> Iterator[Line]:
     """Newest first. A last line that a kill cut short is left out; any other without `required` is an error."""
     try:
         for offset, text in _raw_backwards(path):
-            content = _parsed(text)
+            content = _parsed(path, offset, text)
             if isinstance(content, dict) and all(isinstance(content.get(k), kind) for k, kind in required.items()):
                 yield Line(offset, content)
-            elif text.strip() and text.endswith(b"\n"):
-                number = path.read_bytes()[:offset].count(b"\n") + 1
-                raise UsageError(f"{path}, line {number}, is not a record of this file. Repair or delete that line.")
+            elif text.removeprefix(codecs.BOM_UTF8).strip() and text.endswith(b"\n"):
+                raise _bad_line(path, offset, "is not a record of this file")
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
 
@@ -37,7 +40,7 @@ def append(path: AnyPath, content: Mapping[str, Any]) -> None:
     text = to_json(content).encode() + b"\n"
     offset, last = next(_raw_backwards(path), (0, b"\n"))
     if not last.endswith(b"\n"):
-        if _parsed(last) is None:
+        if _parsed(path, offset, last) is None:
             truncate(path, offset)
         else:
             text = b"\n" + text
@@ -57,11 +60,22 @@ def truncate(path: AnyPath, size: int) -> None:
         files.write(path, path.read_bytes()[:size])
 
 
-def _parsed(text: bytes) -> Any:
+def _parsed(path: AnyPath, offset: int, text: bytes) -> Any:
+    """Returns `None` for a line that is not JSON, as a kill can leave. No kill leaves one that is past a limit."""
     try:
-        return json.loads(text)
-    except ValueError:
+        return parse_json(text)
+    except (json.JSONDecodeError, UnicodeDecodeError):
         return None
+    except ValueError as error:
+        raise _bad_line(path, offset, f"cannot be read: {error}") from None
+
+
+def _bad_line(path: AnyPath, offset: int, problem: str) -> UsageError:
+    """Returns the error for the line that holds the byte at `offset`."""
+    with path.open("rb") as file:
+        bounds = itertools.pairwise([*range(0, offset, _BLOCK), offset])
+        number = 1 + sum(file.read(end - start).count(b"\n") for start, end in bounds)
+    return UsageError(f"{path}, line {number}, {problem}. Repair or delete that line.")
 
 
 def _raw_backwards(path: AnyPath) -> Iterator[tuple[int, bytes]]:
@@ -70,7 +84,8 @@ def _raw_backwards(path: AnyPath) -> Iterator[tuple[int, bytes]]:
     start, pending = path.stat().st_size, b""
     with path.open("rb") as file:
         while start:
-            size = min(start, _BLOCK)
+            # The blocks grow with a long line, which would otherwise be copied once for each of them.
+            size = min(start, max(_BLOCK, min(len(pending), MAX_TEXT_BYTES - len(pending))))
             start -= size
             file.seek(start)
             pending = file.read(size) + pending
@@ -79,5 +94,7 @@ def _raw_backwards(path: AnyPath) -> Iterator[tuple[int, bytes]]:
                 yield start + cut, pending[cut:end]
                 end = cut
             pending = pending[:end]
+            if len(pending) > MAX_TEXT_BYTES:
+                raise _bad_line(path, start, f"is over {console.size(MAX_TEXT_BYTES)}, which is the limit")
     if pending:
         yield 0, pending

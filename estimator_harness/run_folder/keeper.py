@@ -19,7 +19,7 @@ def ranking(model_dir: AnyPath) -> dict[str, float]:
     stored = strict_json.read_object(path)
     try:
         return {name: float(value) for name, value in stored.items()}
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise UsageError(f"{path} must map names to numbers. Repair it, or move it away.") from None
 
 

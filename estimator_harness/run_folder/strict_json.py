@@ -9,6 +9,7 @@ from typing import Any
 
 from estimator_harness.errors import UsageError
 from estimator_harness.paths import AnyPath
+from estimator_harness.text_files import read_json
 
 
 def to_json(value: Any, **layout: Any) -> str:
@@ -43,10 +44,10 @@ def plain(value: Any) -> Any:
 def read_object(path: AnyPath) -> dict[str, Any]:
     """Empty if there is no such file."""
     try:
-        content = json.loads(path.read_bytes())
+        content = read_json(path)
     except FileNotFoundError:
         return {}
-    except (OSError, ValueError) as error:
+    except OSError as error:
         raise UsageError(f"{path} cannot be read: {error}. Repair it, or move it away.") from None
     if not isinstance(content, dict):
         raise UsageError(f"{path} does not hold a JSON object. Repair it, or move it away.")

@@ -55,9 +55,7 @@ def _copy(folder: Path, target: AnyPath) -> None:
     # Servers take saved_model.pb to mean that the rest is there.
     (target / _SAVED_MODEL).unlink(missing_ok=True)
     for source in sorted(filter(Path.is_file, folder.rglob("*")), key=lambda path: path.name == _SAVED_MODEL):
-        path = target / str(source.relative_to(folder))
-        files.stage_copy(source, path)
-        files.commit(path)
+        files.copy(source, target / str(source.relative_to(folder)))
 
 
 def _set_aside(export: AnyPath) -> None:

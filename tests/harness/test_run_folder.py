@@ -1,10 +1,15 @@
+import codecs
+import errno
 import json
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from as_a_user import contents, saved_steps
 
-from estimator_harness import Goal, UsageError
-from estimator_harness.run_folder import checkpoints, keeper, metrics
+from estimator_harness import Goal, UsageError, cached_for_files, is_json_log, write_file
+from estimator_harness.run_folder import checkpoints, files, history, hparams, json_lines, keeper, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 
 
@@ -78,3 +83,87 @@ def test_a_row_that_a_kill_cut_short_is_dropped_and_other_damage_is_named(tmp_pa
     path.write_text("oops\n" + path.read_text())
     with pytest.raises(UsageError, match="line 1"):
         metrics.read(tmp_path)
+
+
+START = {"time": "", "mode": "train", "first_step": 0, "resumed": False, "flags": {}, "origins": {}, "changes": []}
+RECORDS = {
+    "hparams.json": (hparams.read, '{\n"seed": 1\n}'),
+    "best/best_checkpoints": (keeper.ranking, '{\n"model.ckpt-1": 0.5\n}'),
+    "metrics.jsonl": (metrics.read, '{"step": 1, "split": "eval"}'),
+    "history.jsonl": (history.read, json.dumps({"format": 1, "event": "start", "launch": 1, **START})),
+}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+@pytest.mark.parametrize("depth", [101, 100_000])
+def test_a_deeply_nested_record_is_refused_with_the_limit(tmp_path, name, depth):
+    write_file(tmp_path / name, '{"a": ' * depth + "1" + "}" * depth)
+    with pytest.raises(UsageError, match=f"{name}.* more than 100 levels"):
+        RECORDS[name][0](tmp_path)
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_a_huge_record_is_refused_with_the_limit(tmp_path, name, monkeypatch):
+    monkeypatch.setattr(json_lines, "MAX_TEXT_BYTES", 1_000_000)
+    write_file(tmp_path / name, "")
+    os.truncate(tmp_path / name, 2_000_000 if name.endswith("jsonl") else 300_000_000)
+    with pytest.raises(UsageError, match=rf"{name}.* is over [\d.]+ MB"):
+        RECORDS[name][0](tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "read", "text"),
+    [
+        *((name, *record) for name, record in RECORDS.items()),
+        ("metrics.jsonl", metrics.read, '\n{"step": 1, "split": "eval"}'),
+        ("checkpoint", checkpoints.named_in_state, 'model_checkpoint_path: "model.ckpt-1"'),
+        ("log.json", lambda folder: is_json_log(folder / "log.json"), "DLLL {}"),
+    ],
+)
+def test_a_record_that_was_saved_on_windows_reads_the_same(tmp_path, name, read, text):
+    write_file(tmp_path / name, f"{text}\n")
+    before = read(tmp_path)
+    write_file(tmp_path / name, codecs.BOM_UTF8 + f"{text}\n".replace("\n", "\r\n").encode())
+    assert before
+    assert read(tmp_path) == before
+
+
+def test_two_writers_of_one_file_both_succeed(tmp_path, monkeypatch):
+    both_have_written = threading.Barrier(2, timeout=30)
+    monkeypatch.setattr(files, "flush", lambda path: path == tmp_path or both_have_written.wait())
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(write_file, [tmp_path / "table"] * 2, ["first", "the second"]))
+    assert contents(tmp_path) in ({"table": b"first"}, {"table": b"the second"})
+
+
+def test_a_failed_write_keeps_the_old_file_and_leaves_nothing(tmp_path, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    name = "n" * 255
+    write_file(tmp_path / name, "old")
+    monkeypatch.setattr(os, "fsync", fail)
+    with pytest.raises(OSError, match="No space"):
+        write_file(tmp_path / name, "new")
+    assert contents(tmp_path) == {name: b"old"}
+
+
+def test_a_write_survives_a_launch_that_clears_leftovers(tmp_path, monkeypatch):
+    launches = [tmp_path]
+    monkeypatch.setattr(files, "flush", lambda path: launches and checkpoints.remove_leftovers(launches.pop()))
+    write_file(tmp_path / "table", "whole")
+    assert (launches, contents(tmp_path)) == ([], {"table": b"whole"})
+
+
+def test_nothing_is_cached_for_no_files():
+    assert [cached_for_files([], "nothing", lambda value=value: value) for value in (b"a", b"b")] == [b"a", b"b"]
+
+
+def test_a_relative_path_in_any_place_ties_a_cached_result_to_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "data").touch()
+    for name in ("one", "two"):
+        (tmp_path / name).mkdir()
+        monkeypatch.chdir(tmp_path / name)
+        paths = [tmp_path / "data", "../data"]
+        assert cached_for_files(paths, "folder", name.encode) == name.encode()
+        assert cached_for_files(paths, "folder", bytes) == name.encode()

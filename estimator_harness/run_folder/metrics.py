@@ -1,6 +1,7 @@
 """`metrics.jsonl`: one row a line, with `step`, `split` and the metrics by name."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 from estimator_harness.paths import AnyPath
@@ -10,6 +11,14 @@ from estimator_harness.run_folder.json_lines import Line
 FILE_NAME = "metrics.jsonl"
 
 Row = dict[str, Any]
+
+
+class Evaluation(Row):
+    """An evaluation's row. `summary` holds the metrics that are serialized summaries, which only TensorBoard shows."""
+
+    def __init__(self, row: Mapping[str, Any], summary: bytes) -> None:
+        super().__init__(row)
+        self.summary = summary
 
 
 def read(model_dir: AnyPath) -> list[Row]:

@@ -11,7 +11,7 @@ from estimator_harness.training.progress import describe_results
 from estimator_harness.training.recorder import Recorder
 
 
-def report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Row) -> None:
+def report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Evaluation) -> None:
     console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
     with writing_the_log():
         plan.workload.log(model.params()).evaluation(row)

@@ -6,14 +6,17 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
+from google.protobuf.message import DecodeError
 
 from estimator_harness.errors import Interrupted, UsageError
 from estimator_harness.inputs.sources import IndexedSource, Shard
 from estimator_harness.lazy import takes
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.ranks.cluster import Cluster
+from estimator_harness.rows import PLACE_KEYS, with_metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
-from estimator_harness.run_folder.metrics import Row
+from estimator_harness.run_folder.metrics import Evaluation, Row
 from estimator_harness.training.inference import Predictor, Weights
 from estimator_harness.training.metric_ops import MetricOps
 from estimator_harness.training.model import Model
@@ -54,19 +57,20 @@ class Evaluator:
         self._cluster = model.cluster
         self._predictor = Predictor(model)
 
-    def evaluate(self, weights: Weights) -> Row:
+    def evaluate(self, weights: Weights) -> Evaluation:
         """Rank 0's weights. All ranks get the row, or a signal has them all `Interrupted`."""
         if isinstance(weights, Snapshot) and self._is_shared:
             weights = weights.of_chief(self._cluster)
-        meeting, row = _Meeting(self._cluster), {}
+        meeting, row, summary = _Meeting(self._cluster), {}, b""
         with contextlib.suppress(Interrupted, _PartDone):
             if self._is_shared or self._cluster.is_chief:
                 self._abandon_on_signal()
-                row = self._as_row(weights.step, self._results(weights, meeting))
+                results = self._results(weights, meeting)
+                row, summary = self._as_row(weights.step, results), _summary_of(results)
         meeting.close()
         if not (row := self._cluster.from_chief(row)):
             raise Interrupted
-        return row
+        return Evaluation(row, summary)
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
         """For a workload's own evaluator or job, only an indexed validation source tells what the graph takes."""
@@ -117,8 +121,30 @@ class Evaluator:
             raise Interrupted
 
     def _as_row(self, step: int, results: Mapping[str, Any]) -> Row:
-        if (goal := self._plan.workload.goal.metric) not in results:
-            raise UsageError(f"The workload ranks by {goal!r}, but its metrics are {', '.join(results)}.")
         # A metric may also be a serialized summary, which JSON cannot hold.
         numbers = {name: np.asarray(value).tolist() for name, value in results.items() if not isinstance(value, bytes)}
-        return {"step": step, "split": "eval", **dict(sorted(numbers.items()))}
+        row = with_metrics({"step": step, "split": "eval"}, dict(sorted(numbers.items())))
+        names = [name for name in row if name not in PLACE_KEYS]
+        if (goal := self._plan.workload.goal.metric) not in names:
+            raise UsageError(f"The workload ranks by {goal!r}, but its metrics are {', '.join(names)}.")
+        return row
+
+
+def _summary_of(results: Mapping[str, Any]) -> bytes:
+    """Merges the metrics that are serialized summaries, under the tags that `Estimator.evaluate` gives them."""
+    merged = tf.compat.v1.Summary()
+    for name, value in results.items():
+        if isinstance(value, bytes):
+            for number, part in enumerate(_parts_of(value)):
+                part.tag = f"{name}/{number}"
+                merged.value.append(part)
+    return bytes(merged.SerializeToString())
+
+
+def _parts_of(metric: bytes) -> Sequence[Any]:
+    """Returns the values of a serialized summary. Any other string becomes a summary of text."""
+    try:
+        return list(tf.compat.v1.Summary.FromString(metric).value)
+    except DecodeError:
+        metadata = {"plugin_data": {"plugin_name": "text"}}
+        return [tf.compat.v1.Summary.Value(tensor=tf.make_tensor_proto(metric), metadata=metadata)]

@@ -9,6 +9,7 @@ import tensorflow as tf
 from estimator_harness.errors import UsageError
 from estimator_harness.inputs.sharing import batch_size_of
 from estimator_harness.inputs.sources import Shard
+from estimator_harness.rows import with_metrics
 from estimator_harness.training import dataflow
 from estimator_harness.training.inference import InferenceGraph, Weights
 from estimator_harness.training.model import Model
@@ -99,8 +100,9 @@ class MetricOps:
         spec = self._model.build(features, labels, ModeKeys.EVAL)
 
         # Estimator averages the batches' losses, which over-weights a short last batch.
-        metrics = {"loss": tf.compat.v1.metrics.mean(spec.loss, weights=batch_size_of([features, labels]))}
-        for name, metric in spec.eval_metric_ops.items():
+        loss = tf.compat.v1.metrics.mean(spec.loss, weights=batch_size_of([features, labels]))
+        metrics = {}
+        for name, metric in with_metrics({"loss": loss}, spec.eval_metric_ops).items():
             metrics[name] = metric if isinstance(metric, tuple) else (metric.result(), metric.updates)
         self._values = {name: value for name, (value, _) in metrics.items()}
         self._update = tf.group([update for _, update in metrics.values()])

@@ -126,7 +126,7 @@ class ModelInput:
     def _call(self, input_fn: InputFn, mode: str, shard: Shard) -> tf.data.Dataset:
         # One that does not ask for its shard must yield everything, or examples would be left out twice.
         params = Params(self._params, shard=shard if takes(input_fn, "shard") else Shard())
-        params.update(self._plan.data.params)
+        params |= self._plan.data.params
         arguments = {"mode": mode, "params": params, "config": self._config, "shard": shard}
         with tf.xla.experimental.jit_scope(compile_ops=False):  # As for an indexed source.
             dataset = call_with_those_it_takes(input_fn, arguments)

@@ -16,7 +16,7 @@ import tensorflow as tf
 from estimator_harness.errors import WriteFailed
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, events, files, history, hparams, keeper, layout, metrics, records
+from estimator_harness.run_folder import checkpoints, events, files, history, hparams, keeper, layout, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.training import launch_record, tidying
@@ -81,8 +81,7 @@ class Recorder:
                 metrics.drop_rows_after(self._folder, 0)
                 Checkpoint(self._checkpoint_dir, 0).delete()
             tidying.remove_leftovers(self._plan)  # First, as they may be what fills the disk.
-            line = launch_record.start_line(plan, self.arithmetic, guarantee)
-            self._launch = records.begin_launch(self._folder, plan.invocation.flag_set, line, self._checkpoint_dir)
+            self._launch = launch_record.begin(plan, self.arithmetic, guarantee)
             layout.mark(self._checkpoint_dir, self._folder)
             if plan.start and not checkpoints.newest(self._checkpoint_dir):
                 plan.start.copy_to(self._checkpoint_dir)  # An imported one.
@@ -129,11 +128,11 @@ class Recorder:
             self._last_save.result()  # A slow disk holds training up, rather than fill the memory with snapshots.
         self._last_save = self._submit(write)
 
-    def record_evaluation(self, row: metrics.Row) -> None:
+    def record_evaluation(self, row: metrics.Evaluation) -> None:
         def write() -> None:
             if self._plan.schedule.saves:
                 self._keep_copies(row)
-            self._eval_events.add_summary(row["step"], metrics.scalars(row))
+            self._eval_events.add_summary(row["step"], metrics.scalars(row), row.summary)
             metrics.append(self._folder, row)
 
         self.begin_launch()

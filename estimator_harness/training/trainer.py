@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from estimator_harness import console
@@ -10,6 +11,7 @@ from estimator_harness.errors import Interrupted
 from estimator_harness.log import Log
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
+from estimator_harness.rows import with_metrics
 from estimator_harness.run_folder import metrics
 from estimator_harness.run_folder.metrics import Row
 from estimator_harness.training import guarantee
@@ -166,7 +168,10 @@ class Trainer(StepHook):
         self._seconds_since_row.clear()
         row: Row = {"step": self.step, "split": "train", "loss": loss}
         row["examples_per_second"] = steps_per_second * self.plan.data.batch_size
-        row |= {name: value for name, value in self._summaries.scalars(summary).items() if name not in row}
+        scalars = self._summaries.scalars(summary)
+        if scalars.get("loss") == float(np.float32(loss)):  # The Estimator adds a summary of the loss itself.
+            del scalars["loss"]
+        row = with_metrics(row, scalars)
         self._recorder.record_training(row, {"global_step/sec": steps_per_second}, summary)
         self._pass_to_workload(row)
 

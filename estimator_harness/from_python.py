@@ -42,8 +42,9 @@ def train(workload: Workload | str, /, **flags: Any) -> Result:
 
     with StopSignal() as signal:
         cluster = join_cluster(signal)
-        cluster.run(job)
-    return results[0]
+        cluster.call(job)
+    # Another rank may have been stopped by a signal that came too late for rank 0.
+    return results[0] if results else Result()
 
 
 def _words(name: str, value: Any, spec: FlagSpec | None) -> Iterator[str]:

@@ -32,7 +32,11 @@ class Cluster:
         return self.shard.index == 0
 
     def run(self, job: Callable[[], None]) -> None:
-        """Returns or raises once all ranks are through with it, and alike on all."""
+        """Runs a job of the command line. Several ranks return or raise together, and report an error only once."""
+        job()
+
+    def call(self, job: Callable[[], None]) -> None:
+        """Runs a job for a caller in Python. If it fails on any rank, every rank raises that kind of error."""
         job()
 
     def gather(self, value: _Value) -> list[_Value]:

@@ -28,7 +28,10 @@ class Heartbeat(threading.Thread):
         self._is_chief = is_chief
         self._signal = signal
         self._shut_down = shut_down
+        self.chiefs_stop: Stopped | None = None
+        """The error with which a signal has ended rank 0's job, once that is the verdict."""
         self._own: Outcome | None = None
+        self._own_stop: tuple[str, int | None] | None = None
         self._verdict: Outcome | None = None
         self._is_decided = threading.Event()
         self._has_left = threading.Event()
@@ -37,8 +40,10 @@ class Heartbeat(threading.Thread):
         self._is_decided.wait(patience)
         return self._verdict
 
-    def leave(self, outcome: Outcome) -> Outcome:
-        """Waits for the job's verdict."""
+    def leave(self, outcome: Outcome, error: BaseException | None) -> Outcome:
+        """Tells the others how this rank's job has ended, and waits for the verdict."""
+        if isinstance(error, Stopped):
+            self._own_stop = (error.signal, error.step)
         self._own = outcome
         self._has_left.set()
         self.join()
@@ -66,11 +71,12 @@ class Heartbeat(threading.Thread):
     def _beat_until_decided(self) -> Outcome:
         grace = _BEATS_OF_GRACE
         while True:
-            beats = self._channel.gather([self._signal.received, self._own])
-            for number in filter(None, (number for number, _ in beats)):
+            beats = self._channel.gather([self._signal.received, self._own, self._own_stop])
+            for number in filter(None, (number for number, _, _ in beats)):
                 self._signal.adopt(number)
-            outcomes = [own and Outcome(*own) for _, own in beats]
+            outcomes = [own and Outcome(*own) for _, own, _ in beats]
             if outcomes[0] and outcomes[0].status:
+                self.chiefs_stop = Stopped(*stop) if (stop := beats[0][2]) else None
                 return Outcome(*outcomes[0])
             if failure := _first_failure(outcomes):
                 if not (grace := grace - 1):

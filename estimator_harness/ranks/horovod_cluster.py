@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
-from estimator_harness.errors import Outcome, Reported
+from estimator_harness.errors import HarnessError, Outcome, Reported, UsageError
 from estimator_harness.inputs.sources import Shard
 from estimator_harness.ranks.channel import Channel
 from estimator_harness.ranks.cluster import Cluster, Seat
@@ -47,18 +47,16 @@ class HorovodCluster(Cluster):
         self._heartbeat = Heartbeat(Channel(hvd.allgather, "heartbeat"), self.is_chief, signal, hvd.shutdown)
 
     def run(self, job: Callable[[], None]) -> None:
-        self._heartbeat.start()
-        outcome = Outcome()
-        try:
-            self.seat = self._find_seat()
-            see_only_gpus(self.seat.gpu, 1)  # Before a workload's eager code can take them all.
-            job()
-        except BaseException as error:
-            outcome = Outcome.of(error, self.shard.index)
-        verdict = self._heartbeat.leave(outcome)
+        verdict, _ = self._attempt(job)
         if verdict.status:
             self._signal.ignore_from_now_on()  # A launcher signals the others once the first rank has gone.
             raise Reported(verdict)
+
+    def call(self, job: Callable[[], None]) -> None:
+        verdict, cause = self._attempt(job)
+        if verdict.status:
+            kind = UsageError if verdict.status == UsageError.exit_status else HarnessError
+            raise cause or self._heartbeat.chiefs_stop or kind(verdict.cause)
 
     def gather(self, value: _Value) -> list[_Value]:
         self.check()
@@ -75,6 +73,19 @@ class HorovodCluster(Cluster):
 
     def summed(self, tensor: Any) -> Any:
         return self._hvd.allreduce(tensor, op=self._hvd.Sum)
+
+    def _attempt(self, job: Callable[[], None]) -> tuple[Outcome, BaseException | None]:
+        """Returns the verdict of all ranks, with this rank's error if that is what ended the job."""
+        self._heartbeat.start()
+        outcome, own_error = Outcome(), None
+        try:
+            self.seat = self._find_seat()
+            see_only_gpus(self.seat.gpu, 1)  # Before a workload's eager code can take them all.
+            job()
+        except BaseException as error:
+            outcome, own_error = Outcome.of(error, self.shard.index), error
+        verdict = self._heartbeat.leave(outcome, own_error)
+        return verdict, own_error if verdict == outcome else None
 
     def _find_seat(self) -> Seat:
         host, gpus, cores = socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.sched_getaffinity(0)

@@ -10,12 +10,11 @@ _LIKELY = frozenset({"token", "pass", "pwd", "pw", "auth", "cookie", "jwt", "bea
 _NEUTRAL = frozenset({"key", "keys", "tokens", "pat", "cookies"})
 _ISSUERS = frozenset(
     """
-    access account admin api app application auth bearer bot client consumer csrf db decrypt decryption deploy
-    encrypt encryption hmac jwt licence license master oauth priv private proxy refresh sas security service
-    session sign signing ssh ssl storage subscription tls webhook
-    anthropic aws azure clearml cohere comet databricks datadog discord gcp gcs gemini gh git github gitlab google
-    hf hub huggingface kaggle minio mlflow mongo mysql neptune ngc openai pg postgres redis roboflow sendgrid
-    sentry sigopt slack smtp stripe telegram twilio vault wandb
+    access account admin anthropic api app application auth aws azure bearer bot clearml client cohere comet consumer
+    csrf databricks datadog db decrypt decryption deploy discord encrypt encryption gcp gcs gemini gh git github
+    gitlab google hf hmac hub huggingface jwt kaggle licence license master minio mlflow mongo mysql neptune ngc oauth
+    openai pg postgres priv private proxy redis refresh roboflow sas security sendgrid sentry service session sign
+    signing sigopt slack smtp ssh ssl storage stripe subscription telegram tls twilio vault wandb webhook
     """.split()  # noqa: SIM905
 )
 # After a secret's word, each of these shows that the value only describes the secret or tells where it is kept.
@@ -23,19 +22,19 @@ _DESCRIPTIONS = frozenset(
     """
     age algorithm arn backend bits cache col column count dim dir directory enabled endpoint env envvar expiration
     expires expiry field file filename filepath files folder format header helper id ids index kind label len length
-    lifetime limit location manager method mode name names path paths pattern policy prefix prob prompt provider
-    rate ratio regex region required scheme scope scopes server shape size source store suffix timeout ttl type types
+    lifetime limit location manager method mode name names path paths pattern policy prefix prob prompt provider rate
+    ratio regex region required scale scheme scope scopes server shape size source store suffix timeout ttl type types
     uri url var variable version weight
     """.split()  # noqa: SIM905
 )
 # Before `token` or `pass`, each of these gives the word the meaning that it has in machine learning.
 _MODELLING = frozenset(
     """
-    audio begin blank bos boundary class cls continuation delimiter empty end eod eol eop eos eot eow fill filler
-    first go ignore image img last mask masked max min n newline next null num oov pad padding per placeholder prefix
-    sentinel sep separator silence sos space special split start stop sub suffix unk unknown video word
-    all backward band forward high low multi one second single two
-    context decoder encoder lang language prompt query question source src target task text tgt
+    added all audio backward band begin blank bos boundary bpe class cls context continuation decoder delimiter drop
+    empty encoder end eod eol eop eos eot eow extra fill filler first forward go high ignore image img lang language
+    last low mask masked max min multi n new newline next null num one oov pad padding per placeholder prefix prompt
+    query question second sentinel sep separator silence single sos source space special split src start stop sub
+    suffix target task text tgt two unk unknown video word
     """.split()  # noqa: SIM905
 )
 _RUN_TOGETHER = re.compile(
@@ -54,10 +53,12 @@ def is_secret_name(name: str) -> bool:
     [False, False, False, False, False]
     """
     words = _words(name)
+    if "num" in words or words[:1] in (["n"], ["max"], ["min"]):
+        return False
     if _ACCESS_KEY_ID.search(phrase := " ".join(words)) or _REQUEST_SIGNATURE.search(phrase):
         return True
     for before, word, after in zip(["", *words], words, [*words[1:], ""], strict=False):
-        is_issued = before in _ISSUERS or (after in _ISSUERS and before not in _MODELLING and word != "keys")
+        is_issued = before in _ISSUERS or (after in _ISSUERS and word == "token" and before not in _MODELLING)
         if word in _PASSWORDS or (is_issued and (word in _LIKELY or word in _NEUTRAL)):
             return _DESCRIPTIONS.isdisjoint(words[words.index(word) + 1 :])
     return False

@@ -67,8 +67,9 @@ def _secret_spans(text: str, is_prose: bool) -> Iterator[tuple[int, int]]:
     ends, position = ValueEnds(text), 0
     while pair := _PAIR.search(text, position):
         position = pair.end("name")
-        is_clear = is_secret_name(pair["name"])
-        if not (_is_an_assignment(pair, is_prose) and (is_clear or _is_likely(pair))):
+        if not _is_an_assignment(pair, is_prose):
+            continue
+        if not ((is_clear := is_secret_name(pair["name"])) or _is_likely(pair)):
             continue
         start, end = _value_span(pair, ends, is_prose)
         value, position = text[start:end], end

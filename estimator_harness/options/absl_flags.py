@@ -11,6 +11,7 @@ from absl import flags
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.declare import FlagSpec
+from estimator_harness.options.flag_copies import copy_of
 from estimator_harness.options.values import ValueParser, as_text
 
 _LIBRARIES = ("absl", "tensorflow", "tensorflow_estimator", "tensorboard", "keras", "tf_keras")
@@ -74,17 +75,28 @@ def publish(settings: Mapping[str, Any], flag_values: flags.FlagValues) -> None:
             if value is not None and value != spec.default:
                 is_whole = spec.value_type is int and isinstance(value, float)  # Ours may be a float where its is not.
                 flag.parse(list(value) if isinstance(value, tuple) else int(value) if is_whole else value)
-                stale += [f"--{flag.name}"] * was_readable
+                stale += [flag.name] * was_readable
             _published[flag] = _Published(own, flag.value, was_readable)
         flag_values.mark_as_parsed()
         flag_values.validate_all_flags()
     except flags.IllegalFlagValueError as error:
         raise UsageError(str(error).strip()) from None
     if stale:
-        warn(
-            f"FLAGS was parsed before the harness set {', '.join(stale)}. A copy from then, such as one made at "
-            "import, has the old value, and the record would be wrong. Read FLAGS only within functions."
-        )
+        _check_for_copies(stale, flag_values)
+
+
+def _check_for_copies(names: list[str], flag_values: flags.FlagValues) -> None:
+    """These flags could be read before the harness set them, and a copy from then still has the old value."""
+    for name in names:
+        if statement := copy_of(name, flag_values):
+            raise UsageError(
+                f"`{statement}` ran at import, before the harness set --{name}, so training would use another value "
+                "than the one that is recorded. Read FLAGS only within functions."
+            )
+    warn(
+        f"FLAGS was parsed before the harness set {', '.join(f'--{name}' for name in names)}. A copy from then, such "
+        "as one made at import, has the old value, and the record would be wrong. Read FLAGS only within functions."
+    )
 
 
 def _own_value(flag: flags.Flag[Any]) -> Any:

@@ -9,25 +9,12 @@ from absl import flags
 from estimator_harness.console import warn
 from estimator_harness.errors import UsageError
 from estimator_harness.options.absl_flags import aliases_of, default_for_common, publish, specs_of_script
-from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, flag, specs_of
+from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, specs_of
 from estimator_harness.options.flagfiles import expand_flagfiles
-from estimator_harness.options.settings import Origin, Settings
+from estimator_harness.options.library_flags import LibraryFlags, refuse_actions
+from estimator_harness.options.settings import COMMAND_LINE, Origin, Settings
 from estimator_harness.options.spelling import assignments
 from estimator_harness.options.values import ValueParser, as_assignment
-
-_OWN_LOGGING = "the harness does its own logging, on stderr"
-
-
-class _AbslLogging(Flags):
-    """Every absl program has these, so old command lines hold them. They are not recorded."""
-
-    logtostderr: bool = flag(False, no_effect=_OWN_LOGGING)
-    alsologtostderr: bool = flag(False, no_effect=_OWN_LOGGING)
-    showprefixforinfo: bool = flag(True, no_effect=_OWN_LOGGING)
-    stderrthreshold: str = flag("fatal", no_effect=_OWN_LOGGING)
-    verbosity: str = flag("0", short="v", no_effect=_OWN_LOGGING)
-    logger_levels: str = flag("", no_effect=_OWN_LOGGING)
-    log_dir: str = flag("", no_effect=_OWN_LOGGING)
 
 
 class FlagSet:
@@ -64,7 +51,7 @@ class FlagSet:
         self.by_every_name = {**_by_every_name(list(self.specs.values())), **further_names}
         for prefix, spec in _unambiguous_prefixes({name: self.by_every_name[name] for name in abbreviated}).items():
             self.by_every_name.setdefault(prefix, spec)
-        self._accepted = {**_by_every_name(specs_of(_AbslLogging)), **self.by_every_name}
+        self._accepted = {**_by_every_name(specs_of(LibraryFlags)), **self.by_every_name}
 
     def parse(self, words: Sequence[str], operands: list[str] | None = None) -> Settings:
         """With `operands`, words that belong to no flag are added to it, and are no error."""
@@ -75,7 +62,9 @@ class FlagSet:
         specs = {spec.name: spec for spec in self._accepted.values()}
         flag_values = flags.FlagValues()
         for spec in specs.values():
-            parser = ValueParser(dataclasses.replace(spec, is_list=False) if spec.is_repeated else spec)
+            parser = ValueParser(
+                dataclasses.replace(spec, is_list=False, is_optional=False) if spec.is_repeated else spec
+            )
             kind = flags.MultiFlag if spec.is_repeated else flags.Flag
             flag_values[spec.name] = kind(parser, flags.ArgumentSerializer(), spec.name, None, spec.help)
         assigned = assignments(expand_flagfiles(words), self._accepted, operands)
@@ -89,8 +78,10 @@ class FlagSet:
         for assignment in assigned:
             origins.pop(assignment.name, None)
             origins[assignment.name] = assignment.origin
-        for name in origins:
-            if specs[name].no_effect:
+        refuse_actions({name: flag_values[name].value for name in origins if name not in self.specs})
+        for name, origin in origins.items():
+            # A flagfile that absl wrote lists every flag, and one that is left at its default asks for nothing.
+            if specs[name].no_effect and (origin == COMMAND_LINE or flag_values[name].value != specs[name].default):
                 warn(f"--{name} has no effect: {specs[name].no_effect}.")
         values = {name: flag_values[name].value if name in origins else s.default for name, s in self.specs.items()}
         return Settings({name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}, origins)
@@ -99,7 +90,7 @@ class FlagSet:
         _refuse_unsupported(
             [n for n, s in self.specs.items() if not s.supported and settings[n] != s.default], settings
         )
-        for name, value in settings.items():
+        for name, value in dict(settings).items():
             if value is REQUIRED:
                 raise UsageError(f"--{name} is required. {self.specs[name].help}")
         for group in self._groups:

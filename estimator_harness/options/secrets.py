@@ -57,9 +57,6 @@ def without_secrets(value: Any) -> Any:
     return value
 
 
-without_url_secrets = without_secrets
-
-
 def redact_words(words: Iterable[str], secret_by_name: Mapping[str, bool]) -> list[str]:
     """Masks a command line. `secret_by_name` holds the known flags, and the name decides for any other."""
     shown: list[str] = []

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from estimator_harness.errors import UsageError, did_you_mean
-from estimator_harness.options.declare import FlagSpec
+from estimator_harness.errors import UsageError
+from estimator_harness.options.declare import FlagSpec, specs_of
 from estimator_harness.options.flag_words import FLAG
-from estimator_harness.options.flag_words import by_flag as by_flag
+from estimator_harness.options.library_flags import LibraryFlags
 from estimator_harness.options.secrets import REDACTED, is_secret_flag
 from estimator_harness.options.settings import Origin
+from estimator_harness.options.suggestions import suggestion
 from estimator_harness.options.values import BOOLEAN_WORDS, shown_assignment
 
 
@@ -45,24 +46,41 @@ def assignments(
         name, value = match["name"].replace("-", "_"), match["value"]
         if name in specs:
             spec = specs[name]
+            if _is_absl_s_copy_of_a_list(name, value, spec, origin):
+                continue
             result.append(Assignment(spec.name, _take_value(spec, remaining) if value is None else value, origin))
         elif negated := _negated(name, specs):
             if value is not None:
                 raise UsageError(f"{word}: this form takes no value. Write --{name} or --{negated.name}={value}.")
             result.append(Assignment(negated.name, "false", origin))
         elif name not in optional_names and name.removeprefix("no") not in optional_names:
-            long_names = (spec.name for spec in specs.values())
-            hint = did_you_mean(name, long_names, prefix="--") or " --helpfull lists all flags."
-            raise UsageError(f"Unknown flag --{match['name']}.{hint}")
+            raise _unknown_flag(match["name"], origin, specs)
     return result
 
 
 def _take_undefok(words: deque[Word]) -> set[str]:
-    """absl's `--undefok=a,b` names flags that may be unknown."""
-    lists = [word for word in words if word.text.startswith("--undefok=")]
-    for word in lists:
-        words.remove(word)
-    return {name.strip() for word in lists for name in word.text.partition("=")[2].split(",")}
+    """Removes each `--undefok=a,b`, and returns the names in it, which absl allows to be unknown."""
+    names: list[str] = []
+    for _ in range(len(words)):
+        word = words.popleft()
+        spelling, equals, value = word.text.partition("=")
+        if spelling in ("--undefok", "-undefok") and equals:
+            names += value.split(",")
+        else:
+            words.append(word)
+    return {name.strip().replace("-", "_") for name in names}
+
+
+def _is_absl_s_copy_of_a_list(name: str, value: str | None, spec: FlagSpec, origin: Origin) -> bool:
+    """In a flagfile, absl writes a `DEFINE_multi` flag once more under each alias, as a Python list."""
+    return spec.is_repeated and name != spec.name and bool(origin.file) and (value or "").startswith("[")
+
+
+def _unknown_flag(name: str, origin: Origin, specs: Mapping[str, FlagSpec]) -> UsageError:
+    of_libraries = specs_of(LibraryFlags)
+    own = {spec.name: spec for spec in specs.values() if spec not in of_libraries}
+    hint = suggestion(name.replace("-", "_"), own.values()) or " --helpfull lists all flags."
+    return UsageError(f"Unknown flag --{name}{f' in {origin.file}' * bool(origin.file)}.{hint}")
 
 
 def _negated(name: str, specs: Mapping[str, FlagSpec]) -> FlagSpec | None:

@@ -1,7 +1,9 @@
 """Turns the text after `--flag=` into a typed value, and back."""
 
 import enum
+import itertools
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ from absl import flags
 from estimator_harness.errors import UsageError, did_you_mean
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.secrets import REDACTED, is_secret_flag, without_secrets
+from estimator_harness.text_files import MAX_NESTING
 
 BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
@@ -30,6 +33,7 @@ class ValueParser(flags.ArgumentParser[Any]):
         if spec.is_optional and argument.strip().lower() in unset:
             return None
         try:
+            _check_brackets(argument)
             if spec.is_list:
                 return tuple(self._parse_one(item.strip()) for item in flags.ListParser().parse(argument))
             return self._parse_one(argument)
@@ -80,6 +84,13 @@ class ValueParser(flags.ArgumentParser[Any]):
         if not _within_bounds(number, spec):
             raise ValueError(f"expected {expectation(spec)}.")
         return number
+
+
+def _check_brackets(text: str) -> None:
+    """A workload may read the text as JSON or as a Python literal, and those parsers recurse at each bracket."""
+    steps = (1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", text))
+    if any(depth > MAX_NESTING for depth in itertools.accumulate(steps, lambda depth, step: max(0, depth + step))):
+        raise ValueError(f"it is nested more than {MAX_NESTING} levels deep, which is the limit. Flatten the value.")
 
 
 def _within_bounds(number: float, spec: FlagSpec) -> bool:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from estimator_harness.console import warn
 from estimator_harness.import_hooks import around_import
+from estimator_harness.runtime.precision import uses_onednn
 from estimator_harness.runtime.start_up_notices import hide_library_warnings, hide_start_up_notices
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.tf1.internals import onednn_is_on
@@ -37,8 +38,7 @@ def prepare_environment() -> None:
     if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Or else it names a file.
         # XLA would run a new shape uncompiled at first, so a resumed launch would round otherwise.
         os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
-    if platform.machine().lower() in ("x86_64", "amd64") and _ONEDNN not in os.environ:
-        _turn_onednn_on()
+    _choose_cpu_kernels()
     around_import("tensorflow", _unseen_by_the_collector)
     hide_start_up_notices()
     enable_estimator()
@@ -47,12 +47,19 @@ def prepare_environment() -> None:
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
 
 
-def _turn_onednn_on() -> None:
-    """TensorFlow does so by itself only with AVX-512, but it is faster with AVX2 too."""
-    is_too_late = "tensorflow" in sys.modules and not onednn_is_on()
-    os.environ[_ONEDNN] = "0" if is_too_late else "1"  # The record must tell what really runs.
-    if is_too_late:
-        warn(f"TensorFlow was imported first, and has left its fast CPU kernels off. Set {_ONEDNN}=1 before that.")
+def _choose_cpu_kernels() -> None:
+    """Turns oneDNN on for x86. TensorFlow does so by itself only with AVX-512, but it is faster with AVX2 too."""
+    is_on = onednn_is_on() if "tensorflow" in sys.modules else None
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        os.environ.setdefault(_ONEDNN, "1")
+    if is_on is None or _ONEDNN not in os.environ or is_on == uses_onednn():
+        return
+    # The record and the guarantee read the variable, so it must tell which kernels really run.
+    asked, os.environ[_ONEDNN] = os.environ[_ONEDNN], str(int(is_on))
+    warn(
+        f"TensorFlow was imported first, and has left its fast CPU kernels {'on' if is_on else 'off'}. "
+        f"To change that, set {_ONEDNN}={asked} before the import, in a new Python process."
+    )
 
 
 @contextlib.contextmanager

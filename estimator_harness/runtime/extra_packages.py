@@ -16,6 +16,7 @@ from pathlib import Path
 from estimator_harness.console import say
 from estimator_harness.errors import HarnessError
 from estimator_harness.runtime.requirements import Wanted, from_file, from_words, name_in
+from estimator_harness.text_files import read_text
 
 # Each would overwrite the files of a pinned package, under a name that the pins do not constrain.
 _OTHER_BUILDS = (
@@ -87,11 +88,11 @@ def add(installer: Installer, listing: Path, words: Sequence[str]) -> None:
 
 def _record(packages: Sequence[Wanted], listing: Path) -> None:
     """A package's new line replaces its old one. The user's other lines and comments stay."""
-    text = listing.read_text(errors="surrogateescape") if listing.exists() else _HEADER
+    text = read_text(listing) if listing.exists() else _HEADER
     new = dict.fromkeys(package.text for package in packages)
     names = {package.name for package in packages if package.name}
     kept = [line for line in text.splitlines() if line not in new and name_in(line) not in names]
-    listing.write_text("".join(f"{line}\n" for line in (*kept, *new)), errors="surrogateescape")
+    listing.write_text("".join(f"{line}\n" for line in (*kept, *new)), encoding="utf-8")
 
 
 def _without_versions(failed: Sequence[Wanted]) -> str:

@@ -1,6 +1,5 @@
 """Reads the packages that a command line or a requirements file asks for."""
 
-import codecs
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -11,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from estimator_harness.errors import UsageError
+from estimator_harness.text_files import read_text
 
 _NESTED_FILE = re.compile(r"(?:--requirements?|-r)[=\s]*(.+)")
 _EDITABLE = re.compile(r"^(--editable|-e)[=\s]*")
@@ -64,11 +64,9 @@ def from_words(words: Sequence[str]) -> list[Wanted]:
 
 def from_file(file: Path, within: tuple[Path, ...] = ()) -> Iterator[Wanted]:
     try:
-        content = file.read_bytes()
+        lines = read_text(file).splitlines()
     except OSError as error:
         raise UsageError(f"{file} cannot be read: {error.strerror}.") from None
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As `pip freeze >` writes on Windows.
-    lines = content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace").splitlines()
     for number, line in enumerate(lines, start=1):
         if line := _COMMENT_OR_HASH.sub("", line).removesuffix("\\").strip():
             yield from _from_line(line, file.parent, f"{file}, line {number}: ", (*within, file))

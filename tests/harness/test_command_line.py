@@ -61,7 +61,7 @@ def test_help_is_grouped_and_short_and_helpfull_has_the_rest(workload, usual, ra
         (["json:absent"], "no function absent()"),
         (["resnet", "--model_dir=nonesuch://run"], "scheme 'nonesuch' not implemented"),
         (["resnet", f"--model_dir={__file__}/run"], "is not a folder"),
-        (["resnet", "--model_dir=lr[0.1]"], "takes the [ for a pattern"),
+        (["resnet", "--model_dir=ram://lr[0.1]"], "takes the [ for a pattern"),
         (["resnet", "--export_only"], "--export_dir"),
         (["resnet", "--benchmark", "--eval_only"], "Leave one out"),
         (["-np", "two", "resnet"], "expected the number of processes"),

@@ -1,8 +1,11 @@
+import importlib
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from estimator_harness import Flags, UsageError, flag
+from estimator_harness.cli.registry import find_workload
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.values import as_text
 
@@ -73,6 +76,58 @@ def test_mistakes(line, message):
     assert message in str(error.value)
 
 
+@pytest.mark.parametrize("opening", ["[", '{"a": ', "x=("])
+def test_a_deeply_nested_value_is_refused_with_the_limit(opening):
+    assert parse(f"--note={opening * 100}").note == opening * 100
+    with pytest.raises(UsageError, match="nested more than 100 levels") as error:
+        parse(f"--note={opening * 2000}")
+    assert len(str(error.value)) < 400
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("lr learningRate lerning_rate init_lr", "base_learning_rate lr_init learning_rate learning_rate"),
+        ("learning_rate", "base_learning_rate lr_init learning_rate learning_rate"),
+        ("epochs n_epochs", "train_epochs max_epochs max_steps epochs"),
+        ("batch batchsize bach_size", "batch_size train_batch_size batch_size batch_size"),
+        ("iterations train_steps", "max_train_steps max_epochs max_steps epochs"),
+        ("classes", "num_classes num_classes n_class n_class"),
+        ("train_dir checkpoint_dir", "model_dir model_dir model_dir model_dir"),
+    ],
+)
+def test_the_flag_that_is_meant_is_suggested(typed, meant):
+    for workload, name in zip(("resnet", "efficientnet", "unet3d", "nnunet"), meant.split(), strict=True):
+        flag_set = find_workload(workload).flag_set()
+        for word in set(typed.split()) - flag_set.by_every_name.keys():
+            with pytest.raises(UsageError, match=rf"Did you mean --{name}\?$"):
+                flag_set.read([f"--{word}=1"])
+
+
+def test_flags_that_fit_equally_are_all_suggested():
+    with pytest.raises(UsageError, match="--inter_op_parallelism_threads or --intra_op_parallelism_threads"):
+        find_workload("resnet").flag_set().read(["--threads=1"])
+
+
+COPIES_A_FLAG = """
+from absl import flags
+FLAGS = flags.FlagValues()
+flags.DEFINE_float("rate", 0.1, "", flag_values=FLAGS)
+flags.DEFINE_float("decay", 0.1, "", flag_values=FLAGS)
+FLAGS([""])
+RATE = 2 * FLAGS.rate
+"""
+
+
+def test_a_flag_that_was_copied_at_import_cannot_be_changed(tmp_path, monkeypatch):
+    (tmp_path / "copies_a_flag.py").write_text(COPIES_A_FLAG)
+    monkeypatch.syspath_prepend(tmp_path)
+    flag_set = FlagSet([importlib.import_module("copies_a_flag").FLAGS])
+    flag_set.publish(flag_set.parse(["--decay=0.5"]))
+    with pytest.raises(UsageError, match=r"`RATE = 2 \* FLAGS.rate` ran at import"):
+        flag_set.publish(flag_set.parse(["--rate=0.5"]))
+
+
 @given(st.lists(st.integers(), min_size=1), st.booleans(), st.floats(0, 1), st.text(), st.booleans())
 def test_any_value_survives_the_command_line(shape, amp, rate, note, is_argparse):
     values = {"input_shape": tuple(shape), "amp": amp, "rate": rate}
@@ -115,7 +170,8 @@ def test_settings_are_frozen():
         b"--note=my run\n--offset\n3\n--amp\n",
         b"--note=my run  # why\n--offset=3\t#why\n--amp # it's on\n",
         b'--note="my run"  # why\n--offset=3 \\\n--amp\n',
-        b"# caf\xe9\n--note=my run\n--offset=3\n--amp\n",
+        "--note=my run\n--offset=3\n--amp\n".encode("utf-16-le"),
+        b"\xef\xbb\xbf--note=my run\n\xef\xbb\xbf--offset=3 --amp\\\n",
     ],
 )
 def test_flagfiles_as_people_save_them(tmp_path, content):
@@ -136,7 +192,17 @@ def test_flagfiles_nest_and_the_later_value_wins(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "message"), [(b"--flagfile=a.flags", "includes itself"), (b"\n--note=\xe9", "line 2")]
+    ("content", "message"),
+    [
+        (b"--flagfile=a.flags", "includes itself"),
+        (b"\n--note=\xe9", "line 2"),
+        (b"# caf\xe9\n--amp", "line 1 .* Windows-1252"),
+        (b"--amp\0\0", "binary"),
+        (b'--amp --note "a', "line 1: the quotation mark"),
+        (b"--note a #b --amp", "#b may be a value or a comment"),
+        (b"--only_check_args", "Use --dry_run"),
+        (b"--ofset=1", "in .*a.flags. Did you mean --offset?"),
+    ],
 )
 def test_bad_flagfiles(tmp_path, content, message):
     (tmp_path / "a.flags").write_bytes(content)

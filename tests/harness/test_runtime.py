@@ -34,6 +34,19 @@ def test_fast_kernels_are_on_and_the_user_s_variables_win(env):
     assert thread_mode == ("global" if env else "gpu_private")
 
 
+TOO_LATE = """
+import os, tensorflow
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
+""" + FIRST_CONVOLUTION.replace("assert gc", "# gc").replace("TF_GPU_THREAD_MODE", "TF_ENABLE_ONEDNN_OPTS")
+
+
+def test_the_record_tells_which_kernels_run_if_a_notebook_sets_the_variable_too_late():
+    done = command(sys.executable, "-c", TOO_LATE, env={"TF_ENABLE_ONEDNN_OPTS": "0"})
+    ops, recorded = json.loads(done.stdout.splitlines()[-1])
+    assert (any("Mkl" in op for op in ops), recorded) == (False, "0")
+    assert "has left its fast CPU kernels off" in done.stderr
+
+
 @pytest.fixture
 def machine_with_gpus(monkeypatch):
     monkeypatch.setattr(tf.config, "list_physical_devices", lambda kind: ["GPU:0", "GPU:1"])

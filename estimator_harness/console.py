@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import TextIO
 
+from estimator_harness.masking.text import mask_message
+
 _quiet = False
 _muted = False
 
@@ -38,12 +40,12 @@ def shows_progress_bar() -> bool:
 def tell(message: str) -> None:
     """Prints a line of progress, unless `--quiet` is set."""
     if not _quiet:
-        say(message)
+        say(mask_message(message))
 
 
 def warn(message: str) -> None:
     """Prints a line that `--quiet` does not hide."""
-    say(f"Warning: {message}")
+    say(f"Warning: {mask_message(message)}")
 
 
 def say(line: str) -> None:

@@ -1,48 +1,57 @@
 """Dice scores of masks, and the table that lists them by case."""
 
-import csv
-import io
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
-from estimator_harness import Params, Spread, as_path, warn, write_file
-from unet3d.flags import DICE_TABLE
+from estimator_harness import Params, Spread, csv_text
+from unet3d.flags import ORIGINAL_DICE
+from unet3d.results import write_dice_table
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array
-from unet3d.volumes.survey import some_of
+
+Scores = tuple[Mapping[str, float], Sequence[float]]
+"""A case's Dice scores by column, and its scores by the original trainer's rule."""
 
 
-def dice(mask: Array, truth: Array, if_both_empty: float = 1.0) -> float:
-    """Of two boolean arrays."""
+def dice(mask: Array, truth: Array, if_both_empty: float = math.nan) -> float:
+    """Returns the Dice score of two boolean arrays. It is undefined if both are empty."""
     total = np.count_nonzero(mask) + np.count_nonzero(truth)
     return 2 * np.count_nonzero(mask & truth) / total if total else if_both_empty
 
 
-def dice_by_class(mask: Array, labels: Array, classes: int, if_both_empty: float = 1.0) -> list[float]:
-    """From class 0."""
+def dice_by_class(mask: Array, labels: Array, classes: int, if_both_empty: float = math.nan) -> list[float]:
+    """Returns a score for each class, from the background on."""
     return [dice(mask == number, labels == number, if_both_empty) for number in range(classes)]
 
 
+def mean_of_defined(scores: Iterable[float]) -> float:
+    """
+    >>> mean_of_defined([0.5, math.nan, 1]), mean_of_defined([math.nan])
+    (0.75, nan)
+    """
+    defined = [score for score in scores if not math.isnan(score)]
+    return float(np.mean(defined)) if defined else math.nan
+
+
 def means_over_cases(
-    params: Params, score: Callable[[Case], Mapping[str, float]], spread: Spread | None
-) -> dict[str, float]:
-    """Each held-out case counts once. The cases' own scores go to the run's table."""
+    params: Params, score: Callable[[Case], Scores], classes: Sequence[str], spread: Spread | None
+) -> dict[str, Any]:
+    """Returns an evaluation's metrics, and writes the table of its cases.
+
+    A column's mean leaves out the cases whose mask and label both lack the class. `mean_dice` is the mean of the
+    means of `classes`, as in nnU-Net.
+    """
     cases = params.cases.validation
-    scores = list(zip((case.name for case in cases), (spread or map)(score, cases), strict=True))
-    if seen := params.cases.trained_on(params.trained_on):
-        warn(
-            f"{len(seen)} of the {len(scores)} scored cases ({some_of(seen)}) have the name or content of cases that "
-            "the network was trained on, so the score may be too high. Check --fold and the data."
-        )
-    text = io.StringIO()
-    columns = list(scores[0][1])
-    rows = ([name, params.step, *(f"{of_case[column]:.6f}" for column in columns)] for name, of_case in scores)
-    csv.writer(text, lineterminator="\n").writerows([["case", "step", *columns], *rows])
-    if params.model_dir and not params.benchmark:
-        path = as_path(params.model_dir) / DICE_TABLE
-        try:
-            write_file(path, text.getvalue().encode(errors="backslashreplace"))
-        except OSError as error:  # A run in a read-only folder can still be scored.
-            warn(f"{path} cannot be written: {error.strerror}.")
-    return {column: float(np.mean([of_case[column] for _, of_case in scores])) for column in columns}
+    by_case, originals = zip(*(spread or map)(score, cases), strict=True)
+    columns = list(by_case[0])
+    rows = [
+        [case.name, params.step, *(f"{scores[column]:.6f}" for column in columns)]
+        for case, scores in zip(cases, by_case, strict=True)
+    ]
+    write_dice_table(params, csv_text([["case", "step", *columns], *rows]))
+    means = {column: mean_of_defined(scores[column] for scores in by_case) for column in columns}
+    mean_dice = mean_of_defined(means[name] for name in classes)
+    return {**means, "mean_dice": mean_dice, ORIGINAL_DICE: np.mean(originals, axis=0).tolist()}

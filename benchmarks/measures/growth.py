@@ -29,7 +29,8 @@ def with_ten_times_the_images(bench: Bench) -> Iterator[Figure]:
 
 def _launch(bench: Bench, data: Path) -> tuple[float, float]:
     """Seconds to the first step, and peak megabytes after twenty."""
-    with Running(bench.harness("resnet20", "--resnet_size=8", "--batch_size=32", data=data)) as run:
+    flags = ["--resnet_size=8", "--batch_size=32", "--allow_validation_overlap"]  # All shards are copies of one.
+    with Running(bench.harness("resnet20", *flags, data=data)) as run:
         return run.take("step", 20)[0].time - run.began, run.peak_bytes() / 1e6
 
 

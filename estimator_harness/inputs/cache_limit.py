@@ -14,7 +14,8 @@ _CLAIMS = ".in-use"
 class CacheClaim:
     """Marks files below `folder` as in use, for as long as this object and its process live.
 
-    A claim is a list of names in a locked file, so it ends even if the process is killed. The files need not exist yet.
+    A claim is a list of names in a locked file, so it ends even if the process is killed. The files need not exist yet,
+    and a claim on `NAME` also covers a temporary file `NAME.SUFFIX` in which it is being written.
     Where the folder is read-only or has no locks, nothing is claimed and nothing is deleted.
     """
 
@@ -41,7 +42,7 @@ class CacheClaim:
             claimed, entries = set(self._claimed()), sorted(self._entries(pattern))
             excess = sum(size for _, size, _ in entries) - limit_bytes
             for _, size, path in entries:
-                if excess > 0 and path not in claimed:
+                if excess > 0 and not claimed & {path, path.with_suffix("")}:
                     with contextlib.suppress(OSError):  # In a shared cache, it may be another user's.
                         path.unlink()
                         excess -= size

@@ -117,7 +117,10 @@ def test_the_spacing_is_in_millimetres(tmp_path, unit, step):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"labels": {"0": "a", "2": "b"}}, '"labels" has the keys 0, 2'),
+        ({"labels": {"1": "a", "2": "b"}}, '"labels" has no entry for the value 0'),
+        ({"labels": {"background": 0, "a": 1, "b": 1}}, "a whole number of its own"),
+        ({"labels": {"background": 0, "whole": [1, 2]}}, "training on regions is not supported"),
+        ({"labels": {"background": 0, "a": 1, "ignore": 2}}, '"ignore" label'),
         ({"labels": {"0": "a"}}, "List the background and"),
         ({"modality": None}, '"modality" is missing'),
         ({"training": ["a.nii"]}, '"training" must list'),
@@ -157,8 +160,8 @@ def predict(run, source, target):
 def test_a_task_in_another_orientation_is_turned_for_the_network(segmenter_run, tmp_path):
     run, expected = segmenter_run, dice_table(segmenter_run)
     task = write_task(tmp_path / "task", affine=TURNED, make=lambda number: tuple(map(turn, cubes(number))))
-    cli("nnunet", f"--results={run}", f"--data={task}", "--exec_mode=evaluate")
-    assert dice_table(run) == expected
+    cli("nnunet", f"--results={run}", f"--data={task}", "--exec_mode=evaluate", f"--output_dir={tmp_path}/scores")
+    assert dice_table(tmp_path / "scores") == expected
 
     folder, scan = run / "preds_task_11_dim_3_fold_0_fp32", task / "imagesTr" / "c_x3.nii.gz"
     cli("nnunet", f"--results={run}", f"--data={task}", "--exec_mode=predict", "--save_preds")
@@ -166,6 +169,7 @@ def test_a_task_in_another_orientation_is_turned_for_the_network(segmenter_run, 
     cli(*predict(run, scan, tmp_path / "masks"), "--save_preds")
     mask = voxels_of(tmp_path / "masks" / scan.name)
     assert (contents(folder), np.load(folder / "c_x3.npy").argmax(axis=0).T.tolist()) == (saved, mask.tolist())
+    assert contents(tmp_path / "masks")["c_x3.npy"] == saved["c_x3.npy"]
     assert dice(mask == 1, turn(cubes(3)[1]) == 1) > 0.8
 
 

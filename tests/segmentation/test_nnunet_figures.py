@@ -62,7 +62,9 @@ def test_network_losses_and_gradients(name):
 
     logits = session.run(output, {volumes: image})
     check_logits(logits, figures["inference_logits"], stride)
-    assert dice_by_class(logits.argmax(-1), labels, params.n_class) == pytest.approx(figures["eval_dice"], abs=1e-3)
+    assert dice_by_class(logits.argmax(-1), labels, params.n_class, 1.0) == pytest.approx(
+        figures["eval_dice"], abs=1e-3
+    )
     if "tta_logits" in figures:
         averaged = logits_of(image, tta=True) if params.dim == 2 else np.stack([logits_of(x, tta=True) for x in image])
         check_logits(averaged, figures["tta_logits"], stride)
@@ -99,7 +101,7 @@ def test_the_four_losses_and_the_dice_of_absent_classes():
         pooled, background = loss_flags(setting).values()
         loss = nnunet_loss(tf.constant(labels), tf.constant(logits), pooled=pooled, include_background=background)
         assert float(loss) == pytest.approx(setting["value"], abs=1e-4)
-    assert dice_by_class(logits.argmax(-1), labels, 4) == pytest.approx(figures["eval_dice"], abs=1e-3)
+    assert dice_by_class(logits.argmax(-1), labels, 4, 1.0) == pytest.approx(figures["eval_dice"], abs=1e-3)
 
 
 def test_kernels_strides_and_the_known_plans():

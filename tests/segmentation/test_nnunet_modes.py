@@ -77,7 +77,7 @@ def test_prepared_data_with_a_pickled_config_trains_as_the_raw_task_does(segment
     # A pickle does not say whether its task is CT.
     scan = save(tmp_path / "scan.nii", np.pad(cubes(0)[0], 1, constant_values=-1024))
     flags = ["nnunet", f"--results={run}", f"--predict_dir={scan}", f"--output_dir={tmp_path}/masks"]
-    assert "looks like CT" in cli(*flags).stderr
+    assert "looks like CT" in refusal(*flags)
     assert "looks like CT" not in cli(*flags, "--ct_statistics=0,200,100,20").stderr
 
 
@@ -106,13 +106,15 @@ def test_evaluation_needs_only_the_checkpoint_folder(segmenter, tmp_path):
 
 
 def test_scoring_cases_that_were_trained_on_is_never_silent(segmenter, segmenter_run, prepared, task, tmp_path):
-    def warnings(*flags):
-        return cli("nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate", *flags).stderr
-
-    assert "trained on" not in segmenter[1].stderr + warnings()
-    assert "2 of the 2 scored cases" in warnings("--fold=1", f"--data={prepared}")
+    flags = ["nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate"]
+    assert "Warning" not in segmenter[1].stderr + cli(*flags).stderr
+    assert (
+        "2 of the 2 validation cases (c_x1, c_x4) have the names"
+        in cli(*flags, "--fold=1", f"--data={prepared}").stderr
+    )
     renamed = write_task(tmp_path / "task", make=lambda number: cubes((number + 2) % 6))
-    assert "name or content of cases that the network was trained on" in warnings(f"--data={renamed}")
+    assert "have the same image as a training case" in refusal(*flags, f"--data={renamed}")
+    assert "have the same image" in cli(*flags, f"--data={renamed}", "--allow_validation_overlap").stderr
 
 
 def test_only_a_new_run_or_a_repeated_benchmark_empties_a_log(segmenter_run, task):
@@ -137,7 +139,7 @@ def test_predictions_are_saved_by_their_cases_names_and_scored(segmenter_run, pr
     flags = ["nnunet", f"--results={run}", "--exec-mode=predict", "--save-preds"]
     cli(*flags, f"--data={prepared}/11_3d_tf2/val", "--tta")
     folder = run / "preds_task_11_dim_3_fold_0_fp32_tta"
-    assert sorted(contents(folder)) == [f"{row['case']}.npy" for row in dice_table(run)]
+    assert [path.stem for path in sorted(folder.glob("*.npy"))] == [row["case"] for row in dice_table(run)]
     probabilities = np.load(folder / "c_x3.npy")
     assert (probabilities.dtype, probabilities.shape) == (np.float32, (3, 9, 12, 10))
     assert probabilities.sum(axis=0) == pytest.approx(1, abs=1e-5)
@@ -150,9 +152,11 @@ def test_predictions_are_saved_by_their_cases_names_and_scored(segmenter_run, pr
     cli(*flags, f"--data={prepared}")
     from_arrays = contents(plain)
     (plain / "notes.txt").write_text("mine")
-    cli(*flags, f"--data={task}")
-    assert sorted(from_arrays) == ["new0.npy", "new1.npy"]
+    cli(*flags, f"--data={prepared}")
+    assert sorted(from_arrays) == [".sources.json", "new0.npy", "new1.npy"]
     assert contents(plain) == {**from_arrays, "notes.txt": b"mine"}
+    cli(*flags[:-1], f"--data={task}", f"--output_dir={run.parent}/raw")
+    assert contents(run.parent / "raw")["new1.npy"] == from_arrays["new1.npy"]
     assert "new1.npy has no" in refusal("score", "masks", "--preds", plain, "--lbls", task / "labelsTr")
 
     # They go with their run, and what the user put beside them stays.

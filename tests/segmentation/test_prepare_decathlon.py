@@ -35,10 +35,10 @@ def test_the_arrays_are_the_original_s(tmp_path, case):
     pair, affine = (image, reference.labels(shape[:3], 3)), np.diag([*case["nifti_pixdim"], 1.0])
     folder = tmp_path / f"Task{task}_{KNOWN_TASKS[task].name}"
     write_task(folder, 1, modalities=case["modality"], affine=affine, make=lambda _: pair)
-    cli(*prepare(tmp_path, tmp_path, "--task", task, "--dim", case["dim"]))
+    cli(*prepare(tmp_path, tmp_path, "--task", task, "--dim", case["dim"], "--legacy_quirks"))
 
     out = tmp_path / f"{task}_{case['dim']}d_tf2"
-    assert sorted(contents(out)) == ["c_x0_x.npy", "c_x0_y.npy", "config.json"]
+    assert sorted(contents(out)) == ["c_x0_x.npy", "c_x0_y.npy", "config.json", "originals/c_x0.npz"]
     assert config_in(out).items() >= case["config"].items()
     box = tuple(slice(*ends) for ends in case["box"])
     for part, expected in (("x", case.get("x_in_box_spline", case["x_in_box"])), ("y", case["y_in_box"])):
@@ -80,8 +80,9 @@ def test_test_images_are_prepared_by_the_plan_of_the_training_cases(tmp_path):
     task = write_task(tmp_path / "Task11_Cubes", 1, tests=1)
     cli(*prepare(task, tmp_path, "--spacings=2,2,2", "--patch_size=16,8,8"))
     save(task / "imagesTs" / "new0.nii.gz", cubes(0)[0], np.diag([-1, 1, 1, 1]))
-    assert "new0: not RAS like the training cases" in cli(*prepare(task, tmp_path, "--exec_mode=test")).stderr
-    assert config_in(tmp_path / "11_3d_tf2" / "test") == config_in(tmp_path / "11_3d_tf2")
+    cli(*prepare(task, tmp_path, "--exec_mode=test"))
+    out = tmp_path / "11_3d_tf2"
+    assert config_in(out / "test") == {**config_in(out), "turned_from": {"new0": "LAS"}}
     assert "would make it 1x1x1 voxels" in refusal(*prepare(task, tmp_path, "-f", "--spacings=1000,1000,1000"))
 
 

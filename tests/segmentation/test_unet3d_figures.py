@@ -38,8 +38,7 @@ def check_outputs(expected, logits, labels, stride):
 
 def scores(logits, labels, params):
     masks = inference.hard_mask(logits, params.revision)
-    by_case = [inference.scores_of(mask, truth, params) for mask, truth in zip(masks, labels, strict=True)]
-    return [np.mean([case[name] for case in by_case]) for name in (*BRATS_CLASSES[1:], "whole_tumor")]
+    return np.mean([inference.original_scores(*pair, params) for pair in zip(masks, labels, strict=True)], axis=0)
 
 
 @pytest.mark.parametrize("name", [norm + revision for norm in NORMS for revision in ("", "_2020")])
@@ -85,20 +84,16 @@ def test_losses_and_scores_are_per_sample():
     probabilities = np.reshape(figures["probabilities"], figures["shape"]).astype(np.float32)
     labels = np.reshape(figures["labels"], figures["shape"][:-1]).astype(np.uint8)
     check_losses(figures["losses"], labels, probabilities)
-    found = scores(probabilities, labels, params_of(legacy_quirks=True))
+    found = scores(probabilities, labels, params_of())
     assert found == pytest.approx(list(figures["eval_dice"].values()), abs=1e-3)
 
 
-@pytest.mark.parametrize(("legacy_quirks", "absent"), [(False, 1), (True, 0)])
-def test_a_class_that_is_rightly_absent_scores_one(legacy_quirks, absent):
+def test_a_class_that_is_rightly_absent_is_left_out_except_in_the_original_s_log():
     mask = np.array([0, 1, 2, 2])
-    assert inference.scores_of(mask, mask, params_of(legacy_quirks=legacy_quirks)) == {
-        "tumor_core": 1,
-        "peritumoral_edema": 1,
-        "enhancing_tumor": absent,
-        "mean_dice": pytest.approx((2 + absent) / 3),
-        "whole_tumor": 1,
-    }
+    assert list(inference.scores_of(mask, mask, params_of()).values()) == pytest.approx(
+        [1, 1, np.nan, 1, 1], nan_ok=True
+    )
+    assert inference.original_scores(mask, mask, params_of()) == [1, 1, 0, 1]
 
 
 def test_the_background_joins_the_loss_and_not_the_scores():

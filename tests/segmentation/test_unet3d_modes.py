@@ -79,7 +79,9 @@ def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, pat
     assert (step, np.float32(loss["total_loss_ref:0"])) == ([2], rows(run, "train")[0]["loss"])
     table = dice_table(run)  # Both volumes of the one held-out file, with equal weight.
     assert [(row["case"], row["step"]) for row in table] == [(f"volume-0.tfrecord:{number}", "3") for number in (0, 1)]
-    assert scores == {name: pytest.approx(np.mean([float(row[name]) for row in table]), abs=1e-6) for name in names}
+    means = {name: np.mean([float(row[name]) for row in table]) for name in names[1:3]}
+    assert {name: scores[name] for name in means} == pytest.approx(means, abs=1e-6)
+    assert scores["mean_dice"] == pytest.approx(np.mean([scores[name] for name in names[:3]]))
 
     alone = cli("unet3d", f"--model_dir={run}", "--exec_mode=evaluate", "--metric_names=CamelCase", *flags[:2])
     assert "trained on" not in alone.stderr
@@ -151,8 +153,18 @@ def test_a_decathlon_task_of_any_channels_and_classes_trains_and_exports(tmp_pat
 
     for name, spacing in (("thick", 4), ("usual", 1.2)):
         save(tmp_path / "new" / f"{name}.nii", cubes(0, channels=2)[0], np.diag([1, 1, spacing, 1]))
-    done = cli("unet3d", f"--model_dir={run}", f"--predict_dir={tmp_path}/new", f"--output_dir={tmp_path}/masks")
-    assert "Warning: thick: the voxels are far from the 1x1x1 mm of the training files" in done.stderr
+    flags = ["unet3d", f"--model_dir={run}", f"--predict_dir={tmp_path}/new", f"--output_dir={tmp_path}/masks"]
+    assert "thick.nii has voxels of 1x1x4 mm, far from the 1x1x1 mm of the training files" in refusal(*flags)
+    assert "Warning" not in cli(*flags, "--voxel_size=1,1,4").stderr
+
+    # The run's own table and masks stay when other data is scored and predicted.
+    cli("unet3d", f"--model_dir={run}", "--exec_mode=predict")
+    own = {name: (run / name).read_bytes() for name in ("dice_per_case.csv", "vol_0.npy")}
+    other = write_task(tmp_path / "other", modalities=("T2", "ADC"), make=lambda n: cubes(n + 20, channels=2))
+    for mode in ("evaluate", "predict"):
+        cli("unet3d", f"--model_dir={run}", f"--exec_mode={mode}", f"--data_dir={other}")
+    (further,) = (run / "further_results").iterdir()
+    assert all((run / name).read_bytes() == content != (further / name).read_bytes() for name, content in own.items())
 
     (exported,) = (run / "served").iterdir()
     serve = tf.saved_model.load(str(exported)).signatures["serving_default"]

@@ -1,7 +1,7 @@
 """The `prepare decathlon` and `score masks` commands."""
 
 from estimator_harness import Command, Flags, flag, lazy
-from unet3d.flags import check_ct_statistics
+from unet3d.flags import SCALINGS, check_ct_statistics, check_orientation
 from unet3d.nnunet.flags import Planning
 
 
@@ -11,12 +11,17 @@ class Conversion(Flags):
     data: str = flag("/data", "A raw task folder, or the folder that holds it.", short="i")
     results: str = flag("/data", "Receives <task>_<dim>d_tf2/.", short="o")
     exec_mode: str = flag("training", "val is the training images without labels.", choices=("training", "val", "test"))
-    ct_statistics: tuple[float, ...] = flag((), "For CT: min,max to clip to, then mean,std. Unset: from the plan.")
+    ct_statistics: tuple[float, ...] = flag((), "For each CT channel: min,max,mean,std. Unset: from the plan.")
+    channel_scaling: tuple[str, ...] = flag(
+        (), "How each channel is normalized. Unset: by its modality.", choices=SCALINGS
+    )
+    orientation: str | None = flag(None, "Every case is turned to this, such as RAS. Unset: the most common one.")
     n_jobs: int = flag(-1, "Cases at a time; -1 is one a core.")
     force: bool = flag(False, "Replace the arrays that are there.", short="f")
 
     def __post_init__(self) -> None:
         check_ct_statistics(self.ct_statistics)
+        check_orientation(self.orientation)
 
 
 class Scoring(Flags):

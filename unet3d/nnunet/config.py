@@ -4,24 +4,40 @@ import json
 import math
 import numbers
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from estimator_harness import AnyPath, UsageError, write_output
-from unet3d.flags import is_orientation
+from unet3d.flags import CROPS, SCALINGS, is_orientation
 from unet3d.nnunet.locations import CONFIG_NAMES
 from unet3d.nnunet.plain_pickle import load_plain
 from unet3d.nnunet.plans import KNOWN_TASKS, task_number
 from unet3d.volumes.decathlon import read_json_object
+from unet3d.volumes.recorded import NEWEST_VERSION
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has preprocessing version 1, no original labels, and only the first seven of the keys below."""
 
-_KEYS = ("patch_size", "spacings", "n_class", "in_channels", "ct_statistics", "class_names", "orientation")
+_KEYS = (
+    *("patch_size", "spacings", "n_class", "in_channels", "ct_statistics", "class_names", "orientation"),
+    *("label_values", "channel_scaling", "crop", "preprocessing_version"),
+)
 
 
-def write_config(folder: AnyPath, plan: Mapping[str, Any]) -> None:
-    content = {"format": FORMAT, **{key: plan[key] for key in _KEYS}}
+def write_config(folder: AnyPath, plan: Mapping[str, Any], orientations: Mapping[str, str | None]) -> None:
+    """`orientations` are those of the cases' files. The config lists the ones that were turned."""
+    turned = {name: codes for name, codes in orientations.items() if codes and plan["orientation"] not in (None, codes)}
+    content = {"format": FORMAT, **{key: plan[key] for key in _KEYS}, "turned_from": turned}
     write_output(folder / CONFIG_NAMES[0], (json.dumps(content, indent=2) + "\n").encode())
+
+
+def orientations_in(folder: AnyPath) -> dict[str, str]:
+    """Returns, for each case that was turned, the orientation of its file."""
+    path = folder / CONFIG_NAMES[0]
+    turned = read_json_object(path).get("turned_from", {}) if path.is_file() else {}
+    if not (isinstance(turned, dict) and all(is_orientation(str(codes)) for codes in turned.values())):
+        raise UsageError(f'{path}: "turned_from" must give an orientation for each case. Prepare the data again.')
+    return turned
 
 
 def read_config(folder: AnyPath, dim: int, task: str | None) -> dict[str, Any]:
@@ -34,7 +50,7 @@ def read_config(folder: AnyPath, dim: int, task: str | None) -> dict[str, Any]:
         )
     is_pickle = path.name.endswith(".pkl")
     content = _unpickled(path) if is_pickle else read_json_object(path)
-    if content.get("format", FORMAT) != FORMAT:
+    if content.get("format", FORMAT) not in (1, FORMAT):
         raise UsageError(f"{path} has format {content['format']}, from a newer estimator-harness. Upgrade this one.")
     plan = _validated(content, path)
     if len(plan["patch_size"]) != dim:
@@ -51,7 +67,7 @@ def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
     def wrong(key: str, expected: str) -> UsageError:
         return UsageError(f'{path}: "{key}" must be {expected}. Repair it, or prepare the data again.')
 
-    def numbers_in(key: str, lengths: tuple[int, ...], expected: str, kind: type, least: float) -> tuple[Any, ...]:
+    def numbers_in(key: str, lengths: Collection[int], expected: str, kind: type, least: float) -> tuple[Any, ...]:
         items = content.get(key, [])
         items = items if isinstance(items, list) else [items]
         is_number = all(isinstance(item, numbers.Real) and least < float(item) < math.inf for item in items)
@@ -66,14 +82,28 @@ def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
         raise wrong("class_names", "a list of names")
     if orientation is not None and not is_orientation(str(orientation)):
         raise wrong("orientation", 'null, or such as "RAS"')
+    scaling, crop = content.get("channel_scaling", []), content.get("crop")
+    if not (isinstance(scaling, list) and all(each in SCALINGS for each in scaling)):
+        raise wrong("channel_scaling", f"a list of {', '.join(SCALINGS)}")
+    if crop not in (None, *CROPS):
+        raise wrong("crop", f"one of {', '.join(CROPS)}")
+    if (version := content.get("preprocessing_version", 1)) not in range(1, NEWEST_VERSION + 1):
+        raise wrong("preprocessing_version", f"1 to {NEWEST_VERSION}")
+    classes = numbers_in("n_class", (1,), "a whole number, 2 or more", int, 1)[0]
+    channels = numbers_in("in_channels", (1,), "a whole number above 0", int, 0)[0]
+    statistics = "empty, or min, max, mean and std for each CT channel"
     return {
         "patch_size": patch_size,
         "spacings": spacings[-len(patch_size) :],  # The original gave a derived 2D plan three.
-        "n_class": numbers_in("n_class", (1,), "a whole number, 2 or more", int, 1)[0],
-        "in_channels": numbers_in("in_channels", (1,), "a whole number above 0", int, 0)[0],
-        "ct_statistics": numbers_in("ct_statistics", (0, 4), "empty, or min, max, mean and std", float, -math.inf),
+        "n_class": classes,
+        "in_channels": channels,
+        "ct_statistics": numbers_in("ct_statistics", range(0, 4 * channels + 1, 4), statistics, float, -math.inf),
         "class_names": tuple(names),
         "orientation": orientation,
+        "label_values": numbers_in("label_values", (0, classes), "a whole number for each class", int, -1),
+        "channel_scaling": tuple(scaling),
+        "crop": crop,
+        "preprocessing_version": version,
     }
 
 

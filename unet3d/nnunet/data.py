@@ -7,45 +7,69 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import Data, Settings, as_path, warn
-from unet3d.flags import agreed, trains
+from estimator_harness import Data, Settings, as_path
+from unet3d.flags import agreed, check_scaling, trains
 from unet3d.nnunet import prepared, unlabelled
-from unet3d.nnunet.config import read_config
-from unet3d.nnunet.locations import Location, find_data, reads_no_cases
+from unet3d.nnunet.flags import goal_metric
+from unet3d.nnunet.locations import find_data, reads_no_cases
 from unet3d.nnunet.plans import check_plan
+from unet3d.nnunet.prepared_plan import plan_of_prepared
 from unet3d.nnunet.preprocessing import Preprocessing
 from unet3d.nnunet.raw_task import plan_for
 from unet3d.nnunet.sampling import PatchSampler
+from unet3d.nnunet.saved_predictions import SavedPredictions
+from unet3d.nnunet.unlabelled import Unlabelled
 from unet3d.nnunet.variables import CHECKPOINTS, keras_best_score
-from unet3d.volumes.cache import prepared_cases
+from unet3d.volumes.cache import Prepared, prepared_cases
 from unet3d.volumes.cases import Case, Fold, patch_source, split
 from unet3d.volumes.decathlon import read_task
+from unet3d.volumes.new_files import NewFile
+from unet3d.volumes.overlap import count_overlap
+from unet3d.volumes.recorded import check_fits_the_network, preprocessing_version
 from unet3d.volumes.survey import Survey, survey
 
 _FOLD_SEED = 12345
 
 
 def open_data(settings: Settings) -> Data:
-    location = find_data(settings)
-    found = survey(read_task(location.folder), settings.orientation) if location and location.is_raw else None
-    plan = {**settings, **(facts := _plan(settings, location, found))}
+    location, found = find_data(settings), None
+    facts: dict[str, Any] = {"preprocessing_version": _version(settings)}
+    if location and location.is_raw:
+        task = read_task(location.folder)
+        check_fits_the_network(task, settings)
+        found = survey(task, settings.orientation, _version(settings))
+        facts = agreed(settings, plan_for(found, settings, _version(settings)))
+    elif location:
+        facts = plan_of_prepared(location.folder, settings)
+    plan = {**settings, **facts}
     check_plan(plan["patch_size"], plan["spacings"], deep_supervision=settings.deep_supervision and trains(settings))
+    check_scaling(plan["channel_scaling"], plan["ct_statistics"], plan["in_channels"])
     if settings.predict_dir:
-        facts["new_files"] = unlabelled.new_files(plan)
+        files = facts["new_files"] = unlabelled.new_files(plan)
+        facts["saved_predictions"] = _saved_predictions(plan, files)
     if location is None or reads_no_cases(settings):
         return Data(batch_size=settings.batch_size, facts=facts)
 
     if (settings.predict_only and not settings.benchmark) or (settings.export_only and not settings.validate):
         held_out = functools.partial(_held_out, plan=plan)
-        facts["unlabelled"] = (
-            unlabelled.from_raw(found.task, plan, held_out)
+        inputs = facts["unlabelled"] = (
+            unlabelled.from_raw(found, plan, held_out)
             if found
             else unlabelled.from_prepared(location.folder, plan, held_out)
         )
+        facts["saved_predictions"] = _saved_predictions(plan, inputs)
         return Data(batch_size=settings.batch_size, facts=facts)
     facts["best_elsewhere"] = _best_of_the_original(settings)
+    facts["ranked_by"] = goal_metric(settings)
     cases = _raw_cases(settings, found, plan) if found else prepared.labelled_cases(location.folder, plan)
-    return _labelled_data(plan, facts, fold_of([[case] for case in cases], plan), settings.replica_count)
+    fold = fold_of([[case] for case in cases], plan)
+    details = {
+        "preprocessing_version": facts["preprocessing_version"],
+        "modalities": found.task.modalities if found else (),
+        "validation_overlap": count_overlap(fold, settings),
+        "ranked_by": facts["ranked_by"],
+    }
+    return _labelled_data(plan, facts, fold, settings.replica_count, details)
 
 
 def fold_of(groups: Sequence[Sequence[Any]], plan: Mapping[str, Any]) -> Fold:
@@ -62,15 +86,12 @@ def _best_of_the_original(settings: Settings) -> float | None:
     )
 
 
-def _plan(settings: Settings, location: Location | None, found: Survey | None) -> dict[str, Any]:
-    if found:
-        return agreed(settings, plan_for(found, settings))
-    if not location:
-        return {}
-    config = read_config(location.folder, settings.dim, settings.task)
-    if settings.spacings not in ((), config["spacings"]):
-        warn(f"{location.folder} has the spacings {config['spacings']}, and the network {settings.spacings}.")
-    return agreed(settings, config)
+def _version(settings: Settings) -> int:
+    return preprocessing_version(settings, asks_for_original=settings.legacy_quirks)
+
+
+def _saved_predictions(plan: Mapping[str, Any], cases: Sequence[NewFile | Unlabelled]) -> SavedPredictions | None:
+    return SavedPredictions.chosen(plan, {case.name: case.digest for case in cases}) if plan["save_preds"] else None
 
 
 def _raw_cases(settings: Settings, found: Survey, plan: Mapping[str, Any]) -> list[Case]:
@@ -78,12 +99,15 @@ def _raw_cases(settings: Settings, found: Survey, plan: Mapping[str, Any]) -> li
     return prepared_cases(
         settings,
         found,
-        f"nnunet 1 {steps}",
-        lambda volume, labels: steps.for_training(volume.voxels, volume.spacing, labels),
+        f"nnunet 2 {steps}",
+        lambda volume, labels: Prepared(*steps.for_training(volume.voxels, volume.spacing, labels)),
+        has_originals=True,
     )
 
 
-def _labelled_data(plan: Mapping[str, Any], facts: dict[str, Any], fold: Fold, replicas: int) -> Data:
+def _labelled_data(
+    plan: Mapping[str, Any], facts: dict[str, Any], fold: Fold, replicas: int, details: Mapping[str, Any]
+) -> Data:
     size, volumes, flag = plan["patch_size"], plan["batch_size"], "batch_size"
     if plan["dim"] == 2:
         volumes, flag = 1 if plan["benchmark"] else plan["nvol"], "nvol"
@@ -96,7 +120,7 @@ def _labelled_data(plan: Mapping[str, Any], facts: dict[str, Any], fold: Fold, r
     facts["epoch_steps"] = plan["steps_per_epoch"] or math.ceil(len(fold.train) / volumes)
     draw = sampler.centre if plan["benchmark"] else sampler
     source = patch_source(fold.train, draw, (*size, plan["in_channels"]), volumes) if trains(plan) else None
-    return fold.as_data(source, facts, volumes, flag)
+    return fold.as_data(source, facts, volumes, flag, **details)
 
 
 def _held_out(cases: Sequence[Any], plan: Mapping[str, Any]) -> list[Any]:

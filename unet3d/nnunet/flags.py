@@ -7,6 +7,7 @@ from unet3d import flags as shared
 
 AUGMENTATIONS = ("zoom", "flip", "noise", "blur", "brightness")
 DEFAULT_TASK = "01"
+ORIGINAL_MEAN = "original_mean_dice"
 COMMON_DEFAULTS = {"model_dir": "/results", "data_dir": "/data", "keep_checkpoint_max": 2, "num_best_ckpt_to_keep": 1}
 ALIASES = {**shared.ALIASES, "results": "model_dir", "data": "data_dir"}
 ORIGINAL_NAMES = (
@@ -38,7 +39,7 @@ class Mode(Flags, on_resume="free"):
     """Mode"""
 
     exec_mode: str = flag("train", "What to do.", choices=("train", "evaluate", "predict", "export"))
-    resume_training: bool = flag(False, "Go on from the newest checkpoint, and do not start afresh.", replayed=False)
+    resume_training: bool = flag(False, shared.RESUME_HELP, replayed=False)
     ckpt_dir: str | None = flag(None, "The checkpoint folder. Unset: ckpt/ in model_dir.", replayed=False)
     ckpt_strategy: str = flag("last_and_best", "What to keep.", choices=("last_and_best", "last_only", "none"))
     saved_model_dir: str | None = flag(None, "Evaluate or predict with this SavedModel.", replayed=False)
@@ -59,6 +60,13 @@ class Planning(Flags):
     dim: int = flag(3, "Spatial axes of the network.", minimum=2, maximum=3, network=True)
     patch_size: tuple[int, ...] = flag((), "Along Z,Y,X, or Y,X. Unset: from the plan.", minimum=1, network=True)
     spacings: tuple[float, ...] = flag((), "Voxel size, likewise. Unset: from the plan.", minimum=1e-9, network=True)
+    crop: str | None = flag(
+        None,
+        "Crop each case to its nonzero or its positive voxels. Unset: nonzero, or none if that would drop labels.",
+        choices=shared.CROPS,
+        on_resume="fixed",
+    )
+    legacy_quirks: bool = flag(False, "Preprocess raw cases as the original does, with its faults.", on_resume="fixed")
 
     def __post_init__(self) -> None:
         for name, values in (("patch_size", self.patch_size), ("spacings", self.spacings)):
@@ -119,10 +127,17 @@ class Logging(Flags, on_resume="free"):
     sw_benchmark: bool = flag(False, "A benchmark of prediction times whole volumes.")
 
 
+def goal_metric(settings: Settings) -> str:
+    """A run whose record names no metric has ranked `best/` by the original's figure, so it goes on doing so."""
+    return str(settings.trained_on.get("ranked_by", ORIGINAL_MEAN)) if settings.trained_on else "mean_dice"
+
+
 def implied(settings: Settings) -> dict[str, dict[str, Any]]:
     found = shared.implied_modes(settings)
     if settings.exec_mode == "export":
         found["exec_mode"]["export_dir"] = settings.model_dir
+    if settings.output_dir and not (settings.predict_dir or settings.validate):
+        found["output_dir"] = {"save_preds": settings.predict_only or settings.exec_mode in ("predict", "export")}
     if settings.ckpt_strategy != "last_and_best":
         found["ckpt_strategy"] = {"num_best_ckpt_to_keep": 0}
     if settings.revision == "earlier":

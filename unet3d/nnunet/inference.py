@@ -2,23 +2,25 @@
 
 import functools
 import itertools
+import statistics
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from estimator_harness import AnyPath, Params, Predict, Spread, as_path, tell, warn
+from estimator_harness import Params, Predict, Spread, tell, warn
 from unet3d import sliding_window
-from unet3d.dice import dice_by_class, means_over_cases
-from unet3d.flags import class_metrics
-from unet3d.nnunet.locations import META_SUFFIX, output_name
+from unet3d.dice import Scores, dice_by_class, mean_of_defined, means_over_cases
+from unet3d.flags import ORIGINAL_DICE, class_metrics
+from unet3d.nnunet.locations import META_SUFFIX
 from unet3d.nnunet.log import NnunetLog
 from unet3d.nnunet.plans import multiples_of
-from unet3d.nnunet.preprocessing import restored
+from unet3d.nnunet.preprocessing import padded_size, restored
 from unet3d.nnunet.unlabelled import Preprocessed, Unlabelled, preprocessed
 from unet3d.timing import time_calls
-from unet3d.volumes.cases import Case, write_array
-from unet3d.volumes.geometry import Array
+from unet3d.volumes.cases import Case
+from unet3d.volumes.geometry import Array, centred
 from unet3d.volumes.new_files import segment_new_files
 from unet3d.volumes.nifti import Volume, turned
 
@@ -36,19 +38,31 @@ def logits_of(predict: Predict, params: Params, image: Array) -> Array:
     return sliding_window.flip_averaged(once, image, range(3 - params.dim, 3)) if params.tta else once(image)
 
 
-def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, float]:
-    """In the preprocessed geometry."""
+def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, Any]:
+    """Scores the masks that prediction writes against the labels of the files, where the data still has those."""
+    names = class_metrics(params)
 
-    def score(case: Case) -> dict[str, float]:
+    def score(case: Case) -> Scores:
         image, labels = case.whole()
-        by_class = dice_by_class(logits_of(predict, params, image).argmax(axis=-1), labels, params.n_class)
-        return {**dict(zip(class_metrics(params), by_class, strict=True)), "mean_dice": float(np.mean(by_class[1:]))}
+        logits = logits_of(predict, params, image)
+        mask = logits.argmax(axis=-1)
+        by_the_original_s_rule = dice_by_class(mask, labels, params.n_class, if_both_empty=1.0)
+        if case.original:
+            labels, meta, size, _, whole = case.original()
+            logits = centred(logits, size.tolist()) if whole is None else _unpadded_logits(predict, params, whole)
+            mask = restored(softmax(logits, axis=-1), meta).argmax(axis=-1)
+        by_class = dice_by_class(mask, labels, params.n_class)
+        columns = {**dict(zip(names, by_class, strict=True)), "mean_dice": mean_of_defined(by_class[1:])}
+        return columns, by_the_original_s_rule
 
-    return means_over_cases(params, score, spread)
+    results = means_over_cases(params, score, names[1:], spread)
+    return {params.ranked_by: statistics.fmean(results[ORIGINAL_DICE][1:]), **results}
 
 
 def run_mode(predict: Predict, params: Params) -> None:
     """Whichever of evaluation, prediction and its benchmark the flags ask for."""
+    if params.get("saved_predictions"):
+        params.saved_predictions.begin()
     if params.predict_dir:
         segment_new_files(params, functools.partial(_mask_of, predict, params))
     elif params.benchmark:
@@ -66,30 +80,32 @@ def _predict_all(predict: Predict, params: Params, cases: Sequence[Unlabelled]) 
         warn("The predictions are not kept. Add --save_preds, or use --predict_dir for masks.")
     unplaced = 0
     for number, case in enumerate(cases, start=1):
-        _probabilities(predict, params, case.name, opened := case.open())
+        probabilities = _probabilities(predict, params, opened := case.open())
         unplaced += opened.meta is None
-        tell(f"{number}/{len(cases)}  {_folder(params) / f'{case.name}.npy' if params.save_preds else case.name}")
+        saved = params.saved_predictions
+        tell(f"{number}/{len(cases)}  {saved.save(case.name, probabilities) if saved else case.name}")
     if unplaced and params.save_preds:
         warn(f"{unplaced} cases have no {META_SUFFIX}, so their predictions stay in the preprocessed geometry.")
 
 
 def _mask_of(predict: Predict, params: Params, name: str, volume: Volume) -> Array:
-    return np.asarray(_probabilities(predict, params, name, preprocessed(volume, params)).argmax(axis=-1).T, np.uint8)
+    probabilities = _probabilities(predict, params, preprocessed(volume, params))
+    if params.saved_predictions:
+        params.saved_predictions.save(name, probabilities)
+    return np.asarray(probabilities.argmax(axis=-1).T, np.uint8)
 
 
-def _probabilities(predict: Predict, params: Params, name: str, case: Preprocessed) -> Array:
-    """Along the Z, Y and X of the case's file."""
-    probabilities: Array = softmax(logits_of(predict, params, case.image), axis=-1)
+def _probabilities(predict: Predict, params: Params, case: Preprocessed) -> Array:
+    """Returns them along the Z, Y and X of the case's file."""
+    probabilities: Array = softmax(_unpadded_logits(predict, params, case.image), axis=-1)
     probabilities = probabilities if case.meta is None else restored(probabilities, case.meta)
-    probabilities = turned(probabilities.swapaxes(0, 2), params.orientation, case.orientation).swapaxes(0, 2)
-    if params.save_preds:
-        write_array(_folder(params) / f"{name}.npy", np.moveaxis(probabilities, -1, 0))
-    return probabilities
+    return turned(probabilities.swapaxes(0, 2), params.orientation, case.orientation).swapaxes(0, 2)
 
 
-def _folder(params: Params) -> AnyPath:
-    name = output_name("preds", params, f"_fold_{params.fold}")
-    return as_path(params.model_dir) / (f"{name}_tta" if params.tta else name)
+def _unpadded_logits(predict: Predict, params: Params, image: Array) -> Array:
+    """Pads the image as a training case is padded, so that evaluation and prediction give the very same mask."""
+    padded = centred(image, padded_size(image.shape, params.patch_size))
+    return centred(logits_of(predict, params, padded), image.shape[:3])
 
 
 def _time_prediction(predict: Predict, params: Params) -> None:

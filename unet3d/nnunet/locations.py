@@ -1,5 +1,6 @@
 """The folders that `--data`, `--results` and `--task` mean."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -9,6 +10,10 @@ from unet3d.nnunet.plans import task_number
 
 CONFIG_NAMES = ("config.json", "config.pkl")
 IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX = "_x.npy", "_y.npy", "_meta.npy"
+ORIGINALS = "originals"
+"""The folder in prepared data that holds each case's labels in the geometry of its file."""
+SOURCES_FILE = ".sources.json"
+"""The file that tells, in a folder of saved predictions, what each was made from."""
 
 _NETWORK_FLAGS = ("patch_size", "spacings", "n_class", "in_channels")
 
@@ -67,9 +72,12 @@ def raw_folder(data: str, task: str | None, also_missing: str = "") -> AnyPath:
     root = _existing(data)
     if _is_raw(root):
         return root
-    pattern = f"Task{task_number(task or DEFAULT_TASK)}_*"
-    tasks = sorted(folder.name for folder in root.glob("Task*_*") if _is_raw(folder))
-    match [name for name in tasks if name.startswith(pattern[:-1])]:
+    number = task_number(task or DEFAULT_TASK)
+    pattern = f"Task{number}_*"
+    tasks = sorted(folder.name for kind in ("Task", "Dataset") for folder in root.glob(f"{kind}*_*") if _is_raw(folder))
+    # nnU-Net writes three digits where the Decathlon writes two.
+    padded = [name for name in tasks if re.match(rf"(Task|Dataset)0*{re.escape(number.lstrip('0'))}_", name)]
+    match [name for name in tasks if name.startswith(pattern[:-1])] or padded:
         case [only]:
             return root / only
         case []:

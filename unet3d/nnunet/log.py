@@ -1,11 +1,12 @@
 """The original's log records, in `<results>/<logname>` and on stdout."""
 
+import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import AnyPath, DLLogger, Log, as_path
-from unet3d.flags import class_metrics
+from unet3d.flags import ORIGINAL_DICE, class_metrics
 from unet3d.log_file import continues_log
 from unet3d.nnunet.flags import ALIASES, DEFAULT_TASK, ORIGINAL_NAMES
 
@@ -47,21 +48,21 @@ class NnunetLog(Log):
     def row(self, row: Mapping[str, Any]) -> None:
         is_best = self._note(row)
         if row["split"] == "eval":
-            data = {"dice_value": row["mean_dice"], "dice_max": self._best}
-            data |= {f"L{number}": row[name] for number, name in enumerate(class_metrics(self.params))}
+            data = {"dice_value": self._latest["dice"], "dice_max": self._best}
+            data |= {f"L{number}": score for number, score in enumerate(self._by_class(row))}
             data |= {"time_to_train": time.monotonic() - self._began} if is_best else {}
             self._logger.log(row["step"], data)
 
     def end(self) -> None:
         data = {"train_loss": self._latest.get("train_loss")}
-        if "mean_dice" in self._latest:
-            data |= {"val_loss": 1 - self._latest["mean_dice"], "dice": self._best}
+        if "dice" in self._latest:
+            data |= {"val_loss": 1 - self._latest["dice"], "dice": self._best}
         if known := {name: round(value, 5) for name, value in data.items() if value is not None}:
             self._logger.log((), known)
 
     def evaluation(self, row: Mapping[str, Any]) -> None:
-        by_class = [row[name] for name in class_metrics(self.params)]
-        self.open().log((), {"eval_dice": sum(by_class) / len(by_class), "eval_dice_nobg": row["mean_dice"]})
+        by_class = self._by_class(row)
+        self.open().log((), {"eval_dice": statistics.fmean(by_class), "eval_dice_nobg": statistics.fmean(by_class[1:])})
 
     def benchmark(self, results: Mapping[str, float], seconds: Sequence[float]) -> None:
         self.timing("train", seconds, self.params.batch_size * self.params.replica_count)
@@ -73,8 +74,15 @@ class NnunetLog(Log):
 
     def _note(self, row: Mapping[str, Any]) -> bool:
         """Tells whether the row is a new best."""
-        self._latest |= {name: float(row[name]) for name in ("train_loss", "mean_dice") if name in row}
-        is_best = "mean_dice" in row and (self._best is None or row["mean_dice"] > self._best)
-        if is_best:
-            self._best = row["mean_dice"]
+        if "train_loss" in row:
+            self._latest["train_loss"] = float(row["train_loss"])
+        if row["split"] != "eval":
+            return False
+        score = self._latest["dice"] = statistics.fmean(self._by_class(row)[1:])
+        if is_best := self._best is None or score > self._best:
+            self._best = score
         return is_best
+
+    def _by_class(self, row: Mapping[str, Any]) -> list[float]:
+        """Returns the scores by the original's rule. A row that does not list them was itself scored by that rule."""
+        return list(map(float, row.get(ORIGINAL_DICE) or (row[name] for name in class_metrics(self.params))))

@@ -132,7 +132,7 @@ def task_of_raw_folder(folder: str, described_as: str, asked: str | None) -> tup
     >>> task_of_raw_folder("Task04_Kidney", "Hippocampus", None), task_of_raw_folder("scans", "BRATS", "1")[1].name
     (('04', None), 'BrainTumour')
     """
-    named = re.fullmatch(r"Task(\d+)_(.*)", folder)
+    named = re.fullmatch(r"(?:Task|Dataset)(\d+)_(.*)", folder)
     number = task_number(asked or (named[1] if named else "")) or None
     known = KNOWN_TASKS.get(number or "")
     names = [named[2]] if named else [folder, _OTHER_NAMES.get(described_as, described_as)]

@@ -1,17 +1,22 @@
 """A prepared folder: `<case>_x.npy` with `_y.npy` or `_meta.npy`. It is checked before anything is computed from it."""
 
+import dataclasses
 import functools
 import hashlib
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, BadFiles, UsageError, check_all
-from unet3d.nnunet.locations import IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX, names_in
+from estimator_harness import AnyPath, BadFiles, UsageError, check_all, warn
+from unet3d.nnunet.locations import IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX, ORIGINALS, names_in
+from unet3d.volumes import originals
 from unet3d.volumes.cases import Case, open_array
-from unet3d.volumes.geometry import Array
-from unet3d.volumes.nifti import shape_text
+from unet3d.volumes.geometry import Array, centred
+from unet3d.volumes.nifti_stream import MAX_VOXELS, shape_text
+from unet3d.volumes.originals import Original
+from unet3d.volumes.problems import some_of
 from unet3d.volumes.survey import remembered
 
 
@@ -21,33 +26,69 @@ def labelled_cases(folder: AnyPath, plan: Mapping[str, Any]) -> list[Case]:
         raise UsageError(f"{folder} has no *{LABEL_SUFFIX} files. Name data that was prepared for training.")
 
     def case_of(name: str) -> Case:
-        paths = [folder / f"{name}{suffix}" for suffix in (IMAGE_SUFFIX, LABEL_SUFFIX)]
-        purpose = f"prepared case 1, {plan['in_channels']} channels, {plan['n_class']} classes"
-        digest = remembered(paths, purpose, lambda: _checked_digest(paths[0], paths[1], plan))
-        return Case(name, digest, functools.partial(_open_pair, *paths))
+        pair = [folder / f"{name}{suffix}" for suffix in (IMAGE_SUFFIX, LABEL_SUFFIX)]
+        purpose = f"prepared case 2, {plan['in_channels']} channels, {plan['n_class']} classes"
+        digest, image_digest = remembered(pair, purpose, lambda: _checked_digests(pair[0], pair[1], plan))
+        case = Case(name, digest, functools.partial(_open_pair, *pair), image_digest=image_digest)
+        path = _original_path(folder, name)
+        if path.exists() and remembered([*pair, path], "original labels 1", lambda: _is_source_of(path, case)):
+            return dataclasses.replace(case, original=functools.partial(_original, path))
+        return case
 
-    return check_all(
+    cases = check_all(
         [*images, *sorted(set(labels) - set(images))],
         case_of,
         "cases",
         shown=None,
         way_out="remove all files of the case",
     )
+    if lacking := [case.name for case in cases if not case.original]:
+        warn(
+            f"{folder} lacks the original labels of {some_of(lacking)}, so their Dice is measured against the "
+            "cropped and resampled ones, and may be too high. Train on the raw task, or prepare it again."
+        )
+    return cases
 
 
 def open_for_prediction(folder: AnyPath, name: str, plan: Mapping[str, Any]) -> tuple[Array, Array | None]:
     """The image, and its place in the raw case if the folder tells it."""
     image, path = _image(folder / f"{name}{IMAGE_SUFFIX}", plan), folder / f"{name}{META_SUFFIX}"
-    if not path.exists():
+    if path.exists():
+        return image, _checked_meta(np.array(_opened(path)), path)
+    if not (path := _original_path(folder, name)).exists():
         return image, None
-    meta = np.array(_opened(path))
+    original = _original(path)
+    return centred(image, original.size) if original.image is None else original.image, original.meta
+
+
+def _checked_meta(meta: Array, path: AnyPath) -> Array:
     if (
         meta.shape != (3, 3)
         or meta.dtype.kind != "i"
         or not ((meta[0] >= 0) & (meta[0] < meta[1]) & (meta[1] <= meta[2])).all()
     ):
         raise BadFiles(f"{path} does not hold a box's start and end, and the size around it")
-    return image, meta
+    if math.prod(meta[2].tolist()) > MAX_VOXELS:
+        raise BadFiles(f"{path} gives its case {shape_text(meta[2].tolist())} voxels, and the limit is {MAX_VOXELS:,}")
+    return meta
+
+
+def _original_path(folder: AnyPath, name: str) -> AnyPath:
+    return folder / ORIGINALS / f"{name}.npz"
+
+
+def _original(path: AnyPath) -> Original:
+    try:
+        original = originals.read(path)
+    except originals.READ_ERRORS:
+        raise BadFiles(f"{path} is damaged") from None
+    if original.labels.shape != tuple(_checked_meta(original.meta, path)[2]) or original.size.shape != (3,):
+        raise BadFiles(f"{path} is damaged")
+    return original
+
+
+def _is_source_of(path: AnyPath, case: Case) -> bool:
+    return np.array_equal(_original(path).checksum, originals.checksum_of(case.open()[1]))
 
 
 def _open_pair(image: AnyPath, labels: AnyPath) -> tuple[Array, Array]:
@@ -55,7 +96,8 @@ def _open_pair(image: AnyPath, labels: AnyPath) -> tuple[Array, Array]:
     return voxels, open_array(labels).reshape(voxels.shape[:3])
 
 
-def _checked_digest(image_path: AnyPath, label_path: AnyPath, plan: Mapping[str, Any]) -> str:
+def _checked_digests(image_path: AnyPath, label_path: AnyPath, plan: Mapping[str, Any]) -> tuple[str, str]:
+    """Returns the digests of the whole case and of its image."""
     image, labels = _image(image_path, plan), _opened(label_path)
     problems = []
     if not np.isfinite(image).all():
@@ -71,9 +113,10 @@ def _checked_digest(image_path: AnyPath, label_path: AnyPath, plan: Mapping[str,
     if problems:
         raise BadFiles(*problems)
     digest = hashlib.sha256(repr(image.shape).encode())
-    for array in (image, labels):
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    digest.update(np.ascontiguousarray(image).data)
+    image_digest = digest.hexdigest()
+    digest.update(np.ascontiguousarray(labels).data)
+    return digest.hexdigest(), image_digest
 
 
 def _image(path: AnyPath, plan: Mapping[str, Any]) -> Array:

@@ -12,7 +12,8 @@ from estimator_harness import AnyPath, BadFiles
 from unet3d.nnunet.plans import ANISOTROPY
 from unet3d.volumes.geometry import Array, centred, cubic, cut, nearest
 from unet3d.volumes.intensities import foreground_box, normalized
-from unet3d.volumes.nifti import shape_text
+from unet3d.volumes.nifti_stream import shape_text
+from unet3d.volumes.originals import Original, checksum_of
 
 _MOST_GROWTH = 20**3
 _MOST_VOXELS = 2**32
@@ -23,32 +24,53 @@ class Preprocessing:
     patch_size: Sequence[int]
     spacings: Sequence[float]
     ct_statistics: Sequence[float]
+    channel_scaling: Sequence[str] = ()
+    crop: str = "nonzero"
+    cuts_slices: bool = False
+    """In 2D, version 1 trains only on the middle of a slice that is larger than the patch."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> "Preprocessing":
-        return cls(*(tuple(values[name]) for name in ("patch_size", "spacings", "ct_statistics")))
+    def of(cls, plan: Mapping[str, Any]) -> "Preprocessing":
+        is_original = plan["preprocessing_version"] == 1
+        return cls(
+            patch_size=tuple(plan["patch_size"]),
+            spacings=tuple(plan["spacings"]),
+            ct_statistics=tuple(plan["ct_statistics"]),
+            channel_scaling=tuple(plan["channel_scaling"]),
+            crop=plan["crop"] or ("positive" if is_original else "nonzero"),
+            cuts_slices=is_original and len(plan["patch_size"]) == 2,
+        )
 
     def for_prediction(self, voxels: Array, spacing: Sequence[float]) -> tuple[Array, Array]:
         """From a file's voxels and spacing: the image, and the start and end of its box with the size before."""
         image = voxels.transpose(2, 1, 0, 3)
-        start, end = foreground_box(image)
+        start, end = foreground_box(image, self.crop)
         meta = np.array([start, end, image.shape[:3]], np.int64)
         image = cut(image, start, end - start)
         if (size := self.size_after_resampling(end - start, spacing[::-1])) != image.shape[:3]:
             channels = [self._resize(channel, size, spacing, order=3) for channel in np.moveaxis(image, -1, 0)]
             image = np.stack(channels, axis=-1)
-        return normalized(image, self.ct_statistics), meta
+        return normalized(image, self.channel_scaling, self.ct_statistics), meta
 
-    def for_training(self, voxels: Array, spacing: Sequence[float], labels: Array) -> tuple[Array, Array]:
-        image, (start, end, _) = self.for_prediction(voxels, spacing)
-        labels = cut(labels.T, start, end - start)
-        if labels.shape != (size := image.shape[:3]):
+    def for_training(self, voxels: Array, spacing: Sequence[float], labels: Array) -> tuple[Array, Array, Original]:
+        """Returns the image and its labels, padded to the patch, and what is needed to score a prediction of it."""
+        image, meta = self.for_prediction(voxels, spacing)
+        size = image.shape[:3]
+        whole = labels.T
+        labels = cut(whole, meta[0], meta[1] - meta[0])
+        if labels.shape != size:
             resized = np.zeros(size, np.uint8)
             for number in np.unique(labels[labels > 0]):
                 resized[self._resize(labels == number, size, spacing, order=1) >= 0.5] = number
             labels = resized
-        padded = np.maximum(size, self.patch_size) if len(self.patch_size) == 3 else (size[0], *self.patch_size)
-        return centred(image, padded), centred(labels, padded)
+        stored = (size[0], *self.patch_size) if self.cuts_slices else padded_size(size, self.patch_size)
+        labels = centred(labels, stored)
+        original = Original(whole, meta, np.array(size), checksum_of(labels), image if self.cuts(size) else None)
+        return centred(image, stored), labels, original
+
+    def cuts(self, size: Sequence[int]) -> bool:
+        """Tells whether training leaves out a part of a resampled image of this size."""
+        return self.cuts_slices and padded_size(size, self.patch_size)[1:] != tuple(self.patch_size)
 
     def size_after_resampling(self, size: Sequence[int] | Array, spacing: Sequence[float]) -> tuple[int, ...]:
         if len(self.spacings) == 2:
@@ -75,6 +97,14 @@ class Preprocessing:
         if not any(max(each) / min(each) >= ANISOTROPY for each in (spacing, self.spacings)):
             return _interpolate(array, size, order)
         return nearest(np.stack([_interpolate(plane, size[1:], order) for plane in array]), size[:1])
+
+
+def padded_size(size: Sequence[int], patch_size: Sequence[int]) -> tuple[int, ...]:
+    """
+    >>> padded_size((3, 20, 5), (8, 8))
+    (3, 20, 8)
+    """
+    return tuple(map(max, size[:3], (1, *patch_size)[-3:]))
 
 
 def restored(probabilities: Array, meta: Array) -> Array:

@@ -1,12 +1,15 @@
-"""The plan for a raw Decathlon folder: from flags, else from the table of known tasks, else from the cases."""
+"""The plan for a raw task: from flags, else from the table of known tasks, else from the cases."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_harness import check_all, tell
+from estimator_harness import check_all, tell, warn
 from unet3d.nnunet import plans
 from unet3d.nnunet.preprocessing import Preprocessing
-from unet3d.volumes.decathlon import RawCase, Task
+from unet3d.volumes.case_files import RawCase
+from unet3d.volumes.decathlon import Task
+from unet3d.volumes.problems import some_of
+from unet3d.volumes.scaling import scaling_for
 from unet3d.volumes.survey import WAY_OUT, Summary, Survey
 
 
@@ -14,38 +17,64 @@ def identify(task: Task, asked: str | None) -> tuple[str | None, plans.KnownTask
     return plans.task_of_raw_folder(task.folder.resolve().name, task.name, asked)
 
 
-def check_voxel_sizes(cases: Sequence[RawCase], summaries: Sequence[Summary], spacings: Sequence[float]) -> None:
+def check_voxel_sizes(cases: Sequence[RawCase], summaries: Sequence[Summary], plan: Mapping[str, Any]) -> None:
+    steps = Preprocessing.of(plan)
+
     def check(pair: tuple[RawCase, Summary]) -> None:
-        Preprocessing((), spacings, ()).check_voxel_size(pair[0].image, pair[1].size, pair[1].spacing)
+        case, summary = pair
+        steps.check_voxel_size(case.images[0], summary.sizes[steps.crop], summary.spacing)
 
     pairs = list(zip(cases, summaries, strict=True))
     check_all(pairs, check, "cases", shown=None, way_out=f"{WAY_OUT}, or set --spacings")
 
 
-def plan_for(found: Survey, flags: Mapping[str, Any]) -> dict[str, Any]:
-    """By the names of their flags."""
+def plan_for(found: Survey, flags: Mapping[str, Any], version: int) -> dict[str, Any]:
+    """Returns the plan by the names of its flags, with the version of the preprocessing."""
     dim = flags["dim"]
     task, known = identify(found.task, flags["task"])
     table = known.facts(dim) if known else {}
     if known and not (flags["patch_size"] and flags["spacings"]):
         tell(f"The plan is that of the Decathlon's task {task}, {known.name}.")
-    spacings, patch_size, ct_statistics = (
-        flags[n] or table.get(n) for n in ("spacings", "patch_size", "ct_statistics")
-    )
+    spacings, patch_size = (flags[name] or table.get(name) for name in ("spacings", "patch_size"))
+    crop = flags["crop"] or _crop_for(found, version)
 
     spacings = spacings or plans.derived_spacings([each.spacing[::-1][-dim:] for each in found.summaries])
+    resampling = Preprocessing((), spacings, ())
+    sizes = [resampling.size_after_resampling(each.sizes[crop][::-1], each.spacing[::-1]) for each in found.summaries]
     if not patch_size:
-        resampling = Preprocessing((), spacings, ())
-        sizes = [resampling.size_after_resampling(each.size[::-1], each.spacing[::-1]) for each in found.summaries]
         patch_size = plans.derived_patch([size[-dim:] for size in sizes], spacings)
         tell(f"From the data: --patch_size={','.join(map(str, patch_size))} --spacings={','.join(map(str, spacings))}.")
     plans.check_plan(patch_size, spacings)
-    check_voxel_sizes(found.task.training, found.summaries, spacings)
-    is_ct = found.task.is_ct or flags["ct_statistics"]
-    return {
+    plan = {
         **found.facts(),
+        **scaling_for(found, flags, version, table.get("ct_statistics", ())),
         "task": task,
         "patch_size": patch_size,
         "spacings": spacings,
-        "ct_statistics": (ct_statistics or found.ct_statistics()) if is_ct else (),
+        "crop": crop,
+        "preprocessing_version": version,
     }
+    check_voxel_sizes(found.task.training, found.summaries, plan)
+    _warn_of_lost_voxels(found, Preprocessing.of(plan), sizes)
+    return plan
+
+
+def _crop_for(found: Survey, version: int) -> str:
+    """A new file has no label to tell where its tissue is, so a task is cropped only if no case of it loses any."""
+    if version == 1:
+        return "positive"
+    return "none" if any("nonzero" in each.lossy_crops for each in found.summaries) else "nonzero"
+
+
+def _warn_of_lost_voxels(found: Survey, steps: Preprocessing, sizes: Sequence[Sequence[int]]) -> None:
+    cases = list(zip((case.name for case in found.task.training), found.summaries, sizes, strict=True))
+    if names := [name for name, summary, _ in cases if steps.crop in summary.lossy_crops]:
+        warn(
+            f"{some_of(names)}: --crop={steps.crop} drops labelled voxels, which the network then can neither learn "
+            "nor predict. A new run without that flag keeps them."
+        )
+    if names := [name for name, _, size in cases if steps.cuts(size)]:
+        warn(
+            f"{some_of(names)}: preprocessing version 1 cuts the slices to the patch for training, which can drop "
+            "labelled voxels. A new run keeps the whole slices."
+        )

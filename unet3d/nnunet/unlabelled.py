@@ -1,19 +1,24 @@
 """The cases of a launch that predicts: prepared arrays, a raw task's images, or new files."""
 
 import functools
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from estimator_harness import AnyPath, UsageError, check_all, tell
+import numpy as np
+
+from estimator_harness import AnyPath, BadFiles, UsageError, check_all, tell, warn
 from unet3d.nnunet import prepared
+from unet3d.nnunet.config import orientations_in
 from unet3d.nnunet.locations import names_in
 from unet3d.nnunet.preprocessing import Preprocessing
 from unet3d.nnunet.raw_task import check_voxel_sizes
-from unet3d.volumes.decathlon import RawCase, Task
+from unet3d.volumes.case_files import RawCase
 from unet3d.volumes.geometry import Array
+from unet3d.volumes.intensities import foreground_box
 from unet3d.volumes.new_files import NewFile, find_new_files
 from unet3d.volumes.nifti import Volume
-from unet3d.volumes.survey import read_case, summarize
+from unet3d.volumes.survey import Survey, read_case, summarize
 
 _AIR = -900  # In Hounsfield units.
 
@@ -26,11 +31,12 @@ class Preprocessed(NamedTuple):
     meta: Array | None
     """Its place in the raw case, if that is known."""
     orientation: str | None = None
-    """Of its file, from which it was turned to the network's."""
+    """That of its file, from which it was turned to the network's."""
 
 
 class Unlabelled(NamedTuple):
     name: str
+    digest: str
     open: Callable[[], Preprocessed]
 
 
@@ -40,35 +46,54 @@ def preprocessed(volume: Volume, plan: Mapping[str, Any]) -> Preprocessed:
 
 
 def from_prepared(folder: AnyPath, plan: Mapping[str, Any], held_out: HeldOut) -> list[Unlabelled]:
+    orientations = orientations_in(folder)
+
     def open_case(name: str) -> Preprocessed:
-        return Preprocessed(*prepared.open_for_prediction(folder, name, plan))
+        return Preprocessed(*prepared.open_for_prediction(folder, name, plan), orientations.get(name))
+
+    def checked(name: str) -> Unlabelled:
+        digest = hashlib.sha256(np.ascontiguousarray(open_case(name).image).data).hexdigest()
+        return Unlabelled(name, digest, functools.partial(open_case, name))
 
     if not (names := names_in(folder)):
         raise UsageError(f"{folder} holds no case to predict. Check --data.")
-    names = held_out(names) if folder.resolve().name == "val" else names
-    check_all(names, lambda name: open_case(name) is None, "cases", shown=None)
-    return [Unlabelled(name, functools.partial(open_case, name)) for name in names]
+    return check_all(held_out(names) if folder.resolve().name == "val" else names, checked, "cases", shown=None)
 
 
-def from_raw(task: Task, plan: Mapping[str, Any], held_out: HeldOut) -> list[Unlabelled]:
+def from_raw(found: Survey, plan: Mapping[str, Any], held_out: HeldOut) -> list[Unlabelled]:
+    task = found.task
+
     def open_case(case: RawCase) -> Preprocessed:
-        return preprocessed(read_case(task, RawCase(case.image))[0], plan)
+        return preprocessed(read_case(task, case.without_label())[0], plan)
 
     if task.test:
-        check_voxel_sizes(task.test, summarize(task, task.test), plan["spacings"])
+        summaries = [each.turned_to(plan["orientation"]) for each in summarize(task, task.test)]
+        check_voxel_sizes(task.test, summaries, plan)
+        pairs = list(zip(task.test, summaries, strict=True))
     else:
         tell(f"{task.folder} lists no test images, so those of fold {plan['fold']} are predicted.")
-    return [Unlabelled(case.name, functools.partial(open_case, case)) for case in task.test or held_out(task.training)]
+        pairs = held_out(list(zip(task.training, found.summaries, strict=True)))
+    return [Unlabelled(case.name, each.image_digest, functools.partial(open_case, case)) for case, each in pairs]
 
 
 def new_files(plan: Mapping[str, Any]) -> list[NewFile]:
+    steps = Preprocessing.of(plan)
     # Only a config.pkl leaves the classes unnamed, and it does not say whether the task is CT.
-    may_be_ct = not (plan["class_names"] or plan["ct_statistics"])
+    may_be_ct = not (plan["class_names"] or plan["ct_statistics"] or plan["channel_scaling"])
+    if steps.crop == "positive" and steps.ct_statistics and plan["in_channels"] > 1 and not steps.channel_scaling:
+        warn("This network has preprocessing version 1, which clips every channel to the range of the CT.")
 
     def inspect(path: AnyPath, volume: Volume) -> list[str]:
-        Preprocessing.of(plan).check_voxel_size(path, volume.voxels.shape[:3], volume.spacing)
+        steps.check_voxel_size(path, volume.voxels.shape[:3], volume.spacing)
         if may_be_ct and volume.voxels.min() < _AIR:
-            return ["this looks like CT, but is scaled like MRI. Give the training's --ct_statistics=min,max,mean,std"]
+            raise BadFiles(
+                f"{path} looks like CT, and the run does not tell whether it was trained on CT. Give the training's "
+                "--ct_statistics=min,max,mean,std, or --channel_scaling=z_score_nonzero for each channel if it was not"
+            )
+        if steps.crop == "positive" and not steps.ct_statistics:
+            kept, filled = (foreground_box(volume.voxels, crop) for crop in ("positive", "nonzero"))
+            if not np.array_equal(kept, filled):
+                return ["this network's --crop=positive leaves out voxels below 0, so their mask stays empty"]
         return []
 
     return find_new_files(plan, inspect)

@@ -22,13 +22,13 @@ from estimator_harness import (
     check_output_folder,
     lazy,
 )
-from unet3d.flags import DICE_TABLE, Inference, Volumes, trains
+from unet3d.flags import DICE_TABLE, Inference, Volumes, check_output_dir, further_results, trains
 from unet3d.nnunet import flags, variables
-from unet3d.nnunet.locations import find_data, output_name
+from unet3d.nnunet.locations import SOURCES_FILE, find_data, output_name
 from unet3d.nnunet.log import NnunetLog, log_file
 
 _run_mode = lazy("unet3d.nnunet.inference:run_mode")
-_OUTPUTS = {"preds": ["*.npy"], "saved_model": ["*.pb", "assets", "variables", "variables/variables.*"]}
+_OUTPUTS = {"preds": ["*.npy", SOURCES_FILE], "saved_model": ["*.pb", "assets", "variables", "variables/variables.*"]}
 
 
 def build() -> Workload:
@@ -54,6 +54,7 @@ def build() -> Workload:
         data=lazy("unet3d.nnunet.data:open_data"),
         schedule=_schedule,
         goal=Goal("mean_dice"),
+        variant=lambda settings: {"goal": Goal(flags.goal_metric(settings))},
         training_only=variables.is_training_only,
         exports=_exports,
         evaluator=lazy("unet3d.nnunet.inference:evaluate"),
@@ -82,7 +83,8 @@ def _check(settings: Settings) -> None:
     find_data(settings)
     if (path := log_file(settings)) and not settings.predict_dir:
         check_log_file(path, "--logname" if settings.was_given("logname") else "--results", as_path(settings.model_dir))
-    if settings.save_preds:
+    check_output_dir(settings)
+    if settings.save_preds and not settings.output_dir:
         check_output_folder(as_path(settings.model_dir), "--results")
 
 
@@ -139,6 +141,7 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 def _own_files(settings: Settings, checkpoint_dir: AnyPath) -> list[AnyPath]:
     run = as_path(settings.model_dir)
     paths = [*variables.keras_files(checkpoint_dir), *filter(None, [log_file(settings)]), run / DICE_TABLE]
+    paths += further_results(run)
     for kind, patterns in _OUTPUTS.items():
         for folder in run.glob(f"{kind}_task_*_dim_*"):
             paths += [folder, *(path for pattern in patterns for path in folder.glob(pattern))]

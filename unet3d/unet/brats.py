@@ -1,14 +1,13 @@
 """BraTS patient folders, and the 8-bit form that the original gives their images."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 
 from estimator_harness import AnyPath, BadFiles, children
-from unet3d.volumes import nifti
+from unet3d.volumes import alignment, nifti
 from unet3d.volumes.geometry import Array
-from unet3d.volumes.survey import noting
+from unet3d.volumes.problems import noting
 
 MODALITIES = ("t1", "t1ce", "t2", "flair")
 GRADES = ("HGG", "LGG")
@@ -17,6 +16,8 @@ VIEW_START, VIEW_SHAPE = (8, 8, 0), (224, 224, 160)
 """The part of a volume of that shape which is evaluated."""
 ENHANCING = 4
 """Class 3, in label files."""
+
+_FEWEST_LEVELS = 32
 
 
 def folders_in(folder: AnyPath) -> list[AnyPath]:
@@ -28,20 +29,20 @@ def file_of(patient: AnyPath, part: str) -> AnyPath:
 
 
 def read_modalities(patient: AnyPath) -> nifti.Volume:
-    """As the channels of one volume."""
-    problems: list[str] = []
-    volumes: list[nifti.Volume] = []
-    for path in (file_of(patient, modality) for modality in MODALITIES):
-        with noting(problems):
-            volume = nifti.read_volume(path)
-            problems += nifti.misfits(volume, path, volumes[0], "the first modality") if volumes else []
-            if volume.voxels.shape[3] != 1:
-                raise BadFiles(f"{path} has {volume.voxels.shape[3]} channels, and a modality needs one")
-            volumes.append(volume)
-    if problems:
-        raise BadFiles(*problems)
-    voxels = np.concatenate([volume.voxels for volume in volumes], axis=-1)
-    return dataclasses.replace(volumes[0], voxels=voxels, not_finite=sum(volume.not_finite for volume in volumes))
+    """Reads them as the channels of one volume."""
+    volume = alignment.read_channels([file_of(patient, modality) for modality in MODALITIES])
+    check_survives_quantizing(volume.voxels, patient)
+    return volume
+
+
+def check_survives_quantizing(voxels: Array, path: AnyPath) -> None:
+    """Refuses intensities that were normalized already, as `quantized` drops fractions and all that is below 0."""
+    for number, channel in enumerate(np.moveaxis(voxels, -1, 0)):
+        if (top := channel.max()) < _FEWEST_LEVELS and (channel.min() < 0 or (channel % 1).any()):
+            raise BadFiles(
+                f"{path} has intensities from {channel.min():.3g} to {top:.3g} in channel {number}, and the BraTS "
+                "preprocessing keeps only whole numbers above 0. It needs the scanner's own values"
+            )
 
 
 def read_patient(patient: AnyPath) -> tuple[nifti.Volume, Array]:
@@ -52,7 +53,7 @@ def read_patient(patient: AnyPath) -> tuple[nifti.Volume, Array]:
         image = read_modalities(patient)
     with noting(problems):
         volume = nifti.read_volume(path := file_of(patient, "seg"))
-        problems += nifti.misfits(volume, path, image, "its image") if image else []
+        problems += alignment.misfits(volume, path, image, "its image") if image else []
         labels = nifti.as_labels(volume, path, range(ENHANCING + 1))
     if problems or image is None or labels is None:
         raise BadFiles(*problems)

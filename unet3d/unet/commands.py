@@ -1,6 +1,7 @@
 """The `prepare brats` and `score folds` commands."""
 
 from estimator_harness import Command, Flags, flag, lazy
+from unet3d.flags import check_orientation
 
 
 class Conversion(Flags):
@@ -13,6 +14,10 @@ class Conversion(Flags):
     verbose: bool = flag(False, "Print each file's patients.", short="v")
     seed: int = flag(0, "Decides which patients share a file, and so the folds.")
     force: bool = flag(False, "Replace the records that are there.", short="f")
+    orientation: str | None = flag(None, "Every patient is turned to this, such as LPS. Unset: the most common one.")
+
+    def __post_init__(self) -> None:
+        check_orientation(self.orientation)
 
 
 class Scoring(Flags):

@@ -9,8 +9,10 @@ import numpy as np
 from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, check_output_folder, tell
 from unet3d.unet import brats
 from unet3d.unet.locations import record_files
-from unet3d.unet.records import SHAPE_KEY
-from unet3d.volumes.survey import oddities_of, warn_of_oddities
+from unet3d.unet.records import ORIENTATION_KEY, SHAPE_KEY
+from unet3d.volumes import nifti
+from unet3d.volumes.problems import warn_of_oddities
+from unet3d.volumes.survey import oddities_of
 
 
 def convert(settings: Settings) -> None:
@@ -19,7 +21,9 @@ def convert(settings: Settings) -> None:
     check_output_folder(target, "--output_dir")
     if (old := record_files(target)) and not settings.force:
         raise UsageError(f"{target} holds records already. Add --force to replace them, or use another --output_dir.")
-    warn_of_oddities(check_all(patients, _oddities, "patients", shown=None, way_out="move the patient's folder away"))
+    checked = check_all(patients, _inspect, "patients", shown=None, way_out="move the patient's folder away")
+    warn_of_oddities([(patient.name, oddities) for patient, (_, oddities) in zip(patients, checked, strict=True)])
+    orientation = settings.orientation or nifti.most_common(codes for codes, _ in checked)
 
     random.Random(settings.seed).shuffle(patients)
     groups = [
@@ -29,7 +33,7 @@ def convert(settings: Settings) -> None:
     # Hidden until all are written, so that a killed conversion is not taken for a small data set.
     hidden = [target / f".{path.name}" for path in paths]
     for number, group in enumerate(groups):
-        _write(hidden[number], group)
+        _write(hidden[number], group, orientation)
         if settings.verbose:
             print(
                 f"{number + 1}/{len(groups)} {paths[number].name}: {' '.join(each.name for each in group)}", flush=True
@@ -55,30 +59,32 @@ def _find_patients(source: AnyPath, is_single: bool) -> list[AnyPath]:
     return patients
 
 
-def _oddities(patient: AnyPath) -> tuple[str, list[str]]:
+def _inspect(patient: AnyPath) -> tuple[str | None, list[str]]:
+    """Returns the orientation of the patient's files, and what to warn of."""
     volume, _ = brats.read_patient(patient)
     empty = [name for name, top in zip(brats.MODALITIES, volume.voxels.max(axis=(0, 1, 2)), strict=True) if top < 1]
-    return patient.name, oddities_of(volume) + [
+    return volume.orientation, oddities_of(volume) + [
         f"{name} has no voxel of 1 or more, and is stored as 0" for name in empty
     ]
 
 
-def _write(path: AnyPath, patients: Sequence[AnyPath]) -> None:
+def _write(path: AnyPath, patients: Sequence[AnyPath], orientation: str | None) -> None:
     import tensorflow as tf
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tf.io.TFRecordWriter(str(path)) as writer:
             for patient in patients:
-                features = {key: tf.train.Feature(**value) for key, value in _features(patient).items()}
+                features = {key: tf.train.Feature(**value) for key, value in _features(patient, orientation).items()}
                 example = tf.train.Example(features=tf.train.Features(feature=features))
                 writer.write(example.SerializeToString(deterministic=True))
     except (OSError, tf.errors.OpError) as error:
         raise UsageError(f"{path} cannot be written: {error}. Mend that, and run the command again.") from None
 
 
-def _features(patient: AnyPath) -> dict[str, Any]:
+def _features(patient: AnyPath, orientation: str | None) -> dict[str, Any]:
     volume, labels = brats.read_patient(patient)
+    volume, labels = volume.turned_to(orientation), nifti.turned(labels, volume.orientation, orientation)
     image, labels = brats.quantized(volume.voxels).swapaxes(0, 1), labels.swapaxes(0, 1)
     mean, deviation = brats.statistics_of(image)
     features: dict[str, Any] = {
@@ -87,4 +93,6 @@ def _features(patient: AnyPath) -> dict[str, Any]:
         "mean": {"float_list": {"value": mean}},
         "stdev": {"float_list": {"value": deviation}},
     }
+    if orientation:
+        features[ORIENTATION_KEY] = {"bytes_list": {"value": [orientation.encode()]}}
     return features if labels.shape == brats.SHAPE else {**features, SHAPE_KEY: {"int64_list": {"value": labels.shape}}}

@@ -6,19 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, Data, Settings, UsageError, as_path, warn
-from unet3d.flags import agreed, trains
+from estimator_harness import AnyPath, BadFiles, Data, Settings, UsageError, as_path, warn
+from unet3d.flags import agreed, check_scaling, trains
 from unet3d.unet import brats, records
 from unet3d.unet.flags import is_synthetic, reads_no_cases
 from unet3d.unet.locations import find_records
 from unet3d.unet.log import BRATS_CLASSES
-from unet3d.volumes.cache import prepared_cases
+from unet3d.volumes.cache import Prepared, prepared_cases
 from unet3d.volumes.cases import Case, Fold, patch_source, split
 from unet3d.volumes.decathlon import read_task
 from unet3d.volumes.geometry import Array, random_start
 from unet3d.volumes.intensities import normalized
 from unet3d.volumes.new_files import NewFile, find_new_files
-from unet3d.volumes.nifti import Volume, shape_text
+from unet3d.volumes.nifti import Volume
+from unet3d.volumes.nifti_stream import shape_text
+from unet3d.volumes.overlap import count_overlap
+from unet3d.volumes.recorded import check_fits_the_network, preprocessing_version
+from unet3d.volumes.scaling import scaling_for
 from unet3d.volumes.survey import survey
 
 _OF_BRATS = {
@@ -30,32 +34,37 @@ _OF_BRATS = {
 _SYNTHETIC_CROP = (128, 128, 128)
 _SIMILAR_VOXELS = 1.5
 
+_Found = tuple[dict[str, Any], list[list[Case]], dict[str, Any]]
+"""The flags that the data tells, its cases in the groups that folds keep whole, and details to record."""
+
 
 def open_data(settings: Settings) -> Data:
     if reads_no_cases(settings):
-        facts = {name: settings[name] or value for name, value in _OF_BRATS.items()}
+        facts: dict[str, Any] = {name: settings[name] or value for name, value in _OF_BRATS.items()}
         if settings.predict_dir:
+            check_scaling(settings.channel_scaling, settings.ct_statistics, facts["in_channels"])
             patients = _patients_in(as_path(settings.predict_dir)) if facts["preprocessing"] == "brats" else []
             facts["new_files"] = find_new_files(
-                {**settings, **facts}, functools.partial(_other_voxel_size, settings.voxel_size), patients
+                {**settings, **facts}, functools.partial(_inspect, settings, facts), patients
             )
         if not (is_synthetic(settings) and trains(settings)):
             return Data(batch_size=settings.batch_size, facts=facts)
         if settings.was_given("input_shape"):
             warn("--input_shape has no effect in debug_train. --synthetic_shape sets the volume.")
         crop = settings.synthetic_shape or _SYNTHETIC_CROP
-        return _as_data(settings, facts, Fold([_synthetic_case(crop, facts, settings.seed)], []), crop)
+        return _as_data(settings, facts, Fold([_synthetic_case(crop, facts, settings.seed)], []), crop, {})
 
-    facts, groups = _records(settings, files) if (files := find_records(settings)) else _decathlon(settings)
+    facts, groups, details = _records(settings, files) if (files := find_records(settings)) else _decathlon(settings)
     order, folds = np.arange(len(groups)), settings.num_folds
     fold = split(groups, order, settings.fold, folds, flag="num_folds", trains=trains(settings))
-    return _as_data(settings, facts, fold, settings.input_shape)
+    details["validation_overlap"] = count_overlap(fold, settings)
+    return _as_data(settings, facts, fold, settings.input_shape, details)
 
 
 def for_network(voxels: Array, flags: Mapping[str, Any]) -> Array:
     """From the voxels of a NIfTI file."""
     if flags["preprocessing"] != "brats":
-        return normalized(voxels, flags["ct_statistics"])
+        return normalized(voxels, flags["channel_scaling"], flags["ct_statistics"])
     stored = brats.quantized(swapped_for_brats(voxels, flags))
     return brats.z_scored(stored, *brats.statistics_of(stored))
 
@@ -78,42 +87,65 @@ def draw_crop(
     return image, labels
 
 
-def _as_data(settings: Settings, facts: dict[str, Any], fold: Fold, crop: Sequence[int]) -> Data:
+def _as_data(
+    settings: Settings, facts: dict[str, Any], fold: Fold, crop: Sequence[int], details: Mapping[str, Any]
+) -> Data:
     draw = functools.partial(draw_crop, size=crop, flags={**settings, **facts})
     batch_size = settings.batch_size * settings.replica_count
     source = patch_source(fold.train, draw, (*crop, facts["in_channels"]), batch_size) if trains(settings) else None
-    return fold.as_data(source, facts, batch_size, "batch_size")
+    version = preprocessing_version(settings)
+    return fold.as_data(source, facts, batch_size, "batch_size", preprocessing_version=version, **details)
 
 
-def _records(settings: Settings, files: Sequence[AnyPath]) -> tuple[dict[str, Any], list[list[Case]]]:
+def _records(settings: Settings, files: Sequence[AnyPath]) -> _Found:
     facts = agreed(settings, _OF_BRATS)
     if facts["preprocessing"] != "brats":
         raise UsageError(
             f"--data_dir holds records, which --preprocessing={facts['preprocessing']} cannot read. Name a raw task."
         )
-    return facts, records.cases_by_file(files)
+    groups, orientation = records.cases_by_file(files)
+    if orientation and settings.orientation not in (None, orientation):
+        raise UsageError(
+            f"The records in {settings.data_dir} have the orientation {orientation}, and the network takes "
+            f"{settings.orientation}. Run `prepare brats --orientation={settings.orientation}` again."
+        )
+    return {**facts, "orientation": settings.orientation or orientation}, groups, {}
 
 
-def _decathlon(settings: Settings) -> tuple[dict[str, Any], list[list[Case]]]:
-    found = survey(read_task(as_path(settings.data_dir)), settings.orientation)
-    statistics = settings.ct_statistics or found.ct_statistics()
-    voxel_size = tuple(float(f"{step:.4g}") for step in np.median([each.spacing for each in found.summaries], axis=0))
-    told = {"preprocessing": "z_score", "ct_statistics": statistics, "voxel_size": voxel_size}
+def _decathlon(settings: Settings) -> _Found:
+    task, version = read_task(as_path(settings.data_dir)), preprocessing_version(settings)
+    check_fits_the_network(task, settings)
+    found = survey(task, settings.orientation, version)
+    spacings = np.array([each.spacing for each in found.summaries])
+    voxel_size = tuple(float(f"{step:.4g}") for step in np.median(spacings, axis=0))
+    told = {"preprocessing": "z_score", "voxel_size": voxel_size, **scaling_for(found, settings, version)}
     facts = agreed(settings, {**found.facts(), **told})
-    recipe = f"unet3d 1 {facts['preprocessing']} {statistics}"
-    cases = prepared_cases(
-        settings,
-        found,
-        recipe,
-        lambda volume, labels: (for_network(volume.voxels, facts), swapped_for_brats(labels, facts)),
-    )
-    return facts, [[case] for case in cases]
+
+    def prepare(volume: Volume, labels: Array) -> Prepared:
+        if facts["preprocessing"] == "brats" and version > 1:
+            brats.check_survives_quantizing(volume.voxels, task.folder)
+        return Prepared(for_network(volume.voxels, facts), swapped_for_brats(labels, facts))
+
+    recipe = f"unet3d 2 {facts['preprocessing']} {facts['channel_scaling']} {facts['ct_statistics']}"
+    cases = prepared_cases(settings, found, recipe, prepare)
+    details = {"modalities": task.modalities, "voxel_sizes": [spacings.min(axis=0), spacings.max(axis=0)]}
+    return facts, [[case] for case in cases], details
 
 
-def _other_voxel_size(trained: Sequence[float], _path: AnyPath, volume: Volume) -> list[str]:
-    if not trained or np.abs(np.log(np.divide(volume.spacing, trained))).max() < np.log(_SIMILAR_VOXELS):
+def _inspect(settings: Settings, facts: Mapping[str, Any], path: AnyPath, volume: Volume) -> list[str]:
+    """Refuses a new file whose voxels are of another size than any in training, since unet3d does not resample."""
+    if facts["preprocessing"] == "brats":
+        brats.check_survives_quantizing(volume.voxels, path)
+    if not (usual := settings.voxel_size):
         return []
-    return [f"the voxels are far from the {shape_text(trained)} mm of the training files, and unet3d does not resample"]
+    sizes, spacing = np.array([usual, *settings.trained_on.get("voxel_sizes", ())]), np.array(volume.spacing)
+    if (spacing <= sizes.min(axis=0) / _SIMILAR_VOXELS).any() or (spacing >= sizes.max(axis=0) * _SIMILAR_VOXELS).any():
+        own = ",".join(f"{step:g}" for step in spacing)
+        raise BadFiles(
+            f"{path} has voxels of {shape_text(volume.spacing)} mm, far from the {shape_text(usual)} mm of the "
+            f"training files, and unet3d does not resample (--voxel_size={own} accepts the file as it is)"
+        )
+    return []
 
 
 def _synthetic_case(shape: Sequence[int], facts: Mapping[str, Any], seed: int) -> Case:
@@ -133,7 +165,7 @@ def _patients_in(source: AnyPath) -> list[NewFile]:
             folder,
             f"{folder.resolve().name}.nii.gz",
             functools.partial(brats.read_modalities, folder),
-            relabel=lambda mask: np.where(mask == 3, brats.ENHANCING, mask),
+            label_values=(0, 1, 2, brats.ENHANCING),
         )
         for folder in folders
         if any(brats.file_of(folder, modality).is_file() for modality in brats.MODALITIES)

@@ -27,7 +27,7 @@ class Mode(Flags, on_resume="free"):
     """Mode"""
 
     exec_mode: str | None = flag(None, "What to do.", choices=EXEC_MODES)
-    resume_training: bool = flag(False, "Go on from the newest checkpoint, and do not start afresh.", replayed=False)
+    resume_training: bool = flag(False, shared.RESUME_HELP, replayed=False)
 
 
 class Input(Flags):
@@ -76,7 +76,7 @@ class Training(Flags):
     learning_rate: float = flag(0.0002, "The latest revision uses 1/4, then 1/5, then 1/20 of it.", minimum=0)
     loss: str = flag("dice+ce", choices=("dice", "ce", "dice+ce"))
     include_background: bool = flag(False, "Class 0 joins the loss.")
-    legacy_quirks: bool = flag(False, "Add the brightness factor, and score a class absent from both masks as 0.")
+    legacy_quirks: bool = flag(False, "Add the brightness factor to the voxels, as the original does.")
 
 
 class Logging(Flags, on_resume="free"):

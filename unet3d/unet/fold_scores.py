@@ -1,10 +1,20 @@
 """`score folds`: averages the evaluation lines of captured output, the original's or ours."""
 
-import codecs
 import re
 import statistics
 
-from estimator_harness import AnyPath, BadFiles, Settings, UsageError, as_path, check_all, children, is_json_log, tell
+from estimator_harness import (
+    AnyPath,
+    BadFiles,
+    Settings,
+    UsageError,
+    as_path,
+    check_all,
+    children,
+    is_json_log,
+    read_text,
+    tell,
+)
 
 _ITEM = re.compile(r"(\w+) : ([-+.\deE]+|nan)\b")
 
@@ -27,9 +37,7 @@ def print_means(settings: Settings) -> None:
 
 def _last_evaluation(path: AnyPath) -> dict[str, float]:
     """Not simply the last line: a capture may hold stderr too."""
-    content = path.read_bytes()
-    text = content.decode("utf-16" if content.startswith(codecs.BOM_UTF16_LE) else "utf-8", errors="replace")
-    for line in reversed(text.splitlines()):
+    for line in reversed(read_text(path).splitlines()):
         items = _ITEM.findall(line.partition("()")[2])
         scores = {re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower(): float(value) for name, value in items}
         if list(scores)[-2:-1] == ["mean_dice"]:

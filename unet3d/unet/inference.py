@@ -2,14 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
 from estimator_harness import Params, Predict, Spread, as_path, tell, warn
 from unet3d import sliding_window
-from unet3d.dice import dice, dice_by_class, means_over_cases
+from unet3d.dice import Scores, dice, dice_by_class, mean_of_defined, means_over_cases
 from unet3d.flags import class_metrics
+from unet3d.results import further_folder, may_use_model_dir, named_folder
 from unet3d.timing import time_calls
 from unet3d.unet import brats
 from unet3d.unet.data import for_network, swapped_for_brats
@@ -20,22 +22,30 @@ from unet3d.volumes.new_files import segment_new_files
 from unet3d.volumes.nifti import Volume, turned
 
 
-def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, float]:
-    def score(case: Case) -> dict[str, float]:
-        image, labels = (_view(array, params) for array in case.whole())
-        return scores_of(hard_mask(_logits_of(predict, params, image), params.revision), labels, params)
+def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, Any]:
+    """Scores the masks that prediction writes against the whole labels."""
 
-    return means_over_cases(params, score, spread)
+    def score(case: Case) -> Scores:
+        image, labels = case.whole()
+        logits = _logits_of(predict, params, _view(image, params))
+        by_the_original_s_rule = original_scores(hard_mask(logits, params.revision), _view(labels, params), params)
+        return scores_of(_whole_mask(logits, labels.shape), labels, params), by_the_original_s_rule
+
+    return means_over_cases(params, score, class_metrics(params)[1:], spread)
 
 
 def scores_of(mask: Array, labels: Array, params: Params) -> dict[str, float]:
-    if_both_empty = 0.0 if params.legacy_quirks else 1.0
-    by_class = dice_by_class(mask, labels, params.n_class, if_both_empty)[1:]
+    by_class = dice_by_class(mask, labels, params.n_class)[1:]
     return {
         **dict(zip(class_metrics(params)[1:], by_class, strict=True)),
-        "mean_dice": float(np.mean(by_class)),
-        whole_metric(params): dice(mask > 0, labels > 0, if_both_empty),
+        "mean_dice": mean_of_defined(by_class),
+        whole_metric(params): dice(mask > 0, labels > 0),
     }
+
+
+def original_scores(mask: Array, labels: Array, params: Params) -> list[float]:
+    """Returns the Dice of each foreground class and of all together. The original gives 0 where both lack a class."""
+    return [*dice_by_class(mask, labels, params.n_class, 0.0)[1:], dice(mask > 0, labels > 0, 0.0)]
 
 
 def hard_mask(logits: Array, revision: str) -> Array:
@@ -48,8 +58,11 @@ def write_predictions(predict: Predict, params: Params) -> None:
     if params.predict_dir:
         segment_new_files(params, lambda _name, volume: _mask_of_file(predict, params, volume))
         return
+    run = as_path(params.model_dir)
+    is_own = may_use_model_dir(params, is_taken=(run / "vol_0.npy").exists())
+    folder = named_folder(params) or (run if is_own else further_folder(params))
     for number, case in enumerate(params.cases.validation):
-        path = as_path(params.model_dir) / f"vol_{number}.npy"
+        path = folder / f"vol_{number}.npy"
         mask = _logits_of(predict, params, _view(case.whole()[0], params)).argmax(axis=-1)
         write_array(path, mask.astype(np.int8 if params.n_class <= 128 else np.uint8))
         tell(f"{case.name} -> {path}")
@@ -79,10 +92,14 @@ def time_prediction(predict: Predict, params: Params) -> None:
 
 def _mask_of_file(predict: Predict, params: Params, volume: Volume) -> Array:
     image = for_network(volume.turned_to(params.orientation).voxels, params)
-    mask = _logits_of(predict, params, view := _view(image, params)).argmax(axis=-1).astype(np.uint8)
-    if view is not image:
-        mask = cut(mask, np.negative(brats.VIEW_START), brats.SHAPE)
+    mask = _whole_mask(_logits_of(predict, params, _view(image, params)), image.shape[:3])
     return turned(swapped_for_brats(mask, params), params.orientation, volume.orientation)
+
+
+def _whole_mask(logits: Array, shape: tuple[int, ...]) -> Array:
+    """Returns the arg-max in a volume of that shape, with background outside the view that the logits are of."""
+    mask: Array = logits.argmax(axis=-1).astype(np.uint8)
+    return mask if mask.shape == shape else cut(mask, np.negative(brats.VIEW_START), shape)
 
 
 def _view(array: Array, params: Params) -> Array:

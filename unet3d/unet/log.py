@@ -1,10 +1,11 @@
 """The original's log lines, on stdout and in `--log_dir`."""
 
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import DLLogger, Log, Params, as_path
-from unet3d.flags import class_metrics
+from unet3d.flags import ORIGINAL_DICE, class_metrics
 from unet3d.log_file import continues_log
 
 BRATS_CLASSES = ("background", "tumor_core", "peritumoral_edema", "enhancing_tumor")
@@ -61,6 +62,9 @@ class UnetLog(Log):
         params = self.params
         is_camel = params.metric_names == "CamelCase" if params.metric_names else params.revision == "2020"
         names = [*class_metrics(params)[1:], "mean_dice", whole_metric(params)]
+        if ORIGINAL_DICE in row:
+            *by_class, whole = row[ORIGINAL_DICE]
+            row = dict(zip(names, [*by_class, statistics.fmean(by_class), whole], strict=True))
         return {name.title().replace("_", "") if is_camel else name: row[name] for name in names}
 
     def _figures(self, mode: str, seconds: Sequence[float]) -> dict[str, float]:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_harness import AnyPath, BadFiles, BadRecord, check_all, read_example
+from estimator_harness import AnyPath, BadFiles, BadRecord, UsageError, check_all, read_example
+from unet3d.flags import is_orientation
 from unet3d.unet import brats
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array
@@ -18,6 +19,8 @@ from unet3d.volumes.survey import remembered
 CHANNELS = CLASSES = 4
 SHAPE_KEY = "shape"
 """Only in a record whose volume has another shape than BraTS."""
+ORIENTATION_KEY = "orientation"
+"""That of the files that a record was made from, once turned. The original's records lack it."""
 
 
 class _Entry(NamedTuple):
@@ -27,11 +30,17 @@ class _Entry(NamedTuple):
     mean: list[float]
     deviation: list[float]
     digest: str
+    image_digest: str
+    orientation: str | None
 
 
-def cases_by_file(paths: Sequence[AnyPath]) -> list[list[Case]]:
+def cases_by_file(paths: Sequence[AnyPath]) -> tuple[list[list[Case]], str | None]:
+    """Also returns the orientation that the records name."""
+    orientations: set[str] = set()
+
     def cases_in(path: AnyPath) -> list[Case]:
-        entries = [_Entry(*entry) for entry in remembered([path], "BraTS index 1", lambda: _index(path))]
+        entries = [_Entry(*entry) for entry in remembered([path], "BraTS index 2", lambda: _index(path))]
+        orientations.update(entry.orientation for entry in entries if entry.orientation)
         return [
             Case(
                 f"{path.name}:{number}",
@@ -39,11 +48,18 @@ def cases_by_file(paths: Sequence[AnyPath]) -> list[list[Case]]:
                 functools.partial(_open, path, entry),
                 functools.partial(brats.z_scored, mean=entry.mean, deviation=entry.deviation),
                 has_own_name=False,
+                image_digest=entry.image_digest,
             )
             for number, entry in enumerate(entries)
         ]
 
-    return check_all(paths, cases_in, "record files", shown=None)
+    groups = check_all(paths, cases_in, "record files", shown=None)
+    if len(orientations) > 1:
+        raise UsageError(
+            f"The records in {paths[0].parent} have the orientations {', '.join(sorted(orientations))}. "
+            "Convert all patients with one `prepare brats`, which turns them to one."
+        )
+    return groups, next(iter(orientations), None)
 
 
 def _open(path: AnyPath, entry: _Entry) -> tuple[Array, Array]:
@@ -91,7 +107,15 @@ def _entry(features: Mapping[str, Sequence[Any]], record: bytes, start: int) -> 
         raise BadRecord("its mean or stdev is not finite")
     mean, deviation = np.where(is_empty, [[0], [1]], [mean, deviation]).tolist()
     digest = hashlib.sha256(image + labels + repr((shape, mean, deviation)).encode()).hexdigest()
-    return _Entry(shape, start + _place_of(image, record), start + _place_of(labels, record), mean, deviation, digest)
+    offsets = start + _place_of(image, record), start + _place_of(labels, record)
+    return _Entry(shape, *offsets, mean, deviation, digest, hashlib.sha256(image).hexdigest(), _orientation(features))
+
+
+def _orientation(features: Mapping[str, Sequence[Any]]) -> str | None:
+    match [*features.get(ORIENTATION_KEY, ())]:
+        case [bytes(codes)] if codes.isascii() and is_orientation(codes.decode()):
+            return codes.decode()
+    return None
 
 
 def _place_of(value: bytes, record: bytes) -> int:

@@ -20,7 +20,7 @@ from estimator_harness import (
     lazy,
     tell,
 )
-from unet3d.flags import ALIASES, DICE_TABLE, Inference, Volumes, trains
+from unet3d.flags import ALIASES, DICE_TABLE, Inference, Volumes, check_output_dir, further_results, trains
 from unet3d.unet import flags, variables
 from unet3d.unet.locations import find_records
 from unet3d.unet.log import UnetLog
@@ -69,9 +69,10 @@ def _check(settings: Settings) -> None:
         )
     if settings.log_dir:
         check_log_file(as_path(settings.log_dir), "--log_dir", as_path(settings.model_dir or ""))
+    check_output_dir(settings)
     if not flags.reads_no_cases(settings):
         find_records(settings)
-        if settings.predict_only and not settings.benchmark:
+        if settings.predict_only and not (settings.benchmark or settings.output_dir):
             check_output_folder(as_path(settings.model_dir), "--model_dir")
 
 
@@ -97,4 +98,4 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 def _own_files(settings: Settings, _checkpoint_dir: AnyPath) -> list[AnyPath]:
     run = as_path(settings.model_dir)
     masks = [path for path in run.glob("vol_*.npy") if re.fullmatch(r"vol_\d+\.npy", path.name)]
-    return [run / DICE_TABLE, *masks, *([as_path(settings.log_dir)] if settings.log_dir else [])]
+    return [run / DICE_TABLE, *masks, *further_results(run), *([as_path(settings.log_dir)] if settings.log_dir else [])]

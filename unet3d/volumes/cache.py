@@ -7,45 +7,96 @@ import os
 import secrets
 from collections.abc import Callable
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 
-from estimator_harness import Settings, UsageError, as_path, cache_folder, check_all, tell
+from estimator_harness import CacheClaim, Settings, UsageError, as_path, cache_folder, check_all, tell
+from unet3d.volumes import originals
+from unet3d.volumes.case_files import RawCase
 from unet3d.volumes.cases import Case, open_array
-from unet3d.volumes.decathlon import RawCase
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.nifti import Volume, turned
+from unet3d.volumes.originals import Original
 from unet3d.volumes.survey import Survey, read_case
 
-Preparation = Callable[[Volume, Array], tuple[Array, Array]]
+_HEX = "[0-9a-f]"
+_ENTRIES = f"{_HEX * 16}/{_HEX * 32}_*"
+"""The glob pattern of the copies, finished or not. `--cache_dir` may also hold the user's own files."""
 
 
-def prepared_cases(settings: Settings, found: Survey, recipe: str, prepare: Preparation) -> list[Case]:
+class Prepared(NamedTuple):
+    image: Array
+    labels: Array
+    original: Original | None = None
+
+
+Preparation = Callable[[Volume, Array], Prepared]
+
+
+def prepared_cases(
+    settings: Settings, found: Survey, recipe: str, prepare: Preparation, *, has_originals: bool = False
+) -> list[Case]:
     """`recipe` must change whenever `prepare` does. A copy that is missing or cut short is made again."""
-    wanted = settings.orientation or found.orientation
-    folder = _folder(settings, found) / hashlib.sha256(f"{recipe} {wanted}".encode()).hexdigest()[:16]
-
-    def paths_of(digest: str) -> list[Path]:
-        return [folder / f"{digest[:32]}_{part}.npy" for part in "xy"]
-
-    def open_case(raw: RawCase, digest: str) -> tuple[Array, Array]:
-        image_path, label_path = paths_of(digest)
-        with contextlib.suppress(OSError, ValueError, EOFError):
-            return open_array(image_path), open_array(label_path)
-        volume, labels = read_case(found.task, raw)
-        assert labels is not None
-        image, labels = prepare(volume.turned_to(wanted), turned(labels, volume.orientation, wanted))
-        _store(image_path, image)
-        _store(label_path, labels)
-        return image, labels
-
-    pairs = zip(found.task.training, found.summaries, strict=True)
-    cases = [Case(raw.name, each.digest, functools.partial(open_case, raw, each.digest)) for raw, each in pairs]
-    missing = [case for case in cases if not all(map(Path.exists, paths_of(case.digest)))]
-    if missing and not settings.dry_run:
-        tell(f"Preparing {len(missing)} cases in {folder}.")
-        check_all(missing, lambda case: case.open() is None, "cases")
+    key = f"{recipe} {found.orientation} {found.task.label_values}"
+    folder = _folder(settings, found) / hashlib.sha256(key.encode()).hexdigest()[:16]
+    parts = ("x.npy", "y.npy", *["original.npz"] * has_originals)
+    pairs = list(zip(found.task.training, found.summaries, strict=True))
+    paths = {raw.name: [folder / f"{each.digest[:32]}_{part}" for part in parts] for raw, each in pairs}
+    copies = _Copies(found, prepare, paths)
+    cases = [
+        Case(
+            raw.name,
+            each.digest,
+            functools.partial(copies.open, raw),
+            image_digest=each.image_digest,
+            original=functools.partial(copies.original, raw) if has_originals else None,
+        )
+        for raw, each in pairs
+    ]
+    if not settings.dry_run:
+        copies.make_all(folder, settings.cache_limit_gb * 1e9)
     return cases
+
+
+class _Copies:
+    """The files of one launch's cases. The size limit spares them for as long as a case refers to this object."""
+
+    def __init__(self, found: Survey, prepare: Preparation, paths: dict[str, list[Path]]) -> None:
+        self._found = found
+        self._prepare = prepare
+        self._paths = paths
+
+    def make_all(self, folder: Path, limit_bytes: float) -> None:
+        self._claim = CacheClaim(folder.parent, [path for paths in self._paths.values() for path in paths])
+        self._claim.trim(_ENTRIES, limit_bytes)
+        if missing := [raw for raw in self._found.task.training if not all(map(Path.exists, self._paths[raw.name]))]:
+            tell(f"Preparing {len(missing)} cases in {folder}.")
+            check_all(missing, lambda raw: self._make(raw) is None, "cases")
+            self._claim.trim(_ENTRIES, limit_bytes)
+
+    def open(self, raw: RawCase) -> tuple[Array, Array]:
+        with contextlib.suppress(OSError, ValueError, EOFError):
+            return open_array(self._paths[raw.name][0]), open_array(self._paths[raw.name][1])
+        return self._make(raw)[:2]
+
+    def original(self, raw: RawCase) -> Original:
+        with contextlib.suppress(*originals.READ_ERRORS):
+            return originals.read(self._paths[raw.name][2])
+        original = self._make(raw).original
+        assert original is not None
+        return original
+
+    def _make(self, raw: RawCase) -> Prepared:
+        (volume, labels), wanted = read_case(self._found.task, raw), self._found.orientation
+        assert labels is not None
+        made = self._prepare(volume.turned_to(wanted), turned(labels, volume.orientation, wanted))
+        paths = self._paths[raw.name]
+        _store(paths[0], lambda file: np.save(file, np.ascontiguousarray(made.image)))
+        _store(paths[1], lambda file: np.save(file, np.ascontiguousarray(made.labels)))
+        if original := made.original:
+            _store(paths[2], lambda file: file.write(original.to_bytes()))
+        return made
 
 
 def _folder(settings: Settings, found: Survey) -> Path:
@@ -57,13 +108,13 @@ def _folder(settings: Settings, found: Survey) -> Path:
     return folder
 
 
-def _store(path: Path, array: Array) -> None:
+def _store(path: Path, write: Callable[[IO[bytes]], object]) -> None:
     # A name of its own, because the folds of a sweep prepare the same cases at the same time.
-    unfinished = path.with_name(f".{secrets.token_hex(8)}")
+    unfinished = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with unfinished.open("wb") as file:
-            np.save(file, np.ascontiguousarray(array))
+            write(file)
             file.flush()
             os.fsync(file.fileno())
         unfinished.replace(path)

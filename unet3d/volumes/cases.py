@@ -12,6 +12,9 @@ import numpy as np
 
 from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell, write_output
 from unet3d.volumes.geometry import Array, cut
+from unet3d.volumes.originals import Original
+
+_SHORT = 12
 
 Sampler = Callable[["Case", np.random.RandomState], tuple[Array, Array]]
 """Draws one patch of a case, and its labels."""
@@ -27,10 +30,18 @@ class Case:
     """What remains to be done to a patch of the image."""
     has_own_name: bool = True
     """False if the name only tells its place in a file."""
+    image_digest: str = ""
+    """The digest of the image alone, where `digest` also covers the labels."""
+    original: Callable[[], Original] | None = None
+    """Reads what scoring needs, if the preprocessing changed the case's geometry."""
 
     @property
     def short_digest(self) -> str:
-        return self.digest[:12]
+        return self.digest[:_SHORT]
+
+    @property
+    def short_digests(self) -> set[str]:
+        return {self.short_digest, self.image_digest[:_SHORT]} - {""}
 
     def patch(self, start_in: Callable[[Array], Sequence[int]], size: Sequence[int]) -> tuple[Array, Array]:
         """`start_in` gets the labels."""
@@ -48,7 +59,9 @@ class Fold:
     train: Sequence[Case]
     validation: Sequence[Case]
 
-    def as_data(self, source: IndexedSource | None, facts: dict[str, Any], batch_size: int, batch_flag: str) -> Data:
+    def as_data(
+        self, source: IndexedSource | None, facts: dict[str, Any], batch_size: int, batch_flag: str, **details: Any
+    ) -> Data:
         if self.validation:
             tell(f"Found {len(self.train)} training and {len(self.validation)} validation cases.")
         splits = {"train": self.train, "validation": self.validation}
@@ -59,16 +72,22 @@ class Fold:
             facts={**facts, "cases": self},
             fingerprints={split: _fingerprint(cases) for split, cases in splits.items() if cases},
             details={
-                "training_cases": {case.name: case.short_digest for case in self.train},
-                "validation_cases": [case.name for case in self.validation],
+                **self._members(),
+                "training_images": sorted({case.image_digest[:_SHORT] for case in self.train} - {""}),
+                **details,
             },
         )
 
-    def trained_on(self, details: Mapping[str, Any]) -> list[str]:
-        """The held-out cases that a record lists for training, by content or by name."""
-        seen = details.get("training_cases", {})
-        digests = set(seen.values())
-        return [c.name for c in self.validation if c.short_digest in digests or (c.has_own_name and c.name in seen)]
+    def is_that_of(self, details: Mapping[str, Any]) -> bool:
+        """Tells whether a record's `data_details` list these very cases, on the same sides."""
+        return bool(details) and all(details.get(key, value) == value for key, value in self._members().items())
+
+    def _members(self) -> dict[str, Any]:
+        return {
+            "training_cases": {case.name: case.short_digest for case in self.train},
+            "validation_cases": [case.name for case in self.validation],
+            "validation_digests": [case.short_digest for case in self.validation],
+        }
 
 
 def split(groups: Sequence[Sequence[Case]], order: Array, fold: int, folds: int, *, flag: str, trains: bool) -> Fold:

@@ -1,26 +1,14 @@
-"""A task folder of the Medical Segmentation Decathlon, as its `dataset.json` describes it."""
+"""A raw task as its `dataset.json` describes it, in the form of the Decathlon or of nnU-Net v1 or v2."""
 
-import collections
-import json
-import posixpath
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from estimator_harness import AnyPath, UsageError, as_path
-from unet3d.volumes import nifti
+from estimator_harness import AnyPath, UsageError, read_json
+from unet3d.flags import MAX_LABEL_VALUE
+from unet3d.volumes.case_files import RawCase, find_cases
 
 FILE_NAME = "dataset.json"
-
-
-@dataclass(frozen=True)
-class RawCase:
-    image: AnyPath
-    label: AnyPath | None = None
-
-    @property
-    def name(self) -> str:
-        return nifti.case_name(self.image)
 
 
 @dataclass(frozen=True)
@@ -29,75 +17,79 @@ class Task:
     name: str
     modalities: Sequence[str]
     class_names: tuple[str, ...]
+    label_values: tuple[int, ...]
+    """The value that stands for each class in the label files."""
     training: Sequence[RawCase]
     test: Sequence[RawCase]
-
-    @property
-    def is_ct(self) -> bool:
-        return self.modalities[0] == "CT"
 
 
 def read_task(folder: AnyPath) -> Task:
     path = folder / FILE_NAME
     content = read_json_object(path)
-    modalities = _numbered(content, "modality", path, example='{"0": "MRI"}')
-    class_names = _numbered(content, "labels", path, example='{"0": "background", "1": "tumour"}')
-    if not 2 <= len(class_names) <= 256:
-        raise UsageError(f'{path}: "labels" has {len(class_names)} entries. List the background and 1 to 255 classes.')
-    training, test = content.get("training"), content.get("test") or []
-    if not (isinstance(training, list) and training and all(_has_paths(entry, "image", "label") for entry in training)):
-        raise UsageError(f'{path}: "training" must list the cases, each as {{"image": PATH, "label": PATH}}.')
-    test = [{"image": entry} if isinstance(entry, str) else entry for entry in test] if isinstance(test, list) else [0]
-    if not all(_has_paths(entry, "image") for entry in test):
-        raise UsageError(f'{path}: "test" must list the paths of images.')
+    modalities, labels = _modalities(content, path), _labels(content, path)
+    training, test = find_cases(path, content, len(modalities))
     name = str(content.get("name", "")).strip()
-    return Task(folder, name, modalities, class_names, _cases(path, training, labelled=True), _cases(path, test))
+    return Task(folder, name, modalities, tuple(labels.values()), tuple(labels), training, test)
 
 
 def read_json_object(path: AnyPath) -> dict[str, Any]:
-    """In any encoding that an editor on Windows may have left."""
     try:
-        raw = path.read_bytes()
-        try:
-            content = json.loads(raw)
-        except UnicodeDecodeError:
-            content = json.loads(raw.decode("cp1252", errors="replace"))
+        content = read_json(path)
     except OSError as error:
         raise UsageError(f"{path} cannot be read: {error.strerror}. Check the path and its permissions.") from None
-    except ValueError as error:
-        raise UsageError(f"{path} is not valid JSON: {error}. Repair it.") from None
     if not isinstance(content, dict):
         raise UsageError(f"{path} does not hold a JSON object. Repair it.")
     return content
 
 
-def _numbered(content: dict[str, Any], key: str, path: AnyPath, example: str) -> tuple[str, ...]:
+def _modalities(content: Mapping[str, Any], path: AnyPath) -> tuple[str, ...]:
+    key = "channel_names" if "channel_names" in content and "modality" not in content else "modality"
     entries = content.get(key)
     if isinstance(entries, dict) and entries:
-        by_number = {str(number).strip(): name or "" for number, name in entries.items()}
-        names = [by_number.get(str(number)) for number in range(len(entries))]
-        if None not in names:
-            return tuple(str(name).strip() for name in names)
+        by_number = {_number(number): str(name or "").strip() for number, name in entries.items()}
+        if by_number.keys() == set(range(len(entries))):
+            return tuple(by_number[number] for number in range(len(entries)))
     found = f"has the keys {', '.join(entries)}" if isinstance(entries, dict) and entries else "is missing or no object"
-    raise UsageError(f'{path}: "{key}" {found}. Number its entries from 0 without a gap, as in {example}.')
+    raise UsageError(f'{path}: "{key}" {found}. Number its entries from 0 without a gap, as in {{"0": "MRI"}}.')
 
 
-def _has_paths(entry: object, *keys: str) -> bool:
-    return isinstance(entry, dict) and all(isinstance(entry.get(key), str) and entry[key].strip() for key in keys)
+def _labels(content: Mapping[str, Any], path: AnyPath) -> dict[int, str]:
+    """Returns the class names by label value, in rising order."""
+    entries = content.get("labels")
+    if not isinstance(entries, dict):
+        raise UsageError(f'{path}: "labels" is missing or no object. Write it as {{"0": "background", "1": "tumour"}}.')
+    if not 2 <= len(entries) <= 256:
+        raise UsageError(f'{path}: "labels" has {len(entries)} entries. List the background and 1 to 255 classes.')
+    is_by_name = any(_number(key) is None for key in entries)
+    labels: dict[int, str] = {}
+    for key, item in entries.items():
+        name, value = (key, _value_of(key, item, path)) if is_by_name else (item or "", _number(key))
+        if value is None or value > MAX_LABEL_VALUE or value in labels:
+            raise UsageError(
+                f'{path}: "labels" has the entry "{key}": {item}. '
+                f"Give each class a whole number of its own, from 0 to {MAX_LABEL_VALUE}."
+            )
+        labels[value] = str(name).strip()
+    if 0 not in labels:
+        raise UsageError(f'{path}: "labels" has no entry for the value 0. List the background under that value.')
+    return dict(sorted(labels.items()))
 
 
-def _cases(path: AnyPath, entries: Sequence[dict[str, str]], labelled: bool = False) -> list[RawCase]:
-    folder = path.parent
-    cases = [RawCase(_find(folder, e["image"]), _find(folder, e["label"]) if labelled else None) for e in entries]
-    cases = [case for case in cases if not case.image.name.startswith("._")]
-    if twice := [name for name, count in collections.Counter(case.name for case in cases).items() if count > 1]:
-        raise UsageError(f"{path} lists more than one image named {', '.join(twice)}. List each once, or rename one.")
-    # As the prepared files sort, so that a fold has the same cases in both forms.
-    return sorted(cases, key=lambda case: f"{case.name}_x.npy")
+def _value_of(name: str, item: object, path: AnyPath) -> int | None:
+    """Returns the label value of an entry in nnU-Net v2's form, which has the class name as its key."""
+    if name == "ignore":
+        raise UsageError(
+            f'{path}: "labels" has nnU-Net\'s "ignore" label, and leaving voxels out of the loss is not supported. '
+            "Give those voxels a class, and remove the entry."
+        )
+    if isinstance(item, list) and len(item) > 1:
+        raise UsageError(
+            f'{path}: the label "{name}" is a region of several values, and training on regions is not supported. '
+            "List each value as a class of its own."
+        )
+    return _number(item[0] if isinstance(item, list) and item else item)
 
 
-def _find(folder: AnyPath, listed: str) -> AnyPath:
-    way = posixpath.normpath(listed.strip().replace("\\", "/"))
-    path = as_path(way) if way.startswith("/") else folder / way
-    other_form = nifti.nifti_named(path.parent, nifti.case_name(path))
-    return other_form if not path.is_file() and other_form.is_file() else path
+def _number(text: object) -> int | None:
+    digits = str(text).strip()
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else None

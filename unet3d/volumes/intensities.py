@@ -1,30 +1,53 @@
 """Finds the part of an image that holds something, and brings its values to a common scale."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from unet3d.flags import scaling_in_force
 from unet3d.volumes.geometry import Array
 
 
-def foreground_box(image: Array) -> tuple[Array, Array]:
-    """Start and end of the voxels where a channel is above 0. Without one, the whole image."""
-    is_filled = (image > 0).any(axis=-1)
-    if not is_filled.any():
+def foreground_box(image: Array, crop: str) -> tuple[Array, Array]:
+    """Returns the start and end of the box that `--crop` keeps. An image without such voxels is kept whole."""
+    is_filled = (image > 0 if crop == "positive" else image != 0).any(axis=-1)
+    if crop == "none" or not is_filled.any():
         return np.zeros(3, int), np.array(image.shape[:3])
     used = [np.flatnonzero(is_filled.any(axis=others)) for others in ((1, 2), (0, 2), (0, 1))]
     return np.array([each[0] for each in used]), np.array([each[-1] + 1 for each in used])
 
 
-def normalized(image: Array, ct_statistics: Sequence[float]) -> Array:
-    """CT is clipped and scaled by the task's statistics. Otherwise each channel's non-zero voxels are z-scored."""
-    if ct_statistics:
-        low, high, mean, deviation = ct_statistics
-        return np.asarray((np.clip(image, low, high) - mean) / deviation, np.float32)
-    result = np.zeros(image.shape, np.float32)
-    for channel in range(image.shape[-1]):
-        is_filled = image[..., channel] != 0
-        if is_filled.any():
-            values = image[..., channel][is_filled].astype(np.float64)  # Squares of millions lose too much in float32.
-            result[..., channel][is_filled] = (values - values.mean()) / (values.std() or 1e-7)
+def normalized(image: Array, channel_scaling: Sequence[str], ct_statistics: Sequence[float]) -> Array:
+    """Scales each channel by its entry of `--channel_scaling`. CT channels take four statistics each, or share four."""
+    statistics = itertools.cycle(ct_statistics)
+    result = np.empty(image.shape, np.float32)
+    for channel, scaling in enumerate(scaling_in_force(channel_scaling, ct_statistics, image.shape[-1])):
+        values = image[..., channel]
+        if scaling == "ct":
+            low, high, mean, deviation = itertools.islice(statistics, 4)
+            result[..., channel] = (np.clip(values, low, high) - mean) / deviation
+        else:
+            result[..., channel] = _SCALINGS[scaling](values)
     return result
+
+
+def _z_score(values: Array) -> Array:
+    values = values.astype(np.float64)  # Squares of millions lose too much in float32.
+    return np.asarray((values - values.mean()) / (values.std() or 1e-7))
+
+
+def _z_score_of_nonzero(values: Array) -> Array:
+    result, is_filled = np.zeros(values.shape, np.float32), values != 0
+    if is_filled.any():
+        result[is_filled] = _z_score(values[is_filled])
+    return result
+
+
+_SCALINGS: dict[str, Callable[[Array], Array]] = {
+    "z_score_nonzero": _z_score_of_nonzero,
+    "z_score": _z_score,
+    "rescale_to_0_1": lambda values: (values - values.min()) / (np.ptp(values) or 1),
+    "rgb_to_0_1": lambda values: values / 255,
+    "none": lambda values: values,
+}

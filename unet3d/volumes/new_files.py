@@ -1,9 +1,10 @@
 """`--predict_dir`: segments NIfTI files that no training has seen, and writes masks for a viewer."""
 
 import collections
+import contextlib
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from estimator_harness import (
@@ -19,9 +20,13 @@ from estimator_harness import (
     write_output,
 )
 from unet3d.volumes import nifti
+from unet3d.volumes.alignment import read_channels
+from unet3d.volumes.case_files import channel_files
 from unet3d.volumes.geometry import Array
+from unet3d.volumes.nifti_stream import shape_text
 from unet3d.volumes.overlay import overlay_png
-from unet3d.volumes.survey import oddities_of, warn_of_oddities
+from unet3d.volumes.problems import warn_of_oddities
+from unet3d.volumes.survey import oddities_of
 
 Segmenter = Callable[[str, nifti.Volume], Array]
 """From a case's name and its file to the mask, along the file's axes."""
@@ -34,7 +39,9 @@ class NewFile:
     path: AnyPath
     mask_name: str
     read: Callable[[], nifti.Volume]
-    relabel: Callable[[Array], Array] = lambda mask: mask
+    label_values: Sequence[int] = ()
+    """The value of each class in its mask, if that is not the run's `--label_values`."""
+    digest: str = ""
 
     @property
     def name(self) -> str:
@@ -42,36 +49,36 @@ class NewFile:
 
 
 def find_new_files(settings: Mapping[str, Any], inspect: Inspection, others: Sequence[NewFile] = ()) -> list[NewFile]:
-    """The NIfTI files in `--predict_dir`, and `others`. All are read and checked, so nothing fails halfway."""
+    """Returns the cases in `--predict_dir`, and `others`. All are read and checked, so nothing fails halfway."""
     source, target = as_path(settings["predict_dir"]), as_path(settings["output_dir"])
     if settings["benchmark"]:
         raise UsageError("--benchmark writes no masks. Leave it or --predict_dir out.")
     if not source.exists():
         raise UsageError(f"--predict_dir={source} does not exist. Check the path.")
-    paths = [source] if source.is_file() else children(source)
-    found = [
-        NewFile(path, path.name, functools.partial(nifti.read_volume, path))
-        for path in paths
-        if nifti.is_nifti(path.name) and not path.is_dir() and all(other.path != source for other in others)
-    ]
-    if not (found := [*found, *others]):
+    if len(settings["label_values"]) not in (0, settings["n_class"]):
+        raise UsageError(f"--label_values needs one value for each of the network's {settings['n_class']} classes.")
+    listed = [] if any(other.path == source for other in others) else [source] if source.is_file() else children(source)
+    paths = [path for path in listed if nifti.is_nifti(path.name) and not path.is_dir()]
+    if not (found := [*_cases_of(paths, settings["in_channels"]), *others]):
         hint = next((f" Try {source / name}." for name in ("imagesTs", "imagesTr") if (source / name).is_dir()), "")
         raise UsageError(f"--predict_dir={source} holds no .nii or .nii.gz file.{hint or ' Check the path.'}")
     if twice := [name for name, count in collections.Counter(each.name for each in found).items() if count > 1]:
         raise UsageError(f"--predict_dir={source} holds {twice[0]} twice, and the results would collide. Remove one.")
     _check_target(source, target, found)
 
-    def check(new: NewFile) -> tuple[str, list[str]]:
+    def check(new: NewFile) -> tuple[NewFile, list[str]]:
         volume = new.read()
         if (channels := volume.voxels.shape[3]) != settings["in_channels"]:
-            shape = nifti.shape_text(volume.image.shape)
+            shape = shape_text(volume.image.shape)
             raise BadFiles(
                 f"{new.path} has {channels} channel(s) ({shape}), and the network takes {settings['in_channels']}"
             )
-        return new.name, oddities_of(volume) + inspect(new.path, volume.turned_to(settings["orientation"]))
+        oddities = oddities_of(volume) + inspect(new.path, volume.turned_to(settings["orientation"]))
+        return replace(new, digest=volume.digest), oddities
 
-    warn_of_oddities(check_all(found, check, "files", shown=None))
-    return found
+    checked = check_all(found, check, "files", shown=None)
+    warn_of_oddities([(new.name, oddities) for new, oddities in checked])
+    return [new for new, _ in checked]
 
 
 def segment_new_files(params: Params, segment: Segmenter) -> None:
@@ -79,9 +86,31 @@ def segment_new_files(params: Params, segment: Segmenter) -> None:
     for number, new in enumerate(files, start=1):
         volume = new.read()
         mask = segment(new.name, volume)
-        write_output(target / new.mask_name, nifti.mask_file(new.relabel(mask), volume, new.mask_name))
+        values = nifti.as_values(mask, new.label_values or params.label_values)
+        write_output(target / new.mask_name, nifti.mask_file(values, volume, new.mask_name))
         write_output(target / f"{new.name}.png", overlay_png(volume, mask, params.class_names))
         tell(f"{number}/{len(files)}  {target / new.mask_name}")
+
+
+def _cases_of(paths: Sequence[AnyPath], channels: int) -> list[NewFile]:
+    """For a network of several channels, `a_0000.nii.gz`, `a_0001.nii.gz` and so on are the one case `a`."""
+    cases, taken = [], set()
+    for path in paths:
+        name = nifti.case_name(path)
+        if channels > 1 and name.endswith("_0000") and _holds_one_channel(path):
+            files = channel_files(path.parent, name.removesuffix("_0000"), channels)
+            mask_name = name.removesuffix("_0000") + path.name.removeprefix(name)
+            cases.append(NewFile(path, mask_name, functools.partial(read_channels, files)))
+            taken.update(files)
+        elif path not in taken:
+            cases.append(NewFile(path, path.name, functools.partial(nifti.read_volume, path)))
+    return cases
+
+
+def _holds_one_channel(path: AnyPath) -> bool:
+    with contextlib.suppress(BadFiles):  # The check of all files reports it.
+        return bool(nifti.read_volume(path).voxels.shape[3] == 1)
+    return True
 
 
 def _check_target(source: AnyPath, target: AnyPath, found: Sequence[NewFile]) -> None:

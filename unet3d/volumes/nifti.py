@@ -1,12 +1,12 @@
 """Reads NIfTI files of every usual kind, and writes masks that lie exactly on them."""
 
+import collections
 import dataclasses
 import gzip
 import hashlib
 import logging
 import re
-import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +15,10 @@ import numpy as np
 
 from estimator_harness import AnyPath, BadFiles
 from unet3d.volumes.geometry import Array
+from unet3d.volumes.nifti_stream import open_image, shape_text
 
 _SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
 _LABEL_TOLERANCE = 0.01  # A label that was saved with a scale factor comes back a little off.
-_DIRECTION_TOLERANCE = 0.02  # About one degree.
 _METRE, _MICRON = 1, 3  # The codes in xyzt_units.
 
 logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # It reports each header field that it mends.
@@ -37,6 +37,11 @@ class Volume:
     """In millimetres."""
     orientation: str | None
     """Such as RAS, unless the header does not say."""
+
+    @property
+    def affine(self) -> Array:
+        """The matrix from the indices of the file's voxels to millimetres."""
+        return np.asarray(np.diag([*[_millimetres_per_unit(self.image.header)] * 3, 1]) @ self.image.affine)
 
     def turned_to(self, wanted: str | None) -> "Volume":
         """`image` stays that of the file."""
@@ -63,24 +68,21 @@ def nifti_named(folder: AnyPath, name: str) -> AnyPath:
 
 
 def read_volume(path: AnyPath) -> Volume:
-    image, digest = _open(path)
-    shape = image.shape
-    if image.get_data_dtype().kind not in "iuf":
-        raise BadFiles(f"{path} holds {image.header.get_value_label('datatype')} voxels, and not real numbers")
-    if sum(side > 1 for side in shape[3:]) > 1 or not all(side > 0 for side in shape):
-        raise BadFiles(f"{path} has the shape {shape_text(shape)}, and not three axes with or without channels")
+    image, digest = open_image(path)
     try:
         with np.errstate(over="ignore", invalid="ignore"):
-            voxels = np.array(image.dataobj, np.float32).reshape(*(*shape, 1, 1)[:3], -1)
-    except (OSError, ValueError, MemoryError):
+            voxels = np.array(image.dataobj, np.float32).reshape(*(*image.shape, 1, 1)[:3], -1)
+    except (OSError, ValueError):
         raise BadFiles(f"{path} is cut short: it has fewer voxels than its header says") from None
+    except MemoryError:
+        raise BadFiles(f"{path} has {shape_text(image.shape)} voxels, which do not fit in memory") from None
     is_bad = ~np.isfinite(voxels)
     voxels[is_bad] = 0
     return Volume(voxels, image, digest, int(is_bad.sum()), _spacing(image.header), _orientation(image))
 
 
-def as_labels(volume: Volume, path: AnyPath, allowed: range | set[int]) -> Array:
-    """uint8 of shape (X, Y, Z)."""
+def as_labels(volume: Volume, path: AnyPath, allowed: Sequence[int]) -> Array:
+    """Returns the label values as whole numbers of shape (X, Y, Z). `allowed` is in rising order."""
     if volume.voxels.shape[3] != 1:
         raise BadFiles(f"{path} has {volume.voxels.shape[3]} channels, and a label file needs one")
     values = np.unique(volume.voxels)
@@ -88,31 +90,28 @@ def as_labels(volume: Volume, path: AnyPath, allowed: range | set[int]) -> Array
     wrong += ["NaN"] * bool(volume.not_finite)
     if wrong:
         shown = ", ".join(wrong[:5]) + ", ..." * (len(wrong) > 5)
-        raise BadFiles(f"{path} has the label(s) {shown}, and only whole numbers from 0 to {max(allowed)} are classes")
-    return np.asarray(np.rint(volume.voxels[..., 0]), np.uint8)
+        has_gaps = allowed[-1] >= len(allowed)
+        classes = ", ".join(map(str, allowed)) if has_gaps else f"whole numbers from 0 to {allowed[-1]}"
+        raise BadFiles(f"{path} has the label(s) {shown}, and only {classes} are classes")
+    return np.asarray(np.rint(volume.voxels[..., 0]), np.min_scalar_type(allowed[-1]))
 
 
-def misfits(volume: Volume, path: AnyPath, reference: Volume, whose: str) -> list[str]:
-    """Why the voxels of two files do not pair up."""
-    found = []
-    if volume.voxels.shape[:3] != reference.voxels.shape[:3]:
-        shapes = [shape_text(each.voxels.shape[:3]) for each in (volume, reference)]
-        found.append(f"{path} has the shape {shapes[0]}, and {whose} has {shapes[1]}")
-    if volume.orientation and reference.orientation:
-        if volume.orientation != reference.orientation:
-            found.append(f"{path} has the orientation {volume.orientation}, and {whose} has {reference.orientation}")
-        elif (difference := np.abs(_directions(volume) - _directions(reference)).max()) > _DIRECTION_TOLERANCE:
-            found.append(f"{path} has an orientation about {np.degrees(difference):.0f} degrees off that of {whose}")
-    return found
+def as_classes(volume: Volume, path: AnyPath, label_values: Sequence[int]) -> Array:
+    """Returns uint8 class numbers of shape (X, Y, Z). A class's number is the place of its value in `label_values`."""
+    classes = np.zeros(label_values[-1] + 1, np.uint8)
+    classes[list(label_values)] = range(len(label_values))
+    return np.asarray(classes[as_labels(volume, path, label_values)])
 
 
-def is_displaced(volume: Volume, reference: Volume) -> bool:
-    """Whether origin or spacing differ by more than rounding does."""
-    if not (volume.orientation and reference.orientation):
-        return False
-    difference = np.abs(volume.image.affine - reference.image.affine)
-    steps = np.linalg.norm(reference.image.affine[:3, :3], axis=0)
-    return bool(difference[:3, 3].max() > steps.min() or difference[:3, :3].max() > 0.02 * steps.max())
+def as_values(classes: Array, label_values: Sequence[int]) -> Array:
+    """Turns class numbers back into label values. Without `label_values`, the two are the same."""
+    return np.array(label_values, np.min_scalar_type(max(label_values)))[classes] if label_values else classes
+
+
+def most_common(orientations: Iterable[str | None]) -> str | None:
+    """Of several that are equally common, RAS is taken, and else the first in the alphabet."""
+    counts = collections.Counter(filter(None, orientations))
+    return min(counts, key=lambda codes: (-counts[codes], codes != "RAS", codes), default=None)
 
 
 def turned(array: Array, orientation: str | None, wanted: str | None) -> Array:
@@ -137,11 +136,11 @@ def mask_file(mask: Array, like: Volume, name: str) -> bytes:
     """The content of a file of that name, with the header of `like` in all that places a voxel."""
     header = like.image.header.copy()
     header.extensions.clear()
-    header.set_data_dtype(np.uint8)
+    header.set_data_dtype(mask.dtype)
     header.set_intent("label")
     header["descrip"], header["cal_min"], header["cal_max"] = _description(mask), 0, 0
     shape = like.image.shape if like.voxels.shape[3] == 1 else mask.shape
-    content: bytes = type(like.image)(mask.astype(np.uint8).reshape(shape), None, header).to_bytes()
+    content: bytes = type(like.image)(mask.reshape(shape), None, header).to_bytes()
     return gzip.compress(content, compresslevel=6, mtime=0) if name.lower().endswith(".gz") else content
 
 
@@ -154,38 +153,20 @@ def is_own_mask(path: AnyPath) -> bool:
     return bool(volume.image.header["descrip"].item() == _description(volume.voxels))
 
 
-def shape_text(shape: Sequence[float]) -> str:
-    return "x".join(f"{side:g}" for side in shape)
-
-
-def _open(path: AnyPath) -> tuple[Any, str]:
-    """By its content, since a file's ending often lies about compression."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise BadFiles(f"{path} cannot be read: {error.strerror}") from None
-    try:
-        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
-    except (OSError, EOFError, zlib.error):
-        raise BadFiles(f"{path} is damaged or cut short, and cannot be decompressed") from None
-    kind: Any = nibabel.Nifti2Image if content[4:7] == b"n+2" else nibabel.Nifti1Image
-    if content[4:7] != b"n+2" and content[344:347] != b"n+1":
-        raise BadFiles(f"{path} is empty" if not content else f"{path} is not a NIfTI file")
-    try:
-        return kind.from_bytes(content), hashlib.sha256(content).hexdigest()
-    except (nibabel.spatialimages.HeaderDataError, nibabel.wrapstruct.WrapStructError, ValueError) as error:
-        raise BadFiles(f"{path} has a damaged header ({error})") from None
-
-
 def _description(mask: Array) -> bytes:
-    return f"estimator-harness mask {hashlib.sha256(mask.astype(np.uint8).tobytes()).hexdigest()[:16]}".encode()
+    digest = hashlib.sha256(mask.astype(np.uint8 if mask.max() < 256 else np.uint16).tobytes())
+    return f"estimator-harness mask {digest.hexdigest()[:16]}".encode()
 
 
 def _spacing(header: Any) -> tuple[float, ...]:
-    steps, unit = np.abs(header["pixdim"][1:4]).astype(float), header["xyzt_units"] & 7
+    steps = np.abs(header["pixdim"][1:4]).astype(float)
+    return tuple(float(step * _millimetres_per_unit(header)) if 0 < step < np.inf else 1.0 for step in steps)
+
+
+def _millimetres_per_unit(header: Any) -> float:
+    unit = header["xyzt_units"] & 7
     # Some programs write the code for metres beside millimetres. No scan has voxels of 5 cm.
-    scale = 1e-3 if unit == _MICRON else 1e3 if unit == _METRE and steps.max() < 0.05 else 1
-    return tuple(float(step * scale) if 0 < step < np.inf else 1.0 for step in steps)
+    return 1e-3 if unit == _MICRON else 1e3 if unit == _METRE and np.abs(header["pixdim"][1:4]).max() < 0.05 else 1
 
 
 def _orientation(image: Any) -> str | None:
@@ -193,8 +174,3 @@ def _orientation(image: Any) -> str | None:
         return None
     codes = nibabel.aff2axcodes(image.affine)
     return None if None in codes else "".join(codes)
-
-
-def _directions(volume: Volume) -> Array:
-    columns = volume.image.affine[:3, :3]
-    return np.asarray(columns / np.linalg.norm(columns, axis=0))

@@ -1,0 +1,63 @@
+"""Chooses the folder for the results of an evaluation or a prediction, so that they never replace the run's own."""
+
+import contextlib
+import csv
+import hashlib
+from collections.abc import Mapping
+from typing import Any
+
+from estimator_harness import AnyPath, UsageError, as_path, read_text, tell, warn, write_file, write_output
+from unet3d.flags import DICE_TABLE, FURTHER_RESULTS, trains
+
+_INFERENCE_FLAGS = ("tta", "overlap", "blend_mode", "ckpt_dir", "saved_model_dir")
+
+
+def named_folder(params: Mapping[str, Any]) -> AnyPath | None:
+    """Returns `--output_dir`, unless it is unset or is the run's own folder."""
+    if not params["output_dir"]:
+        return None
+    folder = as_path(params["output_dir"])
+    return None if params["model_dir"] and folder.resolve() == as_path(params["model_dir"]).resolve() else folder
+
+
+def further_folder(params: Mapping[str, Any]) -> AnyPath:
+    """Returns a folder in the run that is named by the cases, the weights and the way of predicting."""
+    cases = [(case.name, case.digest) for case in params["cases"].validation]
+    digest = hashlib.sha256(repr((cases, params["step"], [params.get(name) for name in _INFERENCE_FLAGS])).encode())
+    return as_path(params["model_dir"]) / FURTHER_RESULTS / digest.hexdigest()[:12]
+
+
+def may_use_model_dir(params: Mapping[str, Any], *, is_taken: bool) -> bool:
+    """Tells whether results belong directly in `model_dir`. `is_taken` says that earlier ones are there."""
+    if not (as_path(params["model_dir"]) / "hparams.json").exists() or not params["trained_on"]:
+        return not is_taken
+    is_plain = not (params["tta"] or (is_taken and params.get("ckpt_dir")))
+    return is_plain and bool(params["cases"].is_that_of(params["trained_on"]))
+
+
+def write_dice_table(params: Mapping[str, Any], table: str) -> None:
+    content = table.encode(errors="backslashreplace")
+    if folder := named_folder(params):
+        write_output(folder / DICE_TABLE, content)
+    elif params["model_dir"] and not params["benchmark"]:
+        folder = as_path(params["model_dir"]) if _is_run_s_table(params, table) else further_folder(params)
+        try:
+            write_file(folder / DICE_TABLE, content)
+        except OSError as error:  # A run in a read-only folder can still be scored.
+            warn(f"{folder / DICE_TABLE} cannot be written: {error.strerror}. Name another place with --output_dir.")
+            return
+    if folder and not trains(params):
+        tell(f"The score of each case is in {folder / DICE_TABLE}.")
+
+
+def _is_run_s_table(params: Mapping[str, Any], table: str) -> bool:
+    """Outside training, only an evaluation of the run's own fold at a later step replaces the table."""
+    path = as_path(params["model_dir"]) / DICE_TABLE
+    if trains(params) or not path.exists():
+        return trains(params) or may_use_model_dir(params, is_taken=False)
+    with contextlib.suppress(OSError, UsageError, LookupError, ValueError, csv.Error):  # The user has edited it.
+        if (earlier := read_text(path)) == table:
+            return True
+        step = list(csv.reader(earlier.splitlines()))[1][1]
+        return may_use_model_dir(params, is_taken=True) and int(step) < int(params["step"])
+    return False

@@ -1,0 +1,45 @@
+"""What a run's record says of its preprocessing and its task, and whether other data agrees with that."""
+
+from collections.abc import Sequence
+
+from estimator_harness import Settings, UsageError
+from unet3d.volumes.decathlon import Task
+
+NEWEST_VERSION = 2
+"""The version of the preprocessing that new runs and new prepared data get. Version 1 is the original nnU-Net's."""
+
+
+def preprocessing_version(settings: Settings, *, asks_for_original: bool = False) -> int:
+    """A run keeps the version that it began with. A record that names none is of version 1."""
+    if asks_for_original:
+        return 1
+    return int(settings.trained_on.get("preprocessing_version", 1)) if settings.trained_on else NEWEST_VERSION
+
+
+def check_fits_the_network(task: Task, settings: Settings) -> None:
+    """Refuses a task whose channels or classes would be taken for others."""
+    path, trained = task.folder / "dataset.json", settings.trained_on.get("modalities", ())
+    for what, found, known in (
+        ("channels", task.modalities, trained),
+        ("classes", task.class_names, settings.class_names),
+    ):
+        if _is_reordered(found, known):
+            raise UsageError(
+                f"{path} has the {what} {', '.join(found)}, and the network has them in the order {', '.join(known)}. "
+                "Give the data the network's order."
+            )
+    values = settings.label_values
+    if len(values) == len(task.label_values) and values != task.label_values:
+        raise UsageError(
+            f"{path} has the label values {_listed(task.label_values)}, and the network's classes have "
+            f"{_listed(values)}. If they are the same classes, give --label_values={_listed(task.label_values)}."
+        )
+
+
+def _is_reordered(found: Sequence[str], known: Sequence[str]) -> bool:
+    first, second = ([name.casefold() for name in names] for names in (found, known))
+    return first != second and sorted(first) == sorted(second)
+
+
+def _listed(values: Sequence[int]) -> str:
+    return ",".join(map(str, values))

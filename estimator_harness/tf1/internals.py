@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -15,10 +16,17 @@ def without_autograph_within(function: Callable[..., Any]) -> Any:
 
 
 def onednn_is_on() -> bool:
-    """TensorFlow decides that once, as it is imported."""
+    """Returns the choice that TensorFlow made as it was imported, whatever the environment says now."""
+    import tensorflow as tf
     from tensorflow.python.util import _pywrap_util_port
 
-    return bool(_pywrap_util_port.IsMklEnabled())
+    # In TensorFlow 2.15 the Python binding has its own copy of the switch, which reads the environment anew.
+    library = Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")
+    is_on = getattr(ctypes.CDLL(str(library)), "_ZN10tensorflow12IsMklEnabledEv", None) if library.exists() else None
+    if is_on is None:
+        return bool(_pywrap_util_port.IsMklEnabled())
+    is_on.restype = ctypes.c_bool
+    return bool(is_on())
 
 
 def look_for_gpus_if_there_is_no_driver() -> None:

@@ -3,7 +3,8 @@
 from estimator_harness import console
 from estimator_harness.errors import WriteFailed
 from estimator_harness.planning.plan import Plan
-from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
+from estimator_harness.provenance.workload_code import code_of
+from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics, recorded_code
 from estimator_harness.run_folder.lock import FolderInUse
 from estimator_harness.training.log_calls import writing_the_log
 from estimator_harness.training.model import Model
@@ -44,9 +45,17 @@ def _belongs_in_the_run(plan: Plan, arithmetic: dict[str, str]) -> bool:
         return False
     if metrics.evaluation_at(folder, plan.first_step):
         return False
-    if plan.record:
-        is_changed = any(change.kind != "free" for change in plan.changes_since(plan.record))
-        if is_changed or plan.record.start.get("arithmetic", arithmetic) != arithmetic:
-            console.tell("The result is not recorded, as the flags, the data or the machine are not the run's own.")
-            return False
+    if plan.record and _differs_from(plan.record, plan, arithmetic):
+        console.tell(
+            "The result is not recorded, as the code, the flags, the data or the machine are not the run's own."
+        )
+        return False
     return True
+
+
+def _differs_from(record: history.Launch, plan: Plan, arithmetic: dict[str, str]) -> bool:
+    if any(change.kind != "free" for change in plan.changes_since(record)):
+        return True
+    if record.start.get("arithmetic", arithmetic) != arithmetic:
+        return True
+    return recorded_code.has_files(record) and bool(code_of(plan.invocation.workload, plan.model_dir, record).changes)

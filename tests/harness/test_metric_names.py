@@ -1,13 +1,17 @@
 """No metric replaces a row's own values, and none is lost."""
 
+import shutil
+
 import pytest
 from as_a_user import TESTS, cli, events, rows, saved_steps
+
+WORKLOAD = TESTS / "workloads" / "clashing_names.py"
 
 
 @pytest.fixture(scope="module")
 def clashing(tmp_path_factory):
     run = tmp_path_factory.mktemp("clashing") / "run"
-    cli(TESTS / "workloads" / "clashing_names.py", f"--model_dir={run}", "--num_best_ckpt_to_keep=1")
+    cli(WORKLOAD, f"--model_dir={run}", "--num_best_ckpt_to_keep=1")
     return run
 
 
@@ -28,3 +32,12 @@ def test_metrics_that_are_summaries_or_text_reach_tensorboard(clashing):
     values = {value.tag: value for value in events(clashing / "eval")[-1].summary.value}
     assert values["spread/0"].histo.num == 2
     assert values["sample/0"].tensor.string_val == [b"some text"]
+
+
+def test_an_evaluation_under_edited_code_does_not_become_the_run_s_own_row(clashing, run, tmp_path):
+    shutil.copytree(clashing, run)
+    (run / "metrics.jsonl").write_text("")
+    edited = tmp_path / WORKLOAD.name
+    edited.write_text(WORKLOAD.read_text().replace("- 10", "- 20"))
+    assert "is not recorded" in cli(edited, f"--model_dir={run}", "--eval_only").stderr
+    assert rows(run, "eval") == []

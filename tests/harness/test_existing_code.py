@@ -55,7 +55,7 @@ def test_its_flags_reach_its_own_code_and_are_checked_on_resume(example, wine, r
     cli(*words, "--learning_rate=0", "--train_steps=5")
     assert not {"dense/kernel", "dense/bias"} & set(differing_weights(run, run / "model.ckpt-0"))
     assert "--batch_size: 16 -> 8" in refusal(*words, "--batch_size=8")
-    assert "--learning_rate: 0.0 -> 0.01" in cli(*words, "--train_steps=6").stderr
+    assert "--learning_rate: 0.0 -> 0.01" in cli(*words, "--learning_rate=0.01", "--train_steps=6").stderr
     assert "dense/kernel" in differing_weights(run, run / "model.ckpt-0")
     assert "--learning_rate=0.01" in cli(words[0], "--help").stdout
 
@@ -219,7 +219,7 @@ def test_a_params_dictionary_arrives_whole_and_is_recorded_and_tracked(tmp_path,
     assert (weights(run)["w"], hparams(run)["rate"]) == (0.5, 0.25)
     recorded = {"shard": [1], "rate": 0.0625, "column": "<object>", "db": {"password": "<redacted>"}}
     assert history(run)[0]["params"] == recorded
-    done = cli(script, f"--model_dir={run}")
+    done = cli(script, f"--model_dir={run}", "--target=3", "--rate=0.5")
     assert weights(run)["w"] == 3
     assert re.findall(r" (params\..*)", done.stderr) == ["params.shard: 1 -> 3", "params.rate: 0.0625 -> 0.125"]
 

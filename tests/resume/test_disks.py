@@ -78,8 +78,11 @@ for root, name in ((shards, "shards"), (folders, "folders")):
 assert main([*words, "--max_train_steps=24"]) == 0
 with gfile.GFile("ram://runs/a/model.ckpt-24.index", "ab") as index:
     index.write(b"damage")
-assert main([*words, "--keep_checkpoint_max=2", "--export_dir=ram://exports"]) == 0
-assert main(["resnet", "--model_dir=ram://runs/a", "--data_dir=ram://folders", "--eval_only"]) == 0
+assert main([*words, "--max_train_steps=", "--keep_checkpoint_max=2", "--export_dir=ram://exports"]) == 0
+with gfile.GFile("ram://names.txt", "w") as names:
+    names.write("ant\\nbee\\ncat\\ndog\\n")
+other_data = ["--data_dir=ram://folders", "--label_file=ram://names.txt"]
+assert main(["resnet", "--model_dir=ram://runs/a", *other_data, "--eval_only"]) == 0
 assert main(["audit", "list", "ram://runs"]) == 0
 assert gfile.glob("ram://exports/channels_last/binary_input/*/model_performance.txt")
 for path in filter(lambda path: not gfile.isdir(path), gfile.glob("ram://runs/a/*")):

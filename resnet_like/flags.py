@@ -43,7 +43,10 @@ class Images(Pixels, Splits):
     """Images and their classes"""
 
     label_file: str | None = flag(
-        None, "This file names the classes, one a line, in prediction and for evaluating folders.", replayed=False
+        None,
+        "This file names the classes, one a line, in prediction and for evaluating folders.",
+        replayed=False,
+        rare=True,
     )
     first_label: int | None = flag(
         None,

@@ -75,7 +75,8 @@ def extent_of(values: NDArray[Any], image: Image.Image) -> Extent:
 def to_eight_bits(values: NDArray[Any], image: Image.Image, pixel_range: PixelRange) -> Image.Image:
     """Scales the values. Pillow's own conversion clips at 255, which turns most 16-bit pictures white."""
     black, white = pixel_range
-    shares = (values.astype(np.float32 if image.mode == "F" else np.float64) - black) / (white - black)
+    floats: NDArray[Any] = values.astype(np.float32 if image.mode == "F" else np.float64)
+    shares = (floats - black) / (white - black)
     levels = np.rint(np.clip(np.nan_to_num(shares), 0, 1) * 255).astype(np.uint8)
     levels[_is_transparent(values, image)] = 255
     picture = Image.fromarray(levels)

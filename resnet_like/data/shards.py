@@ -122,7 +122,7 @@ def _index_records(path: AnyPath, file: BinaryIO, size: int, *, is_compressed: b
             image, label, logits, file_name = _read_record(file)
             # The trainers that wrote users' checkpoints ignored the EXIF orientation of a record.
             is_plain, picture, extent = pictures.inspect(image, obey_orientation=False)
-            digest, usable_logits = digest_of(image + logits.tobytes()), logits.size * np.isfinite(logits).all()
+            digest, usable_logits = digest_of(image + logits.tobytes()), logits.size if np.isfinite(logits).all() else 0
             was_flattened = is_plain and file_name.lower().endswith(_DEEP_EXTENSIONS) and pictures.is_faint_grey(image)
             rows.append((offset, label, is_plain, digest, usable_logits, picture, was_flattened, size * is_compressed))
             extents.append(extent)

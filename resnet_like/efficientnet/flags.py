@@ -90,7 +90,9 @@ class Optimization(Flags):
     weight_decay: float = flag(5e-6, "The factor of the L2 term; for adamw, the share lost per update.", minimum=0)
     label_smoothing: float = flag(0.1, "Share of the target spread over all classes.", minimum=0, maximum=1)
     moving_average_decay: float = flag(0.0, "Above 0, keeps an average of the weights.", minimum=0, maximum=1)
-    grad_clip_norm: float = flag(0.0, "Most that the gradients' global norm may be; 0 is no limit.", minimum=0)
+    grad_clip_norm: float = flag(
+        0.0, "Most that the gradients' global norm may be; 0 is no limit.", minimum=0, rare=True
+    )
     lr_init: float = flag(0.008, "The peak rate for a global batch of 128.", minimum=0)
     lr_decay: str = flag("exponential", "After the warm-up.", choices=("exponential", "cosine", "linearcosine"))
     lr_decay_rate: float = flag(0.97, "For exponential.", minimum=0, rare=True)
@@ -106,7 +108,7 @@ class Augmentation(Flags):
     augmenter_name: str = flag("autoaugment", "Which one.", choices=("autoaugment", "randaugment", "none", "None", ""))
     autoaugmentation_name: str = flag("v0", "AutoAugment's policy.", choices=("v0", "simple", "test"), rare=True)
     raug_num_layers: int = flag(2, "RandAugment's operations per image.", minimum=0, rare=True)
-    raug_magnitude: float = flag(10.0, "The level of RandAugment's operations.", minimum=0)
+    raug_magnitude: float = flag(10.0, "The level of RandAugment's operations.", minimum=0, rare=True)
     cutout_const: float | None = flag(
         None, "Half the cutout at level 10. Unset: 100, or 40 in RandAugment.", minimum=0, rare=True
     )
@@ -128,7 +130,7 @@ class Evaluation(Flags, on_resume="free"):
 
     eval_img_size: int = flag(224, "The images' side, also in exports.", minimum=8, on_resume="tracked")
     eval_batch_size: int = flag(100, "For each rank.", minimum=1)
-    num_epochs_between_eval: int = flag(1, "In train_and_eval.", minimum=1)
+    num_epochs_between_eval: int = flag(1, "In train_and_eval.", minimum=1, rare=True)
     intratrain_eval_using_ema: bool = flag(
         True, "Validate, and rank, by the averaged weights.", on_resume="tracked", rare=True
     )

@@ -24,7 +24,8 @@ class BenchmarkLog:
     """Making one writes the launch's record. That of an evaluation never replaces another."""
 
     def __init__(self, params: Params, *, trains: bool = True) -> None:
-        self._folder = as_path(params.benchmark_log_dir) if params.benchmark_logger_type == FILE_LOGGER else None
+        writes_files = params.benchmark_logger_type == FILE_LOGGER and params.benchmark_log_dir
+        self._folder = as_path(params.benchmark_log_dir) if writes_files else None
         if self._folder:
             write = write_file if trains else write_without_replacing
             write(self._folder / "benchmark_run.log", json.dumps(_run_record(params)) + "\n")

@@ -25,13 +25,21 @@ def check(settings: Settings) -> None:
             "images yourself for the export that takes floats."
         )
     if settings.benchmark_logger_type == FILE_LOGGER:
-        if not settings.benchmark_log_dir:
-            raise UsageError(f"--benchmark_logger_type={FILE_LOGGER} has nowhere to write. Add --benchmark_log_dir.")
-        check_output_folder(as_path(settings.benchmark_log_dir), "--benchmark_log_dir")
+        _check_benchmark_folder(settings)
     check_sides(settings, trains=trains(settings))
     check_prediction(settings, predicts=bool(settings.predict_dir))
     if not settings.predict_dir:
         find_files(settings)
+
+
+def _check_benchmark_folder(settings: Settings) -> None:
+    """A resume keeps the logger's type but not its folder, which is no reason to stop it."""
+    if settings.benchmark_log_dir:
+        check_output_folder(as_path(settings.benchmark_log_dir), "--benchmark_log_dir")
+    elif settings.is_kept("benchmark_logger_type"):
+        warn(f"Without --benchmark_log_dir, the run's {FILE_LOGGER} prints to stdout.")
+    else:
+        raise UsageError(f"--benchmark_logger_type={FILE_LOGGER} has nowhere to write. Add --benchmark_log_dir.")
 
 
 def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:

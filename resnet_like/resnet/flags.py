@@ -70,13 +70,13 @@ class Network(Flags):
     use_se_block: bool = flag(False, "Squeeze-and-excitation.", network=True)
     use_sk_block: bool = flag(False, "Selective kernels.", network=True)
     anti_alias_type: str = flag("", "Where to blur before subsampling: sconv, proj or both.", network=True)
-    anti_alias_filter_size: int = flag(0, "Taps of that blur, from 2 to 7.", minimum=0, network=True)
+    anti_alias_filter_size: int = flag(0, "Taps of that blur, from 2 to 7.", minimum=0, network=True, rare=True)
     no_downsample: bool = flag(False, "Stride 1 in the last stage.", network=True, rare=True)
     pool_type: str = flag("gap", "Final pooling.", choices=("gap", "gem", "flatten"), network=True)
     flatten_order: str | None = flag(
         None, "Of flatten. Unset: --data_format.", choices=_LAYOUTS, network=True, rare=True
     )
-    embedding_size: int = flag(0, "Width of a layer before the classifier.", minimum=0, network=True)
+    embedding_size: int = flag(0, "Width of a layer before the classifier.", minimum=0, network=True, rare=True)
     dtype: str = flag("fp32", "fp16 is --use_amp with a loss scale of 128.", short="dt", choices=("fp16", "fp32"))
     data_format: str | None = flag(
         None, "Names the export's folder, and orders flatten.", short="df", choices=_LAYOUTS, rare=True
@@ -161,7 +161,7 @@ class Optimization(Flags):
         None, "Fixed; with mixed precision, the most it may be.", short="ls", minimum=1, rare=True
     )
     cls_loss_type: str = flag("softmax", "The loss.", choices=("softmax", "sigmoid"))
-    kd_temp: float = flag(0.0, "Distillation temperature; 0 is off.", minimum=0)
+    kd_temp: float = flag(0.0, "Distillation temperature; 0 is off.", minimum=0, rare=True)
     mixup_type: int = flag(0, "1 reads two images for each example; 2 mixes within the batch.", minimum=0, maximum=2)
     use_dropblock: bool = flag(False, "DropBlock in the last two stages.")
     dropblock_kp: tuple[float, ...] = flag(

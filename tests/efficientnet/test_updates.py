@@ -115,7 +115,8 @@ def test_an_example_takes_the_size_of_its_step_s_stage_and_the_named_policy():
 @pytest.mark.parametrize("rescale_input", [0, 1])
 def test_the_pipeline_s_normalization_happens_once_and_after_augmentation(folders, rescale_input):
     flags = {"cfg": "b0", "mparams": f"rescale_input={rescale_input}", "data_dir": str(folders), "train_img_size": 8}
-    data = open_data(Settings(params_of(build(), mean_subtract_in_dpipe=True, standardize_in_dpipe=True, **flags)))
+    params = params_of(build(), mean_subtract_in_dpipe=True, standardize_in_dpipe=True, **flags)
+    data = open_data(Settings({name: params[name] for name in build().flag_set().specs}))
     config = data.params["model_config"]
     assert (config["rescale_input"], config["mean_rgb"][0], config["std_rgb"][0]) == (1, 0.485 * 255, 0.229 * 255)
     for source in (data.train, data.validation):

@@ -61,7 +61,7 @@ def test_with_everything_on_a_resume_is_exact_and_all_hooks_report(run, tmp_path
 
     for path in run.glob("model.ckpt-6.*"):
         path.rename(tmp_path / path.name)
-    said = cli(*flags).stdout
+    said = cli(*flags, "--reset_flags=hooks").stdout
     assert (history(run)[-1]["first_step"], history(run)[-1]["guarantee"]) == (3, "exact")
     assert differing_weights(run, tmp_path / "model.ckpt-6") == []
     assert re.search(r"I: cross_entropy = \S+, learning_rate = \S+, train_accuracy = 0, train_ece = 0", said)

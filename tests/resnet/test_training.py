@@ -108,7 +108,7 @@ def test_fine_evaluation_and_the_stop_threshold(shards, run):
     flags = ["--batch_size=16", "--train_epochs=6", "--epochs_between_evals=3", "--ratio_fine_eval=0.5"]
     cli(*tiny_resnet(shards, run), *flags, "--stop_threshold=0")
     assert evaluated_steps(run) == [6]
-    cli(*tiny_resnet(shards, run), *flags)
+    cli(*tiny_resnet(shards, run), *flags, "--reset_flags=stop_threshold")
     assert evaluated_steps(run) == [6, 8, 10, 12]
 
 

@@ -113,11 +113,11 @@ class LaunchCode:
         """It runs within an `import` statement of the user's, which must not fail for the record's sake."""
         with self._lock:
             new = {path: now for path, now in imports.imported_files().items() if now != self._imported.get(path)}
-            self._imported |= new
             try:
                 # A script may have deleted its folder, or left it to a later launch.
                 if new and [each.number for each in history.read(self._model_dir)[-1:]] == [launch]:
                     self._record_later_imports(launch, new)
+                self._imported |= new  # After a failure, the next import tries these files again.
             except (OSError, UsageError) as error:
                 warn(f"{', '.join(map(str, new))} could not be recorded in {self._model_dir}: {error}")
 
@@ -127,8 +127,8 @@ class LaunchCode:
         self._sources |= {name: new[path] for path, name in names.items()}
         files = {name: self._unstored(name) for name in names.values()}
         changes = [each for each in code_changes.edits(self._known | self._files, files) if each not in self.changes]
-        self._files |= files
         history.append(self._model_dir, launch, "code", self._stored(files, changes))
+        self._files |= files
         if changes:
             what = recorded_code.summary_of(changes)
             warn(f"The code has changed during this launch ({what}), so its steps are not those of an exact resume.")

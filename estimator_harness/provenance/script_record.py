@@ -49,7 +49,7 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: Mappin
     ]
     for change in changes:
         warn(f"Changed from step {step} on: {change}")
-    code = LaunchCode(model_dir, record)
+    code = LaunchCode(model_dir.resolve(), record)  # The script may change its current folder later.
     if code.changes:
         warn(f"The script's code has changed since step {step} was made: {recorded_code.summary_of(code.changes)}.")
 

@@ -36,7 +36,8 @@ def is_clearly_secret(name: str, text: str) -> bool:
         return False
     if "token" in name.lower():
         return _GENERATED_TOKEN.fullmatch(text) is not None
-    return len(text) >= _SHORTEST_PASSWORD and not text.startswith("/")
+    is_password = name.lower().endswith(("pw", "pwd", "pass")) or any(map(str.isdigit, text))
+    return is_password and len(text) >= _SHORTEST_PASSWORD and not text.startswith("/")
 
 
 def _bindings(node: ast.AST) -> Iterator[tuple[str, ast.expr | None]]:
@@ -76,7 +77,9 @@ def _possible_values(value: ast.expr | None) -> Iterator[ast.Constant]:
             yield value
         case ast.BoolOp(values=choices) | ast.List(elts=choices) | ast.Tuple(elts=choices):
             pass
-        case ast.IfExp(body=first, orelse=second) | ast.BinOp(first, ast.Add(), second):
+        case ast.IfExp(body=first, orelse=second):
+            choices = [first, second]
+        case ast.BinOp(first, ast.Add(), ast.Constant() as second) if any(_possible_values(first)):
             choices = [first, second]
         case ast.Call(function, arguments, keywords) if _declared_secret(value) is not False:
             by_position = {"flag": arguments[:1], "get": arguments[1:2], "getenv": arguments[1:2]}

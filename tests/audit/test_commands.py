@@ -22,7 +22,7 @@ def runs(unbroken, tmp_path_factory):
     other = root / "sweep" / "<b>"
     flags = ["--seed=5", f"--title={HOSTILE}", f"--data_dir={root / 'sweep' / 'data'}"]
     toy(other, *flags, "--signal_in=train", status=75)
-    toy(other, *flags)
+    toy(other, *flags, "--signal_in=")
     toy(other, *flags, "--epochs=6", "--rate=0.01")
     return root, root / "plain", other
 

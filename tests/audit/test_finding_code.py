@@ -19,7 +19,7 @@ from estimator_harness.run_folder import history
 run = pathlib.Path(sys.argv[1])
 launches = history.read(run)
 code = LaunchCode(run, next(reversed(launches), None))
-start = {"mode": "script", "flags": {}, "first_step": len(launches), **code.store()}
+start = {"mode": "script", "argv": [], "flags": {}, "first_step": len(launches), **code.store()}
 history.append(run, len(launches) + 1, "start", start)
 print(json.dumps(start["code"]))
 """
@@ -154,6 +154,7 @@ def test_a_secret_in_the_source_is_masked(source):
         b'api_key = os.environ["API_KEY"]  # api_key = os.environ.get("KEY")',
         b'url = "ftp://%s:%s@host" % pair, "ftp://me:{password}@host", f"?api_key={key}", "password={}"',
         b'def f(token):\n    """token: The token to embed, as in f(token="cat")."""\n    print("token: %s" % token)',
+        b'headers = {"Authorization": "Bearer " + token, "auth": "anonymous"}',
         b'api_key: str = flag("public", secret=False)',
         b'\xef\xbb\xbfname = "\xc3\xa9"',
         b'# coding: latin-1\nname = "\xe9"',

@@ -74,6 +74,7 @@ class Settings(AttributeDict):
     """The `Data.details` in the record of the checkpoint that the launch starts from."""
     has_record: bool = False
     """Whether the launch starts from a checkpoint that has a record, even one without details."""
+    _origins: Mapping[str, Origin]
 
     def __init__(
         self,
@@ -86,10 +87,15 @@ class Settings(AttributeDict):
         super().__init__(values)
         if taken := [name for name in self if name in vars(Settings) and name not in _DICT_METHODS]:
             raise UsageError(f"--{taken[0]} cannot be a flag, as settings.{taken[0]} is the harness's. Rename it.")
-        self.replica_count = replica_count
-        self.trained_on = trained_on or {}
-        self.has_record = has_record
-        self._origins = dict(origins or {})
+        vars(self).update(
+            replica_count=replica_count,
+            trained_on=trained_on or {},
+            has_record=has_record,
+            _origins=dict(origins or {}),
+        )
+
+    def __setattr__(self, name: str, value: Any) -> NoReturn:
+        raise AttributeError(f"Settings cannot be changed, so {name} cannot be set.")
 
     def _refuse_change(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("Settings cannot be changed. Work on the copy that dict(settings) makes.")

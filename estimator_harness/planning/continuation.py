@@ -1,11 +1,11 @@
 """Decides whether a launch continues the folder's run, where the workload's resume flag leaves that open."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from estimator_harness.options.settings import DEFAULT, Origin, Settings
 from estimator_harness.planning import changes
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.kept_flags import recorded_by
+from estimator_harness.planning.kept_flags import Recorded, recorded_by
 from estimator_harness.planning.plan import Plan
 from estimator_harness.planning.recorded_paths import names_the_same
 from estimator_harness.run_folder import history, metrics, records
@@ -59,6 +59,20 @@ def reason_in_the_plan(plan: Plan) -> str | None:
     if is_unrecorded and plan.start and not plan.steps:
         return _FINISHED
     return _differences(plan.refused_changes())
+
+
+def reason_in_the_data(fresh: Plan, latest: Launch) -> str | None:
+    """Returns why the launch starts afresh if its plan for doing so reads other data than the old run did."""
+    is_allowed = changes.DATA in changes.allowed_names(fresh.settings, fresh.invocation.flag_set, fresh.data)
+    recorded = recorded_by(latest, fresh.invocation.flag_set)
+    # Other data that only a forgotten flag causes is no reason.
+    forgets = any(each.origin.is_choice and not fresh.asked.was_given(name) for name, each in _weighty(recorded, fresh))
+    return None if is_allowed or forgets else _differences(changes.of_the_data(latest, fresh.fingerprints))
+
+
+def _weighty(recorded: Mapping[str, Recorded], plan: Plan) -> list[tuple[str, Recorded]]:
+    specs = plan.invocation.flag_set.specs
+    return [(name, each) for name, each in recorded.items() if specs[name].on_resume != "free" or name == "data_dir"]
 
 
 def _has_finished(latest: Launch, launches: Sequence[Launch]) -> bool:

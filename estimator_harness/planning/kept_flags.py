@@ -145,7 +145,8 @@ def naming_kept_flags(settings: Settings, flag_set: FlagSet) -> Iterator[None]:
     except UsageError as error:
         words = set(str(error).translate(str.maketrans("=.,:;", "     ")).split())
         kept = _kept_assignments(settings, flag_set)
-        if blamed := [name for name in kept if {f"--{name}", f"--no{name}"} & words]:
+        named = {spec.name for name, spec in flag_set.by_every_name.items() if {f"--{name}", f"--no{name}"} & words}
+        if blamed := [name for name in kept if name in named]:
             error.args = (
                 f"{error}\nThe run's record sets {shlex.join(kept[name] for name in blamed)}. To change that, give "
                 f"another value, or go back to the default with --reset_flags={','.join(blamed)}.",

@@ -15,6 +15,7 @@ from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.replay import replay
 from estimator_harness.run_folder import history, keeper, metrics, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.history import Launch
 
 
 def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan:
@@ -29,15 +30,34 @@ def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan
     if launches is None:
         return _completed(draft_plan(premises), premises)
 
-    continuing = replace(premises, latest=records.latest_training(launches))
+    latest = records.latest_training(launches)
     if not is_open:
-        return _completed(*_draft_with_kept_flags(continuing))
+        return _completed(*_draft_with_kept_flags(replace(premises, latest=latest)))
     if reason := continuation.reason_in_the_record(invocation, settings, launches):
         return _afresh(premises, reason)
-    plan, kept = _draft_with_kept_flags(replace(continuing, settings=continuation.as_continuing(workload, given)))
+    return _continued_if_the_same_run(premises, latest)
+
+
+def _continued_if_the_same_run(premises: Premises, latest: Launch | None) -> Plan:
+    settings = continuation.as_continuing(premises.invocation.workload, premises.settings)
+    try:
+        plan, kept = _draft_with_kept_flags(replace(premises, settings=settings, latest=latest))
+    except UsageError:
+        # A workload may refuse other data for the old run before the harness can compare the two.
+        if reason := _reason_in_the_data(premises, latest):
+            return _afresh(premises, reason)
+        raise
     if reason := continuation.reason_in_the_plan(plan):
         return _afresh(premises, reason)
     return _completed(plan, kept)
+
+
+def _reason_in_the_data(premises: Premises, latest: Launch | None) -> str | None:
+    try:
+        with muted():
+            return continuation.reason_in_the_data(draft_plan(premises), latest) if latest else None
+    except UsageError:
+        return None  # The launch cannot start afresh either, so the first refusal stands.
 
 
 def _draft_with_kept_flags(premises: Premises, overruled: Collection[str] = ()) -> tuple[Plan, Premises]:

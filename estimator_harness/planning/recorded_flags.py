@@ -76,7 +76,7 @@ def _inherit(invocation: Invocation, settings: Settings, record: Launch, names: 
     return settings.with_findings(values, CHECKPOINT)
 
 
-def ask_for_secrets(masked: Mapping[str, Any], flag_set: FlagSet, source: str, needed: Collection[Kind]) -> None:
+def ask_for_secrets(masked: Mapping[str, Any], flag_set: FlagSet, source: str, needed: tuple[Kind, ...]) -> None:
     """Refuses to go on without a masked value of a `needed` kind, or one that holds more than its secret.
 
     Any other is taken for a credential, which opens a door and changes no result.

@@ -29,8 +29,7 @@ def relocated(launch: Launch, spec: FlagSpec, value: Any) -> Any:
 
 def names_the_same(launch: Launch, spec: FlagSpec, value: Any) -> bool:
     """Whether `value` is only another spelling of the paths that the launch recorded for this flag."""
-    recorded = launch.flags.get(spec.name)
-    before, now = (each if isinstance(each, tuple | list) else [each] for each in (recorded, value))
+    before, now = _items(launch.flags.get(spec.name)), _items(value)
     return len(before) == len(now) and all(
         old == new or (_is_path(spec, old) and _is_path(spec, new) and _is_same_place(_start_of(launch) / old, new))
         for old, new in zip(before, now, strict=True)
@@ -41,6 +40,10 @@ def exists(path: str) -> bool:
     """Whether a local path means a file, a folder, a checkpoint's prefix or a pattern that matches some."""
     matches = glob.iglob(path)  # noqa: PTH207 (Path.glob takes no absolute pattern.)
     return any(map(os.path.exists, (path, f"{path}.index"))) or any(matches)
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, tuple | list) else [value]
 
 
 def _is_path(spec: FlagSpec, value: Any) -> bool:

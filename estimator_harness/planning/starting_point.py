@@ -3,6 +3,7 @@
 import dataclasses
 import secrets
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from estimator_harness.errors import UsageError
@@ -59,12 +60,17 @@ def launches_to_continue(invocation: Invocation, settings: Settings) -> list[Lau
 
     An original trainer's checkpoints are a run without launches, if only the workload's importer can read them.
     """
-    if not settings.model_dir:
+    if not settings.model_dir or _lies_below_a_file(as_path(settings.model_dir)):
         return None
     model_dir, folder = as_path(settings.model_dir), find_checkpoint_dir(invocation.workload, settings, continues=True)
     run = model_dir if history.read(model_dir) or (owner := layout.run_that_owns(folder)) == folder else owner
     launches = records.launches_in(run, invocation.flag_set, folder)
     return launches if launches or any(folder.glob("*.index")) else None
+
+
+def _lies_below_a_file(path: AnyPath) -> bool:
+    """Such a path has no record to read, and the folder checks refuse it."""
+    return path.is_file() or (isinstance(path, Path) and any(parent.is_file() for parent in path.parents))
 
 
 def with_own_record(

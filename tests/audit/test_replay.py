@@ -82,11 +82,11 @@ def test_export_needs_neither_the_flags_nor_the_data(trained, tmp_path):
     assert len(list(tmp_path.glob("out/*/*/*/saved_model.pb"))) == 2
 
 
-def test_evaluation_finds_relative_data_from_elsewhere_and_prefers_data_that_is_named(folders, tmp_path):
+def test_evaluation_finds_relative_data_from_elsewhere_and_prefers_data_that_is_named(folders, shards, tmp_path):
     cli(*tiny_resnet(folders.name, "a"), "--mts=1", cwd=tmp_path)
     assert "Found 10 validation" in cli("resnet", "--eval_only", f"--model_dir={tmp_path / 'a'}").stderr
     cli(*tiny_resnet(folders, "b"), "--mts=1", "--use_synthetic_data", "--num_classes=4", cwd=tmp_path)
-    done = cli("resnet", "--eval_only", f"--model_dir={tmp_path / 'b'}", f"--data_dir={folders}")
+    done = cli("resnet", "--eval_only", f"--model_dir={tmp_path / 'b'}", f"--data_dir={shards}")
     assert "Found 10 validation" in done.stderr
 
 

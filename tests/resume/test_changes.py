@@ -101,7 +101,7 @@ def test_moved_shards_are_the_same_data_and_one_changed_label_is_not(trained, sh
     assert "Nothing left" in cli(*tiny_resnet(moved, trained), *SAME).stderr
     write_shard(moved / "train-00001-of-00002", [(jpeg(i), i % 4 if i != 25 else 0) for i in range(20, 32)])
     assert "the data (train) has other content" in refusal(*tiny_resnet(moved, trained), *SAME)
-    shown = cli(*tiny_resnet(moved, trained), "--allow_changes=data", "--dry_run").stdout
+    shown = cli(*tiny_resnet(moved, trained), "--allow_changes=data", "--train_epochs=5", "--dry_run").stdout
     assert "weights only, because other examples follow" in shown
 
 

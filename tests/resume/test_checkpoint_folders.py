@@ -1,4 +1,4 @@
-"""Runs whose checkpoints have a folder of their own, and which start afresh unless told to resume."""
+"""Runs whose checkpoints have a folder of their own, and which start afresh once they have finished."""
 
 import json
 import shlex
@@ -48,7 +48,7 @@ def test_checkpoints_outside_the_run_stay_tied_to_their_record(task, tmp_path, r
         assert shown(owner)["best"]["checkpoint"] == str(folder / "best" / "model.ckpt-2")
 
     assert f"belong to the run in {first}" in refusal(*train(0, "a", "--resume-training"))
-    assert "--fold: 2 -> 1" in refusal(*train(1, "b", "--resume-training", results=tmp_path / "new"))
+    assert "--seed: 1 -> 5" in refusal(*train(2, "b", "--seed=5", "--resume-training", results=tmp_path / "new"))
     cli(*tiny_nnunet(task, run, "--epochs=2", "--fold=2", "--resume-training"))
     assert saved_steps(tmp_path / "b") == [2, 4]
 

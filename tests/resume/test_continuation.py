@@ -6,7 +6,7 @@ import pickle
 import pytest
 from planned import launched, planned
 
-from estimator_harness import Params, Settings, UsageError
+from estimator_harness import Data, Params, Settings, UsageError
 from estimator_harness.run_folder import history
 
 OPEN = {"resume_flag": "resume"}
@@ -31,6 +31,17 @@ def test_an_unfinished_run_is_continued_unless_it_is_another(run, words, reason)
     assert seen == ((10, True, 0.5, True, {"scale": 255}) if reason is None else (0, False, 0.1, False, {}))
     assert plan.starts_over == (reason is not None)
     assert (reason or "") in plan.reason_to_start_afresh
+
+
+@pytest.mark.parametrize("workload_refuses", [False, True])
+def test_other_data_starts_afresh(run, workload_refuses):
+    def data(settings):
+        if workload_refuses and settings.has_record:
+            raise UsageError("These are not the old run's cases.")
+        return Data(train=lambda: None, batch_size=1, fingerprints={"train": settings.corpus})
+
+    launched(run, saves=10, data=data, **OPEN)
+    assert "the data (train) has other" in planned(run, "--corpus=books", data=data, **OPEN).reason_to_start_afresh
 
 
 def test_with_the_flag_given_a_fixed_change_is_refused(run):

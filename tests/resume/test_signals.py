@@ -108,7 +108,7 @@ def test_a_second_sigint_does_not_wait_for_the_step(unbroken, run):
         time.sleep(0.3)
         launched.signal(signal.SIGINT)
         assert "Stopped at once" in launched.wait(1, seconds=30).stderr
-    toy(run)
+    toy(run, "--hang_in=")
     assert not differing_weights(run, unbroken)
 
 
@@ -126,7 +126,7 @@ def test_a_live_folder_is_refused_to_writers_and_a_dead_one_is_not(unbroken, run
         launched.signal(signal.SIGKILL)
         launched.wait(-signal.SIGKILL)
     assert '"status": "killed"' in cli("audit", "show", run, "--json").stdout
-    toy(run)
+    toy(run, "--hang_in=")
     assert [(line["ended"], line["last_step"]) for line in history(run, "end")] == [("killed", 2), ("finished", 10)]
     assert not differing_weights(run, unbroken)
 

@@ -45,7 +45,7 @@ def test_a_patient_becomes_the_specified_record(tmp_path):
     assert "t1ce has no voxel of 1 or more" in done.stderr
 
     path = tmp_path / "out" / "volume-0.tfrecord"
-    assert path.stat().st_size == 44_640_128
+    assert path.stat().st_size == 44_640_128 + 24  # The original's record, and the orientation.
     (record,) = features_in(path)
     image = np.frombuffer(record["X"].bytes_list.value[0], np.uint8).reshape(240, 240, 155, 4)
     labels = np.frombuffer(record["Y"].bytes_list.value[0], np.uint8).reshape(240, 240, 155)
@@ -59,19 +59,20 @@ def test_an_original_record_is_z_scored_and_evaluated_in_one_piece(tmp_path):
     image, labels = np.zeros((240, 240, 155, 4), np.uint8), np.zeros((240, 240, 155), np.uint8)
     image[8, 231, 154], labels[8, 231, 154], labels[7, 100, 100] = [30, 0, 10, 0], 2, 1
     path = write_record(tmp_path / "v.tfrecords", image, labels, [10, np.nan, 20, 5], [4, np.nan, 5, 1])
-    (cases,) = records.cases_by_file([path])
+    (cases,), _ = records.cases_by_file([path])
 
     def predict(batch):
         assert batch.shape == (1, 224, 224, 160, 4)
         assert (batch[0, 0, 223, 154].tolist(), np.count_nonzero(batch)) == ([5, 0, -2, 0], 2)
         logits = np.zeros_like(batch)
-        logits[0, 0, 223, 154:156, 2] = 1  # The second voxel lies in the padding, and counts against it.
+        logits[0, 0, 223, 154:156, 2] = 1  # The second voxel lies in the padding, where only the original counts it.
         return logits
 
     facts = {"n_class": 4, "class_names": BRATS_CLASSES, "preprocessing": "brats", "cases": Fold([], cases), "step": 0}
-    params = reference.params_of(build(), **facts, model_dir=str(tmp_path))
+    params = reference.params_of(build(), **facts, model_dir=str(tmp_path), trained_on={})
     scores = inference.evaluate(predict, params)
-    assert (scores["tumor_core"], scores["peritumoral_edema"]) == pytest.approx((1, 2 / 3), abs=1e-6)
+    assert (scores["tumor_core"], scores["peritumoral_edema"]) == (0, 1)  # The first lies outside the view.
+    assert scores["original_dice"] == pytest.approx([0, 2 / 3, 0, 2 / 3])
     inference.write_predictions(predict, params)
     mask = np.load(tmp_path / "vol_0.npy")
     assert (mask.dtype, mask.shape, mask.sum()) == (np.int8, (224, 224, 160), 4)

@@ -109,7 +109,7 @@ def test_scoring_cases_that_were_trained_on_is_never_silent(segmenter, segmenter
     flags = ["nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate"]
     assert "Warning" not in segmenter[1].stderr + cli(*flags).stderr
     assert (
-        "2 of the 2 validation cases (c_x1, c_x4) have the names"
+        "2 of the 2 validation cases (c_x0, c_x4) have the names"
         in cli(*flags, "--fold=1", f"--data={prepared}").stderr
     )
     renamed = write_task(tmp_path / "task", make=lambda number: cubes((number + 2) % 6))

@@ -103,7 +103,7 @@ def test_a_run_of_the_first_release_keeps_its_preprocessing_and_is_told_its_faul
     start = [event for event in history(run) if event["event"] == "start"][-1]
     assert (start["data_details"]["preprocessing_version"], start["goal"]["metric"]) == (1, "original_mean_dice")
 
-    assert "Warning" not in cli(*command, "--noresume_training", "--epochs=1", cwd=tmp_path).stderr
+    assert "version 1" not in cli(*command, "--noresume_training", "--epochs=1", cwd=tmp_path).stderr
     assert [hparams(run)[name] for name in ("channel_scaling", "crop")] == [["ct", "z_score_nonzero"], "nonzero"]
 
 

@@ -38,7 +38,7 @@ def read_modalities(patient: AnyPath) -> nifti.Volume:
 def check_survives_quantizing(voxels: Array, path: AnyPath) -> None:
     """Refuses intensities that were normalized already, as `quantized` drops fractions and all that is below 0."""
     for number, channel in enumerate(np.moveaxis(voxels, -1, 0)):
-        if (top := channel.max()) < _FEWEST_LEVELS and (channel.min() < 0 or (channel % 1).any()):
+        if (top := channel.max()) < _FEWEST_LEVELS and (channel % 1).any():
             raise BadFiles(
                 f"{path} has intensities from {channel.min():.3g} to {top:.3g} in channel {number}, and the BraTS "
                 "preprocessing keeps only whole numbers above 0. It needs the scanner's own values"

@@ -19,6 +19,7 @@ _DEFAULTS = {
     # The first session would size the pool for all, and ours for messages come before the flags are read.
     "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
 }
+_has_joined = False
 
 
 def why_not_horovod() -> tuple[str, str] | None:
@@ -37,8 +38,14 @@ def why_not_horovod() -> tuple[str, str] | None:
 
 
 def join_cluster(signal: StopSignal) -> Cluster:
+    global _has_joined
     if not (launcher := find_launcher()):
         return Cluster()
+    if _has_joined:
+        raise UsageError(
+            "This rank has run a launch already, and Horovod cannot start twice in one process. "
+            "Start the ranks anew for each launch."
+        )
     if lack := why_not_horovod():
         raise _refusal(launcher, *lack)
     for name, value in _DEFAULTS.items():
@@ -49,6 +56,7 @@ def join_cluster(signal: StopSignal) -> Cluster:
         cluster = HorovodCluster(launcher, signal)
     except Unusable as reason:
         raise _refusal(launcher, *reason.args) from None
+    _has_joined = True
     if not cluster.is_chief:
         console.mute()
         signal.leave_to_the_chief()

@@ -23,6 +23,8 @@ def error_of_rank(place, flags):
     with pytest.raises(Exception) as raised:
         harness.train(TEAMWORK, **flags)
     assert signal.getsignal(signal.SIGINT) == handler
+    with pytest.raises(harness.UsageError, match="cannot start twice"):
+        harness.train(TEAMWORK, **flags)
     return raised.type, str(raised.value)
 
 

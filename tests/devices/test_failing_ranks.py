@@ -29,7 +29,7 @@ def test_a_signal_to_one_rank_stops_all_at_a_saved_step(unbroken, run, name, ran
     assert "launch 2 ranks of" in done.stderr
     assert (saved_steps(run)[-1], max(batches(run, 2)) + 1) == (step, step)
     assert history(run, "end")[-1].items() >= {"ended": "stopped", "signal": name, "last_step": step}.items()
-    on_ranks(2, *teamwork(run, *flags))
+    on_ranks(2, *teamwork(run, *flags, "--mishap="))
     assert (differing_weights(run, unbroken), evaluated_steps(run)) == ([], [7])
 
 
@@ -59,7 +59,7 @@ def test_an_exception_is_shown_once(run, rank, place):
 
 def test_the_others_end_when_rank_0_is_killed(unbroken, run):
     on_ranks(2, *teamwork(run, *mishap("SIGKILL", 0, "step 4")), status=[-9, 1])
-    on_ranks(2, *teamwork(run))
+    on_ranks(2, *teamwork(run, "--mishap="))
     assert differing_weights(run, unbroken) == []
 
 

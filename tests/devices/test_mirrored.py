@@ -31,9 +31,9 @@ def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_dat
     flags = ["--logical_cpus=3", optimizer, "--steps=6"]
     cli(*teamwork(tmp_path / "unbroken", *flags))
     cli(*teamwork(run, *flags, "--mishap=SIGKILL", "--mishap_rank=0"), status=-signal.SIGKILL)
-    cli(*teamwork(run, *flags))
+    cli(*teamwork(run, *flags, "--mishap="))
     assert differing_weights(run, tmp_path / "unbroken") == []
-    cli(*teamwork(run, optimizer))
+    cli(*teamwork(run, optimizer, "--logical_cpus=1", "--steps=7"))
     assert [line["guarantee"] for line in history(run)[1:]] == ["exact", "same data"]
     assert_close_weights(run, alone(optimizer))
 

@@ -88,7 +88,7 @@ def test_a_killed_job_resumes_bit_for_bit_without_a_shared_disk(run, tmp_path, r
     assert "Traceback" not in killed.stderr
     assert saved_steps(run) == [0, 2]
 
-    resumed = on_ranks(ranks, *teamwork(run, *flags), own_words=own_disk)
+    resumed = on_ranks(ranks, *teamwork(run, *flags, "--mishap="), own_words=own_disk)
     assert "Resuming from step 2" in resumed.stderr
     assert history(run)[-1]["guarantee"] == "exact"
     assert differing_weights(run, unbroken) == []
@@ -109,7 +109,7 @@ def test_another_rank_count_goes_on_through_the_same_examples(alone, run):
     assert "rank count changed from 2 to 3" in done.stderr
     seen |= batches(run, 3)
     forget(run)
-    cli(*teamwork(run))
+    cli(*teamwork(run, "--steps=7"))
     assert seen | batches(run) == batches(alone())
     assert [line["guarantee"] for line in history(run)] == [None, "same data", "same data"]
     assert_close_weights(run, alone())

@@ -46,7 +46,7 @@ def test_xla_compiles_with_the_patch_and_resumes_bit_for_bit(alone, run):
     assert "DenseToDenseSetOperation" in ops(alone(*flags, "--nopatch_assert_broadcastable"))
     assert_close_weights(alone(*flags), alone("--input=plain"))
     cli(*teamwork(run, *flags, "--steps=2"))  # The next batch is the short one, whose shape is new to XLA.
-    cli(*teamwork(run, *flags))
+    cli(*teamwork(run, *flags, "--steps=7"))
     assert differing_weights(run, alone(*flags)) == []
 
 
@@ -90,7 +90,7 @@ def test_an_overflow_skips_its_step_and_the_scale_is_resumed(alone, run, optimiz
     assert scale(unbroken) == (16, 2)
 
     cli(*teamwork(run, *flags, "--mishap=SIGKILL", "--mishap_rank=0"), status=-signal.SIGKILL)
-    cli(*teamwork(run, *flags))
+    cli(*teamwork(run, *flags, "--mishap="))
     assert (history(run)[-1]["guarantee"], differing_weights(run, unbroken)) == ("exact", [])
 
 
@@ -110,7 +110,7 @@ def test_amp_may_be_turned_on_and_off_in_a_run(run):
     plain_names = weights(run).keys()
     assert "use_amp" in cli(*teamwork(run, "--optimizer=adam", "--steps=4", *ONLY_SCALED, "--loss_scale=8")).stderr
     assert weights(run).keys() - plain_names == {"current_loss_scale", "good_steps"}
-    cli(*teamwork(run, "--optimizer=adam"))
+    cli(*teamwork(run, "--optimizer=adam", "--steps=7", "--nouse_amp", "--loss_scale="))
     assert weights(run).keys() == plain_names
 
 

@@ -98,7 +98,7 @@ make_venv() {
 
 extra_packages() {
   ESTIMATOR_HARNESS_WRAPPER=$0 ESTIMATOR_HARNESS_STACK=$asked_stack \
-    "$venv/bin/python" -I -m estimator_harness.runtime.extra_packages "$uv" "$root/$pins" "$extras" "$@"
+    "$venv/bin/python" -I -m estimator_harness.commands.installing.extra_packages "$uv" "$root/$pins" "$extras" "$@"
 }
 
 # A listed package that fails keeps nothing from running. It is tried again, and named again, at each call.

@@ -26,7 +26,7 @@ from benchmarks.measures import (
 )
 from benchmarks.running import Failed
 from estimator_harness import compat
-from estimator_harness.provenance import machine
+from estimator_harness.run_folder.provenance import machine
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Figure | str]]] = {
     "pytorch": throughput.against_pytorch,

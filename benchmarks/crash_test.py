@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from estimator_harness.run_folder import checkpoints, files, history, keeper, metrics
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, files, history, metrics
 
 DEMO = ["resnet", "--flagfile=flags/digits.flags"]
 PHASES = ("start-up", "training", "saving", "evaluating")
@@ -35,7 +35,7 @@ def outcome(run: Path) -> dict[str, Any]:
     return {
         **{str(path.relative_to(run)): path.read_bytes() for path in kept},
         "state file": (run / checkpoints.STATE_FILE).read_bytes(),
-        "ranking": keeper.ranking(run),
+        "ranking": checkpoint_copies.ranking(run),
         "evaluation rows": [row for row in rows if row["split"] == "eval"],
         "training losses": [(row["step"], row["loss"]) for row in rows if row["split"] == "train"],
     }
@@ -57,7 +57,10 @@ class Launch:
 
     def phase(self) -> str:
         has_stepped = b"  loss " in self.log.read_bytes()  # The first step prints a line.
-        if any(_is_writing_a_checkpoint(self.run / name) for name in ("", keeper.BEST, keeper.PERIODICAL)):
+        if any(
+            _is_writing_a_checkpoint(self.run / name)
+            for name in ("", checkpoint_copies.BEST, checkpoint_copies.PERIODICAL)
+        ):
             return "saving" if has_stepped else "start-up"
         if not has_stepped:
             return "start-up"

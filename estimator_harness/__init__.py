@@ -3,29 +3,11 @@
 Importing this package neither imports TensorFlow nor defines an absl flag.
 """
 
-from estimator_harness.cli.main import main
-from estimator_harness.console import tell, warn
-from estimator_harness.errors import HarnessError, Stopped, UsageError, did_you_mean
-from estimator_harness.from_python import train
-from estimator_harness.inputs.cache_limit import CacheClaim
-from estimator_harness.inputs.file_cache import cache_folder, cached_for_files
-from estimator_harness.inputs.file_checks import BadFiles, check_all
-from estimator_harness.inputs.sources import Data, IndexedSource, Shard
-from estimator_harness.inputs.tfrecords import BadRecord, read_example
-from estimator_harness.lazy import lazy
-from estimator_harness.log import Log
-from estimator_harness.options.declare import Flags, flag
-from estimator_harness.options.settings import Settings
-from estimator_harness.outputs.csv_tables import csv_text
-from estimator_harness.outputs.dllogger import DLLogger, check_log_file, is_json_log
-from estimator_harness.outputs.files import check_output_folder, write_output
-from estimator_harness.paths import AnyPath, as_path, children
-from estimator_harness.planning.schedule import Epochs, Schedule
-from estimator_harness.result import Result
-from estimator_harness.run_folder.files import write as write_file
-from estimator_harness.text_files import check_nesting, read_json, read_text
-from estimator_harness.tf1.enabling import enable_estimator
-from estimator_harness.workload import (
+from estimator_harness.api.log import Log
+from estimator_harness.api.result import Result
+from estimator_harness.api.schedule import Epochs, Schedule
+from estimator_harness.api.sources import Data, IndexedSource, Shard
+from estimator_harness.api.workload import (
     CheckpointFolder,
     Command,
     Export,
@@ -37,6 +19,24 @@ from estimator_harness.workload import (
     WarmStart,
     Workload,
 )
+from estimator_harness.base.console import tell, warn
+from estimator_harness.base.errors import HarnessError, Stopped, UsageError, did_you_mean
+from estimator_harness.base.lazy import lazy
+from estimator_harness.base.paths import AnyPath, as_path, children
+from estimator_harness.base.text_files import check_nesting, read_json, read_text
+from estimator_harness.commands.from_python import train
+from estimator_harness.commands.main import main
+from estimator_harness.options.declare import Flags, flag
+from estimator_harness.options.settings import Settings
+from estimator_harness.run_folder.files import write as write_file
+from estimator_harness.tf1.enabling import enable_estimator
+from estimator_harness.toolkit.cache_limit import CacheClaim
+from estimator_harness.toolkit.csv_tables import csv_text
+from estimator_harness.toolkit.dllogger import DLLogger, check_log_file, is_json_log
+from estimator_harness.toolkit.file_cache import cache_folder, cached_for_files
+from estimator_harness.toolkit.file_checks import BadFiles, check_all
+from estimator_harness.toolkit.output_files import check_output_folder, write_output
+from estimator_harness.toolkit.tfrecords import BadRecord, read_example
 
 __all__ = [
     "AnyPath",

@@ -7,15 +7,15 @@ from typing import Any
 import tensorflow as tf
 from absl import flags
 
-from estimator_harness.errors import UsageError
+from estimator_harness.api.schedule import check_batch_fits, refine_cycles, remaining_cycles
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import as_path
+from estimator_harness.hardware import configs
+from estimator_harness.hardware.devices import count_gpus
+from estimator_harness.modes.script.script_record import record_script
 from estimator_harness.options.common import Hardware
-from estimator_harness.paths import as_path
-from estimator_harness.planning.schedule import check_batch_fits, refine_cycles, remaining_cycles
-from estimator_harness.provenance.script_record import record_script
-from estimator_harness.runtime import configs
-from estimator_harness.runtime.devices import count_gpus
-from estimator_harness.tf1.broadcast_patch import BroadcastPatch
 from estimator_harness.tf1.enabling import enable_estimator
+from estimator_harness.tf1.patches.broadcast_assertion import BroadcastPatch
 
 enable_estimator()
 

@@ -2,12 +2,12 @@ import os
 import shutil
 
 import pytest
-from as_a_user import FOUR_EPOCHS, made_once, program, tiny_resnet, toy
 from hypothesis import settings
-from tiny_data import write_folders, write_shards
-from tiny_volumes import LEARNING, tiny_nnunet, write_task
+from support.command_line import FOUR_EPOCHS, made_once, program, tiny_resnet, toy
+from support.tiny_data import write_folders, write_shards
+from support.tiny_volumes import LEARNING, tiny_nnunet, write_task
 
-from estimator_harness.runtime.environment import prepare_environment
+from estimator_harness.hardware.environment import prepare_environment
 
 prepare_environment()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from benchmarks.bench import RECIPES, TITLES, Bench
 from benchmarks.figures import Figure
 from benchmarks.running import Failed, Program
-from estimator_harness.ranks.joining import why_not_horovod
+from estimator_harness.distributed.joining import why_not_horovod
 
 _FIRST_FLAG = 4  # After python, -m, the probe and the workload.
 

@@ -13,6 +13,7 @@ from benchmarks.figures import Figure
 from benchmarks.measures.start_up import first_step
 from benchmarks.running import Failed, Running
 from estimator_harness.run_folder import checkpoints, history, metrics
+from estimator_harness.run_folder.history_events import End
 
 _STEPS = (1_000_000, 100_000)
 _DEMO = ("resnet", "--flagfile=flags/digits.flags", "--train_epochs=25000", "--epochs_between_evals=100")
@@ -28,7 +29,7 @@ def at_ten_times_the_steps(bench: Bench) -> Iterator[Figure]:
         for step, folder in runs.items():
             seconds[step].append(first_step(bench.probe("stamped", *_DEMO, f"--model_dir={folder}")))
             launch = history.read(folder)[-1]
-            if (launch.first_step, launch.start["guarantee"]) != (step, "exact"):
+            if (launch.first_step, launch.start.guarantee) != (step, "exact"):
                 raise Failed(f"{folder} did not resume exactly from step {step}.")
     late, early = _STEPS
     yield Figure(f"Resume at step {late:,}, against {early:,}", "s", seconds[late], seconds[early], at_most=1.2)
@@ -38,7 +39,7 @@ def _renumbered(trained: Path, folder: Path, step: int) -> Path:
     import numpy as np
     import tensorflow as tf
 
-    from estimator_harness.training.checkpoint_writer import write_variables
+    from estimator_harness.engine.core.checkpoint_writer import write_variables
 
     shutil.copytree(trained, folder)
     reader = tf.train.load_checkpoint(str(trained))
@@ -48,5 +49,5 @@ def _renumbered(trained: Path, folder: Path, step: int) -> Path:
     row = metrics.read(trained)[0]
     rows = (json.dumps({**row, "step": logged}) + "\n" for logged in range(100, step + 1, 100))
     (folder / metrics.FILE_NAME).write_text("".join(rows))
-    history.append(folder, 1, "end", {"ended": "finished", "last_step": step})
+    history.append(folder, 1, End(ended="finished", last_step=step))
     return folder

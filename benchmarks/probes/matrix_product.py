@@ -1,7 +1,7 @@
 """Multiplies two float32 matrices again and again, with the kernels that the harness uses."""
 
 from benchmarks.stamps import stamp
-from estimator_harness.runtime.environment import prepare_environment
+from estimator_harness.hardware.environment import prepare_environment
 
 SIDE = 3072
 OPERATIONS = 2 * SIDE**3

@@ -1,1 +1,1 @@
-"""From `argv` to a workload or a command, and from its outcome to an exit status."""
+"""Holds one `python -m` program, `flag_reference`. The command line itself is in `commands`."""

@@ -5,11 +5,11 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from estimator_harness.errors import UsageError
-from estimator_harness.inputs.file_cache import cached_for_files
-from estimator_harness.inputs.sources import Data, IndexedSource
+from estimator_harness.api.sources import Data, IndexedSource
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, as_path, children
 from estimator_harness.options.settings import Settings
-from estimator_harness.paths import AnyPath, as_path, children
+from estimator_harness.toolkit.file_cache import cached_for_files
 
 FILES = "files"
 _FILES_PER_CACHE_ENTRY = 256

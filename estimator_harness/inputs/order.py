@@ -7,7 +7,7 @@ import hashlib
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_harness.inputs.sources import Shard
+from estimator_harness.api.sources import Shard
 
 
 class Stream(enum.Enum):

@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from estimator_harness.errors import UsageError
+from estimator_harness.api.sources import IndexedSource, Shard
+from estimator_harness.base.errors import UsageError
+from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
-from estimator_harness.inputs.sources import IndexedSource, Shard
-from estimator_harness.provenance.machine import count_cores
-from estimator_harness.runtime.signals import StopSignal
+from estimator_harness.run_folder.provenance.machine import count_cores
 
 # AutoGraph would rewrite the source of every function on the way, at each launch.
 without_autograph = tf.autograph.experimental.do_not_convert

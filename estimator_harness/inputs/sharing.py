@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.console import warn
+from estimator_harness.api.sources import Shard
+from estimator_harness.base.console import warn
 from estimator_harness.inputs.pipelines import without_autograph
-from estimator_harness.inputs.sources import Shard
 
 
 def in_one_order(batches: tf.data.Dataset) -> tf.data.Dataset:

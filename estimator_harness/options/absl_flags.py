@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.flag_copies import copy_of
 from estimator_harness.options.values import ValueParser, as_text

@@ -1,6 +1,6 @@
 """The flags that every workload has."""
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
 
 ALL_REDUCE_ALGORITHMS = ("nccl", "hierarchical_copy")

@@ -6,8 +6,8 @@ from typing import Any
 
 from absl import flags
 
-from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.absl_flags import aliases_of, default_for_common, publish, specs_of_script
 from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, specs_of
 from estimator_harness.options.flagfiles import expand_flagfiles

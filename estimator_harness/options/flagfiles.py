@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.text_files import MAX_NESTING, read_text
 from estimator_harness.options.flagfile_lines import ASSIGNMENT, split_line
 from estimator_harness.options.settings import COMMAND_LINE, Origin
 from estimator_harness.options.spelling import Word
-from estimator_harness.text_files import MAX_NESTING, read_text
 
 _PACKAGE = Path(__file__).parent.parent
 # `flags/` lies in the first of these in a wheel, and in the second in a checkout.

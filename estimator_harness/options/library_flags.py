@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
 
 _OWN_LOGGING = "the harness does its own logging, on stderr"

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from estimator_harness.masking.names import is_likely_secret_name, is_secret_name
-from estimator_harness.masking.shapes import REDACTED as REDACTED
-from estimator_harness.masking.text import could_be_secret, mask_secrets
+from estimator_harness.base.masking.names import is_likely_secret_name, is_secret_name
+from estimator_harness.base.masking.shapes import REDACTED as REDACTED
+from estimator_harness.base.masking.text import could_be_secret, mask_secrets
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.flag_words import by_flag
 

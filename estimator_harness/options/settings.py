@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple, NoReturn
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 
 
 class Origin(NamedTuple):

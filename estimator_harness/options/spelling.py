@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import FlagSpec, specs_of
 from estimator_harness.options.flag_words import FLAG
 from estimator_harness.options.library_flags import LibraryFlags

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Collection, Mapping, Set
 
-from estimator_harness.errors import did_you_mean
+from estimator_harness.base.errors import did_you_mean
 from estimator_harness.options.declare import FlagSpec
 
 _MOST_SUGGESTIONS = 3

@@ -9,10 +9,10 @@ from typing import Any
 
 from absl import flags
 
-from estimator_harness.errors import UsageError, did_you_mean
+from estimator_harness.base.errors import UsageError, did_you_mean
+from estimator_harness.base.text_files import MAX_NESTING
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.options.secrets import REDACTED, is_secret_flag, without_secrets
-from estimator_harness.text_files import MAX_NESTING
 
 BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from estimator_harness.errors import UsageError, did_you_mean
-from estimator_harness.inputs.sources import Data
+from estimator_harness.api.sources import Data
+from estimator_harness.base.errors import UsageError, did_you_mean
 from estimator_harness.options.declare import FlagSpec, Kind
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import has_changed, redact
 from estimator_harness.options.settings import DEFAULT, MACHINE, Settings
 from estimator_harness.options.values import as_text
-from estimator_harness.planning.recorded_paths import names_the_same
+from estimator_harness.planning.inheritance.recorded_paths import names_the_same
 from estimator_harness.run_folder.history import Launch
 
 DATA = "data"
@@ -103,7 +103,7 @@ def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_
 
 
 def of_params(record: Launch, params: Mapping[str, Any], fixed: Collection[str]) -> list[Change]:
-    found = _differences(redact(record.start.get("params", params)), params)
+    found = _differences(redact(params if record.start.params is None else record.start.params), params)
     return [Change(_PARAMS + n, "fixed" if _is_protected(n, fixed) else "tracked", old, new) for n, old, new in found]
 
 
@@ -125,7 +125,7 @@ def per_global_batch(
     by_flag, name = {change.flag: change for change in changes}, data.batch_size_flag
     if name in by_flag:
         by_flag[name] = by_flag[name]._replace(kind="fixed")
-    elif (before := record.start.get("batch_size", data.batch_size)) != data.batch_size:
+    elif (before := record.start.batch_size or data.batch_size) != data.batch_size:
         by_flag[name] = Change(name, "fixed", before, data.batch_size)
 
     old, new = record.replica_count or settings.replica_count, settings.replica_count
@@ -145,9 +145,9 @@ def _on(value: int, replicas: int) -> str:
 
 def of_the_data(record: Launch, fingerprints: Mapping[str, str]) -> list[Change]:
     parts = differing_data(record, fingerprints)
-    before, after = ({part: side[part] for part in parts} for side in (record.start.get("data", {}), fingerprints))
+    before, after = ({part: side[part] for part in parts} for side in (record.start.data or {}, fingerprints))
     return [Change(DATA, "fixed", before, after)] if parts else []
 
 
 def differing_data(record: Launch, fingerprints: Mapping[str, str]) -> list[str]:
-    return [part for part, now in fingerprints.items() if record.start.get("data", {}).get(part, now) != now]
+    return [part for part, now in fingerprints.items() if (record.start.data or {}).get(part, now) != now]

@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
+from estimator_harness.api.workload import Workload
+from estimator_harness.base.strict_json import plain
 from estimator_harness.options.settings import DEFAULT, Origin, Settings
 from estimator_harness.planning import changes
+from estimator_harness.planning.inheritance.kept_flags import Recorded, recorded_by
+from estimator_harness.planning.inheritance.recorded_paths import names_the_same
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.kept_flags import Recorded, recorded_by
 from estimator_harness.planning.plan import Plan
-from estimator_harness.planning.recorded_paths import names_the_same
-from estimator_harness.run_folder import history, metrics, records
+from estimator_harness.run_folder import history_events, metrics, records
 from estimator_harness.run_folder.history import Launch
-from estimator_harness.run_folder.strict_json import plain
-from estimator_harness.workload import Workload
 
 UNFINISHED_RUN = Origin("unfinished run")
 _FINISHED = "the old run has finished"
@@ -31,7 +31,7 @@ def reason_in_the_record(invocation: Invocation, given: Settings, launches: Sequ
     """Returns why the launch starts afresh, if that is clear before any data is read."""
     if not (latest := records.latest_training(launches)):
         return None
-    if (other := latest.start.get("workload")) not in (None, invocation.workload.name):
+    if (other := latest.start.workload) not in (None, invocation.workload.name):
         return f"the old run is one of {other}"
     if _has_finished(latest, launches):
         return _FINISHED
@@ -55,7 +55,7 @@ def reason_in_the_plan(plan: Plan) -> str | None:
     """Returns why the launch starts afresh after all, given the plan for continuing."""
     if plan.start is None and not plan.schedule.saves and metrics.read(plan.model_dir):
         return "the old run saved no checkpoint"
-    is_unrecorded = plan.latest is None or plan.latest.mode != history.TRAIN
+    is_unrecorded = plan.latest is None or plan.latest.mode != history_events.TRAIN
     if is_unrecorded and plan.start and not plan.steps:
         return _FINISHED
     return _differences(plan.refused_changes())
@@ -78,9 +78,10 @@ def _weighty(recorded: Mapping[str, Recorded], plan: Plan) -> list[tuple[str, Re
 def _has_finished(latest: Launch, launches: Sequence[Launch]) -> bool:
     """A later launch of the same length counts too, as it may have made an evaluation or export that was owed."""
     return any(
-        launch.mode == history.TRAIN
-        and launch.start.get("total_steps") == latest.start.get("total_steps")
-        and launch.end.get("ended") == "finished"
+        launch.mode == history_events.TRAIN
+        and launch.start.total_steps == latest.start.total_steps
+        and launch.end is not None
+        and launch.end.ended == "finished"
         and (not launch.flags.get("export_dir") or launch.exported)
         for launch in launches
         if launch.number >= latest.number

@@ -5,24 +5,25 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
+from estimator_harness.api.schedule import check_batch_fits
+from estimator_harness.api.sources import Data, IndexedSource
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, as_path
+from estimator_harness.base.strict_json import plain
+from estimator_harness.hardware.seeding import seed_python
 from estimator_harness.inputs.fingerprints import fingerprints_of
-from estimator_harness.inputs.sources import Data, IndexedSource
 from estimator_harness.options.settings import DATA, DRAWN, Settings
-from estimator_harness.paths import AnyPath, as_path
-from estimator_harness.planning import changes, folder_checks, recorded_flags, starting_point
+from estimator_harness.planning import changes, folder_checks, starting_point
+from estimator_harness.planning.inheritance import recorded_flags
+from estimator_harness.planning.inheritance.kept_flags import with_same_global_batch
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.kept_flags import with_same_global_batch
 from estimator_harness.planning.modes import choose_mode, plan_benchmark
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.planning.replicas import check_batch_splits, count_replicas
-from estimator_harness.planning.schedule import check_batch_fits
 from estimator_harness.run_folder import checkpoints
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
-from estimator_harness.run_folder.strict_json import plain
-from estimator_harness.runtime.seeding import seed_python
 
 _READING = (Mode.EVALUATE, Mode.EXPORT, Mode.OWN)
 
@@ -60,7 +61,7 @@ def draft_plan(premises: Premises) -> Plan:
     settings, record = starting_point.with_own_record(invocation, settings, mode, start)
     if named and not start:
         settings, record = starting_point.with_record_of_export(invocation, settings, checkpoint_dir)
-    settings = settings.with_trained_on(record.start.get("data_details", {}) if record else None)
+    settings = settings.with_trained_on(record.start.data_details or {} if record else None)
     is_at_zero = start is None or (start.step == 0 and not starting_point.is_warm(record, invocation, settings))
     trains_from_zero = mode is Mode.TRAIN and is_at_zero
     if trains_from_zero and (source := starting_point.warm_start_record(invocation, settings)):

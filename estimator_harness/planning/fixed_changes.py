@@ -1,6 +1,6 @@
 """The refusal of a launch that differs from its checkpoint in what must stay fixed."""
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 from estimator_harness.planning.changes import Change
 from estimator_harness.planning.plan import Plan
 

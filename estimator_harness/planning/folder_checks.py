@@ -4,13 +4,13 @@ import os
 import re
 from pathlib import Path
 
-from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
+from estimator_harness.api.workload import Workload
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, as_path
 from estimator_harness.options.settings import Settings
-from estimator_harness.paths import AnyPath, as_path
-from estimator_harness.run_folder import checkpoints, clean, hparams, keeper, metrics
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, clean, hparams, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
-from estimator_harness.workload import Workload
 
 
 def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPath, *, trains: bool) -> None:
@@ -61,7 +61,7 @@ def check_has_no_wildcard(path: AnyPath, flag: str) -> None:
 def check_can_start_afresh(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
     """For a folder without a checkpoint."""
     is_past_the_start = checkpoints.named_in_state(checkpoint_dir) not in (None, Checkpoint(checkpoint_dir, 0).name)
-    if is_past_the_start or metrics.read(model_dir) or keeper.ranking(checkpoint_dir):
+    if is_past_the_start or metrics.read(model_dir) or checkpoint_copies.ranking(checkpoint_dir):
         where = "" if checkpoint_dir == model_dir else f" in {checkpoint_dir}"
         raise UsageError(
             f"--model_dir={model_dir} holds a run, but none of its model.ckpt-<step> files{where}. "
@@ -73,7 +73,9 @@ def check_can_start_afresh(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
 
 def ways_out(checkpoint_dir: AnyPath) -> str:
     """For a run that has no checkpoint to go on from."""
-    copies = (checkpoints.newest(checkpoint_dir / name) for name in (keeper.BEST, keeper.PERIODICAL))
+    copies = (
+        checkpoints.newest(checkpoint_dir / name) for name in (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL)
+    )
     copy = max(filter(None, copies), key=lambda checkpoint: checkpoint.step, default=None)
     restore = f"Copy {copy.prefix}.* into it" if copy else "Put a checkpoint back"
     return f"{restore}, use another folder, or start again with --clean."

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from estimator_harness.api.workload import Workload
+from estimator_harness.base.strict_json import plain
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import is_secret_flag, redact, redact_words
 from estimator_harness.options.settings import Settings
-from estimator_harness.run_folder.strict_json import plain
-from estimator_harness.workload import Workload
 
 
 @dataclass(frozen=True, kw_only=True)

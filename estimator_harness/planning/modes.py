@@ -2,12 +2,12 @@
 
 import dataclasses
 
-from estimator_harness.errors import UsageError
+from estimator_harness.api.schedule import Schedule
+from estimator_harness.api.workload import Workload
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.common import Reporting
 from estimator_harness.options.settings import Settings
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.planning.schedule import Schedule
-from estimator_harness.workload import Workload
 
 
 def choose_mode(workload: Workload, settings: Settings) -> tuple[Mode, str]:

@@ -8,11 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from estimator_harness.inputs.sources import Data, IndexedSource, Source
-from estimator_harness.lazy import takes
+from estimator_harness.api.schedule import Schedule
+from estimator_harness.api.sources import Data, IndexedSource, Source
+from estimator_harness.api.workload import WarmStart, Workload
+from estimator_harness.base.lazy import takes
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.base.strict_json import plain
 from estimator_harness.options.secrets import redact, without_secrets
 from estimator_harness.options.settings import Settings
-from estimator_harness.paths import AnyPath
 from estimator_harness.planning.changes import (
     Change,
     allowed_names,
@@ -23,11 +26,8 @@ from estimator_harness.planning.changes import (
     per_global_batch,
 )
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.schedule import Schedule
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
-from estimator_harness.run_folder.strict_json import plain
-from estimator_harness.workload import WarmStart, Workload
 
 
 class Mode(enum.Enum):

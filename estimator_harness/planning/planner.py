@@ -3,17 +3,18 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from estimator_harness.console import muted
-from estimator_harness.errors import UsageError
-from estimator_harness.planning import continuation, folder_checks, kept_flags, starting_point
+from estimator_harness.base.console import muted
+from estimator_harness.base.errors import UsageError
+from estimator_harness.planning import continuation, folder_checks, starting_point
 from estimator_harness.planning.draft import Premises, draft_plan
 from estimator_harness.planning.fixed_changes import FixedChangesRefused
+from estimator_harness.planning.inheritance import kept_flags
+from estimator_harness.planning.inheritance.overruling import overruling_flags
+from estimator_harness.planning.inheritance.replay import replay
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.modes import choose_mode
-from estimator_harness.planning.overruling import overruling_flags
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.planning.replay import replay
-from estimator_harness.run_folder import history, keeper, metrics, records
+from estimator_harness.run_folder import checkpoint_copies, history, metrics, records
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 
@@ -93,7 +94,7 @@ def _completed(plan: Plan, premises: Premises) -> Plan:
     if plan.starts_over:
         return plan
     # These are read now, so that a damaged file is reported before any step.
-    keeper.ranking(plan.checkpoint_dir)
+    checkpoint_copies.ranking(plan.checkpoint_dir)
     history.read(plan.model_dir)
     results = metrics.evaluation_at(plan.model_dir, plan.first_step)
     if plan.start is None:
@@ -127,7 +128,7 @@ def _check_length_survives_rescaling(plan: Plan) -> None:
     if not latest or latest.replica_count in (None, settings.replica_count):
         return
     rescaled = [name for name in settings if settings.origin_of(name).source == kept_flags.RESCALED]
-    before, now = latest.start.get("total_steps"), plan.schedule.total_steps
+    before, now = latest.start.total_steps, plan.schedule.total_steps
     if rescaled and before != now and all(change.kind == "free" for change in plan.changes_since(latest)):
         raise UsageError(
             f"The run has {before} steps on {latest.replica_count} replica(s), and its flags mean {now} steps on "

@@ -1,7 +1,7 @@
 """How many replicas share each step, and whether the batch can be shared among them."""
 
-from estimator_harness.errors import UsageError
-from estimator_harness.inputs.sources import Data
+from estimator_harness.api.sources import Data
+from estimator_harness.base.errors import UsageError
 from estimator_harness.options.settings import Settings
 
 
@@ -27,6 +27,6 @@ def check_batch_splits(data: Data, settings: Settings, *, are_ranks: bool) -> No
 
 
 def _count_gpus(requested: int | None) -> int:
-    from estimator_harness.runtime.devices import count_gpus
+    from estimator_harness.hardware.devices import count_gpus
 
     return count_gpus(requested)

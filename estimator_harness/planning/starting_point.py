@@ -6,19 +6,29 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from estimator_harness.errors import UsageError
+from estimator_harness.api.workload import WarmStart, Workload
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, as_path
 from estimator_harness.options.common import MAX_SEED
 from estimator_harness.options.secrets import without_secrets
 from estimator_harness.options.settings import Settings
-from estimator_harness.paths import AnyPath, as_path
-from estimator_harness.planning import folder_checks, recorded_flags
+from estimator_harness.planning import folder_checks
+from estimator_harness.planning.inheritance import recorded_flags
+from estimator_harness.planning.inheritance.recorded_paths import names_the_same
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.planning.recorded_paths import names_the_same
-from estimator_harness.run_folder import checkpoints, clean, history, hparams, keeper, layout, records
+from estimator_harness.run_folder import (
+    checkpoint_copies,
+    checkpoints,
+    clean,
+    history,
+    history_events,
+    hparams,
+    layout,
+    records,
+)
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
-from estimator_harness.workload import WarmStart, Workload
 
 
 def find_checkpoint_dir(workload: Workload, settings: Settings, *, continues: bool) -> AnyPath:
@@ -80,11 +90,11 @@ def with_own_record(
         return settings, None
     if mode is Mode.TRAIN:
         launches = records.launches_in(_run_to_resume(settings, start), invocation.flag_set, start.folder)
-        record = history.maker_of(launches, start.step)
+        record = history.launch_that_saved(launches, start.step)
     else:
         record = records.record_of(start.prefix, invocation.flag_set)
         settings = recorded_flags.for_reading(invocation, settings, record) if record else settings
-    if not (record and record.flags) or record.mode == history.ADOPTED:
+    if not (record and record.flags) or record.mode == history_events.ADOPTED:
         settings = recorded_flags.told_by_variables(invocation.workload, settings, start)
     return settings, record
 
@@ -126,7 +136,7 @@ def recorded_or_new_seed(record: Launch | None, model_dir: AnyPath | None) -> in
 def is_warm(record: Launch | None, invocation: Invocation, settings: Settings) -> bool:
     """Whether step 0 holds the asked warm start already. Its source may since have moved on, or gone."""
     asked = invocation.workload.asked_warm_start(settings)
-    if not (record and asked and record.start.get("warm_start")):
+    if not (record and asked and record.start.warm_start):
         return False
     spec = invocation.flag_set.specs.get(asked.flag)
     return bool(spec and any(names_the_same(record, spec, path) for path in (asked.path, without_secrets(asked.path))))
@@ -165,6 +175,8 @@ def find_warm_start(
 def has_only_initial_weights(plan: Plan) -> bool:
     """As after running out of memory in the first step. Other flags then begin the run anew, and lose nothing."""
     launches = history.read(plan.model_dir)
-    saved_more = any(launch.last_step or launch.mode != history.TRAIN for launch in launches)
-    has_results = keeper.ranking(plan.checkpoint_dir) or plan.damaged or checkpoints.without_index(plan.checkpoint_dir)
+    saved_more = any(launch.last_step or launch.mode != history_events.TRAIN for launch in launches)
+    has_results = (
+        checkpoint_copies.ranking(plan.checkpoint_dir) or plan.damaged or checkpoints.without_index(plan.checkpoint_dir)
+    )
     return plan.first_step == 0 and bool(launches) and not (saved_more or has_results)

@@ -1,1 +1,1 @@
-"""Several processes that train one model, through Horovod."""
+"""Holds one `python -m` program, `build`. Training on several ranks is in `distributed`."""

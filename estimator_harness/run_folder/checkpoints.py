@@ -8,10 +8,10 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from estimator_harness.errors import UsageError
-from estimator_harness.paths import AnyPath, as_path, children
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, as_path, children
+from estimator_harness.base.text_files import read_text
 from estimator_harness.run_folder import files
-from estimator_harness.text_files import read_text
 
 STATE_FILE = "checkpoint"
 DAMAGED_FOLDER = "damaged"

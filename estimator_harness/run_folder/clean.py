@@ -3,15 +3,16 @@
 import contextlib
 from collections.abc import Iterable, Sequence
 
-from estimator_harness.errors import UsageError
-from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import checkpoints, code_store, files, history, hparams, keeper, layout, lock, metrics
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, files, history, hparams, layout, lock, metrics
+from estimator_harness.run_folder.code import code_store
 from estimator_harness.run_folder.events import EVAL_FOLDER, GRAPH_FILE, PREFIX
 
-_SUBFOLDERS = (keeper.BEST, keeper.PERIODICAL, EVAL_FOLDER, checkpoints.DAMAGED_FOLDER)
+_SUBFOLDERS = (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL, EVAL_FOLDER, checkpoints.DAMAGED_FOLDER)
 _RECORDS = (history.FILE_NAME, hparams.FILE_NAME)
 _RUN_FILES = (*_RECORDS, hparams.ORIGINAL_FILE_NAME, metrics.FILE_NAME)
-_NAMES = (checkpoints.STATE_FILE, keeper.RANKING_FILE, GRAPH_FILE, layout.MARK_FILE)
+_NAMES = (checkpoints.STATE_FILE, checkpoint_copies.RANKING_FILE, GRAPH_FILE, layout.MARK_FILE)
 
 
 def own_files(checkpoint_dir: AnyPath) -> list[AnyPath]:

@@ -5,8 +5,8 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
+from estimator_harness.base.paths import AnyPath
 from estimator_harness.options.values import as_text
-from estimator_harness.paths import AnyPath
 from estimator_harness.run_folder import files
 
 EVAL_FOLDER = "eval"

@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from estimator_harness.paths import AnyPath
+from estimator_harness.base.paths import AnyPath
 
 UNFINISHED = ".unfinished-"
 """The prefix of a file that is not yet in its place."""

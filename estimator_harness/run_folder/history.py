@@ -1,101 +1,103 @@
-"""`history.jsonl`: what each launch was given, and what became of it. Lines are only ever added."""
+"""Reads and appends to `history.jsonl`, which says what each launch was given and how it ended."""
 
+import collections
+import dataclasses
 import datetime
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from estimator_harness.errors import UsageError
-from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import json_lines
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.run_folder import history_events, json_lines
+from estimator_harness.run_folder.history_events import CodeImported, End, Event, Exported, Halted, SetAside, Start
 
 FILE_NAME = "history.jsonl"
 FORMAT = 1
-
-# The values of a start's `mode`.
-TRAIN = "train"
-EVALUATE = "evaluate"
-ADOPTED = "adopted"
-"""Launch 0: all that happened in the folder before it had a history."""
-SCRIPT = "script"
-"""A user's own loop."""
 
 # A file's import is recorded by the thread that imports it.
 _appending = threading.RLock()
 
 
-@dataclass
+@dataclass(frozen=True)
 class Launch:
-    """The lines of one launch."""
+    """The events of one launch."""
 
-    start: Mapping[str, Any]
-    end: Mapping[str, Any] = field(default_factory=dict)
-    set_aside: list[Mapping[str, Any]] = field(default_factory=list)
-    halted_at: int | None = None
-    """The step at which one of the workload's hooks ended the run."""
-    exported: bool = False
-    """Whether it wrote its exports after it had trained."""
-    later_code: list[Mapping[str, Any]] = field(default_factory=list)
-    """The lines about files that it imported after its start."""
+    start: Start
+    end: End | None = None
+    between: Sequence[Event] = ()
 
     @property
     def number(self) -> int:
-        return int(self.start["launch"])
+        return self.start.launch
 
     @property
     def mode(self) -> str:
-        return str(self.start["mode"])
+        return self.start.mode
 
     @property
     def flags(self) -> Mapping[str, Any]:
-        flags: Mapping[str, Any] = self.start["flags"]
-        return flags
+        return self.start.flags
 
     @property
     def code(self) -> Mapping[str, Any]:
-        code: Mapping[str, Any] = self.start.get("code", {})
-        return code
+        return self.start.code or {}
 
     @property
     def first_step(self) -> int:
-        return int(self.start["first_step"])
+        return self.start.first_step
 
     @property
     def last_step(self) -> int | None:
-        """The last one that it saved; unknown until it has ended."""
-        step: int | None = self.end.get("last_step")
-        return step
-
-    @property
-    def records_its_end(self) -> bool:
-        """A script that only calls `dump_hparam` does not."""
-        return self.mode != SCRIPT or bool(self.start.get("runner"))
+        """The last step that the launch saved, or None if it has not ended."""
+        return self.end.last_step if self.end else None
 
     @property
     def replica_count(self) -> int | None:
-        """Unknown for a run that was trained elsewhere."""
-        count: int | None = self.start.get("replica_count")
-        return count
+        """The number of ranks or mirrored devices, or None for a run that was trained elsewhere."""
+        return self.start.replica_count
 
     @property
-    def weighty_changes(self) -> list[Mapping[str, Any]]:
-        """The tracked and the fixed ones."""
-        return [change for change in self.start.get("changes", ()) if change["kind"] != "free"]
+    def set_aside(self) -> list[SetAside]:
+        return [event for event in self.between if isinstance(event, SetAside)]
+
+    @property
+    def later_code(self) -> list[CodeImported]:
+        return [event for event in self.between if isinstance(event, CodeImported)]
+
+    @property
+    def halted_at(self) -> int | None:
+        """The step at which one of the workload's hooks ended the run, if one did."""
+        return next((event.step for event in reversed(self.between) if isinstance(event, Halted)), None)
+
+    @property
+    def exported(self) -> bool:
+        return any(isinstance(event, Exported) for event in self.between)
+
+    @property
+    def records_its_end(self) -> bool:
+        """Every launch writes its own last line, except that of a script which only calls `dump_hparam`."""
+        return self.mode != history_events.SCRIPT or bool(self.start.runner)
+
+    @property
+    def non_free_changes(self) -> list[Mapping[str, Any]]:
+        """The changes of tracked and fixed flags, which are the ones that can affect the weights."""
+        return [change for change in self.start.changes or () if change["kind"] != "free"]
 
     def origin_of(self, flag: str) -> str | None:
-        origin: str | None = self.start.get("origins", {}).get(flag)
-        return origin
+        return (self.start.origins or {}).get(flag)
 
     def saved(self, step: int) -> bool:
-        made_its_start = not self.start.get("resumed") or bool(self.start.get("warm_start"))
+        """Tells whether this launch can have written the checkpoint of that step."""
+        made_its_start = not self.start.resumed or bool(self.start.warm_start)
         is_initial = step == self.first_step == 0 and made_its_start
         is_reached = self.last_step is None or step <= self.last_step
-        return self.mode != EVALUATE and (self.first_step < step or is_initial) and is_reached
+        return self.mode != history_events.EVALUATE and (self.first_step < step or is_initial) and is_reached
 
 
-class Stretch(NamedTuple):
-    """The steps after `first_step`, up to and with `last_step`."""
+class StepRange(NamedTuple):
+    """The steps that one launch made: those after `first_step`, up to and including `last_step`."""
 
     launch: Launch
     first_step: int
@@ -103,46 +105,57 @@ class Stretch(NamedTuple):
 
 
 def read(model_dir: AnyPath) -> list[Launch]:
+    """Returns the launches in the order in which they began. A folder without a history has none."""
     path = model_dir / FILE_NAME
-    launches: dict[int, Launch] = {}
+    starts: dict[int, Start] = {}
+    later: dict[int, list[Event]] = collections.defaultdict(list)
     for _, line in reversed(list(json_lines.backwards(path, {"format": int, "event": str, "launch": int}))):
-        if line["format"] > FORMAT:
-            raise UsageError(f"{path} has format {line['format']}, from a newer estimator-harness. Upgrade this one.")
-        if line["event"] == "start":
-            if not (isinstance(line.get("flags"), dict) and isinstance(line.get("first_step"), int) and "mode" in line):
-                raise UsageError(f"{path}: the start of launch {line['launch']} is incomplete. Repair or delete it.")
-            launches[line["launch"]] = Launch(line)
-        elif launch := launches.get(line["launch"]):
-            match line["event"]:
-                case "end":
-                    launch.end = line
-                case "set_aside":
-                    launch.set_aside.append(line)
-                case "halted":
-                    launch.halted_at = line.get("step")
-                case "exported":
-                    launch.exported = True
-                case "code":
-                    launch.later_code.append(line)
-    return list(launches.values())
+        match _event_of(line, path):
+            case Start() as start:
+                starts[start.launch], later[start.launch] = start, []
+            case Event() as event:
+                later[event.launch].append(event)
+    return [_launch_of(start, later[number]) for number, start in starts.items()]
 
 
-def append(model_dir: AnyPath, launch: int, event: str, details: Mapping[str, Any]) -> None:
+def append(model_dir: AnyPath, launch: int, event: Event) -> None:
+    """Adds an event of that launch, with the present time. Lines are never changed or removed."""
     now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
-    line = {"format": FORMAT, "event": event, "launch": launch, "time": now}
+    line = {"format": FORMAT, "event": event.NAME, **dataclasses.replace(event, launch=launch, time=now).to_json()}
     with _appending:
-        json_lines.append(model_dir / FILE_NAME, {**line, **{key: details[key] for key in details if key not in line}})
+        json_lines.append(model_dir / FILE_NAME, line)
 
 
-def maker_of(launches: Sequence[Launch], step: int) -> Launch | None:
+def launch_that_saved(launches: Sequence[Launch], step: int) -> Launch | None:
     return next((launch for launch in reversed(launches) if launch.saved(step)), None)
 
 
-def stretches(launches: Sequence[Launch], newest_step: int) -> list[Stretch]:
-    """Who made each step of today's weights. A launch from an earlier checkpoint replaces what came after that."""
-    result: list[Stretch] = []
+def step_ranges(launches: Sequence[Launch], newest_step: int) -> list[StepRange]:
+    """Returns the launch behind each step of the newest weights.
+
+    A launch that started from an earlier checkpoint replaces the steps that came after that checkpoint.
+    """
+    ranges: list[StepRange] = []
     for launch in launches:
-        if launch.mode != EVALUATE:
-            result = [stretch._replace(last_step=min(stretch.last_step, launch.first_step)) for stretch in result]
-            result.append(Stretch(launch, launch.first_step, newest_step if not launch.end else launch.last_step or 0))
-    return [stretch for stretch in result if stretch.first_step < stretch.last_step]
+        if launch.mode != history_events.EVALUATE:
+            ranges = [each._replace(last_step=min(each.last_step, launch.first_step)) for each in ranges]
+            ranges.append(
+                StepRange(launch, launch.first_step, newest_step if not launch.end else launch.last_step or 0)
+            )
+    return [each for each in ranges if each.first_step < each.last_step]
+
+
+def _event_of(line: Mapping[str, Any], path: AnyPath) -> Event | None:
+    """Returns None for a kind of event that only a later version of the harness knows."""
+    if line["format"] > FORMAT:
+        raise UsageError(f"{path} has format {line['format']}, from a newer estimator-harness. Upgrade this one.")
+    is_complete = isinstance(line.get("flags"), dict) and isinstance(line.get("first_step"), int) and "mode" in line
+    if line["event"] == Start.NAME and not is_complete:
+        raise UsageError(f"{path}: the start of launch {line['launch']} is incomplete. Repair or delete it.")
+    kind = history_events.BY_NAME.get(line["event"])
+    return kind.from_json(line) if kind else None
+
+
+def _launch_of(start: Start, events: Sequence[Event]) -> Launch:
+    end = next((event for event in reversed(events) if isinstance(event, End)), None)
+    return Launch(start, end, tuple(event for event in events if not isinstance(event, End)))

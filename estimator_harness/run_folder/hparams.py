@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import files, strict_json
+from estimator_harness.base import strict_json
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.run_folder import files
 
 FILE_NAME = "hparams.json"
 ORIGINAL_FILE_NAME = "hparams.original.json"

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from estimator_harness import console
-from estimator_harness.errors import UsageError
-from estimator_harness.paths import AnyPath
+from estimator_harness.base import console
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.base.strict_json import to_json
+from estimator_harness.base.text_files import MAX_TEXT_BYTES, parse_json
 from estimator_harness.run_folder import files
-from estimator_harness.run_folder.strict_json import to_json
-from estimator_harness.text_files import MAX_TEXT_BYTES, parse_json
 
 _BLOCK = 2**16
 

@@ -6,8 +6,8 @@ Each names the other, and only if both agree do they count as one run. Folders g
 import os
 from pathlib import Path
 
-from estimator_harness.paths import AnyPath, as_path, children
-from estimator_harness.run_folder import files, history, hparams, keeper
+from estimator_harness.base.paths import AnyPath, as_path, children
+from estimator_harness.run_folder import checkpoint_copies, files, history, history_events, hparams
 
 MARK_FILE = ".run"
 """In a checkpoint folder of its own: the path from there to `model_dir`."""
@@ -35,10 +35,10 @@ def mark(checkpoint_dir: AnyPath, model_dir: AnyPath) -> None:
 
 def checkpoint_folder_of(model_dir: AnyPath) -> AnyPath | None:
     """By the run's history."""
-    launches = (launch for launch in reversed(history.read(model_dir)) if launch.mode == history.TRAIN)
+    launches = (launch for launch in reversed(history.read(model_dir)) if launch.mode == history_events.TRAIN)
     if (latest := next(launches, None)) is None:
         return None
-    if not (recorded := latest.start.get("checkpoint_dir")):
+    if not (recorded := latest.start.checkpoint_dir):
         return model_dir
     # A run that was moved to previous/ may have left its checkpoints where they were, or beside that place.
     starts = [model_dir, model_dir.parent.parent] if model_dir.parent.name == PREVIOUS else [model_dir]
@@ -49,7 +49,10 @@ def checkpoint_folder_of(model_dir: AnyPath) -> AnyPath | None:
 
 def run_that_owns(folder: AnyPath) -> AnyPath:
     """The `model_dir` that describes the checkpoints in `folder`; `folder` itself if no other does."""
-    if folder.resolve().name in (keeper.BEST, keeper.PERIODICAL) and not (folder / hparams.FILE_NAME).exists():
+    if (
+        folder.resolve().name in (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL)
+        and not (folder / hparams.FILE_NAME).exists()
+    ):
         folder = folder.resolve().parent
     if (run := _marked_run(folder)) and (named := checkpoint_folder_of(run)) and named.resolve() == folder.resolve():
         return run

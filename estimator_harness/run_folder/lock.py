@@ -7,9 +7,9 @@ import os
 import time
 from pathlib import Path
 
-from estimator_harness.console import warn
-from estimator_harness.errors import UsageError
-from estimator_harness.paths import AnyPath
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath
 from estimator_harness.run_folder import history
 
 FILE_NAME = ".estimator-harness.lock"
@@ -19,7 +19,7 @@ _PATIENCE_SECONDS = 2.0  # A killed process frees its memory before its locks.
 class FolderInUse(UsageError):
     def __init__(self, folder: AnyPath, label: str) -> None:
         latest = next((launch for launch in history.read(folder)[-1:] if not launch.end), None)
-        who = f" (last recorded: process {latest.start.get('pid')} on {latest.start.get('host')})" if latest else ""
+        who = f" (last recorded: process {latest.start.pid} on {latest.start.host})" if latest else ""
         super().__init__(f"{label}{folder} is in use by another launch{who}. Stop it, or use another folder.")
 
 

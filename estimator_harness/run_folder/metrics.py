@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness.paths import AnyPath
+from estimator_harness.base.paths import AnyPath
 from estimator_harness.run_folder import json_lines
 from estimator_harness.run_folder.json_lines import Line
 

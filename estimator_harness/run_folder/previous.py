@@ -4,7 +4,7 @@ import datetime
 import itertools
 from collections.abc import Sequence
 
-from estimator_harness.paths import AnyPath
+from estimator_harness.base.paths import AnyPath
 from estimator_harness.run_folder import clean, files, layout
 
 

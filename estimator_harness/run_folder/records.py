@@ -4,15 +4,16 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.base.strict_json import plain
 from estimator_harness.options.declare import REQUIRED, FlagSpec
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import redact
 from estimator_harness.options.values import ValueParser
-from estimator_harness.paths import AnyPath
-from estimator_harness.run_folder import checkpoints, history, hparams, layout
+from estimator_harness.run_folder import checkpoints, history, history_events, hparams, layout
 from estimator_harness.run_folder.history import Launch
-from estimator_harness.run_folder.strict_json import plain
+from estimator_harness.run_folder.history_events import End, Start
 
 
 def launches_in(model_dir: AnyPath, flag_set: FlagSet | None, checkpoint_dir: AnyPath | None = None) -> list[Launch]:
@@ -24,15 +25,14 @@ def launches_in(model_dir: AnyPath, flag_set: FlagSet | None, checkpoint_dir: An
         return []
     specs = flag_set.specs if flag_set else {}
     flags = plain(redact(by_long_name(stored, flag_set), specs))
-    start = {"launch": 0, "mode": history.ADOPTED, "first_step": 0, "flags": flags}
-    start["defaults"] = differing_defaults(flags, specs)
-    return [Launch(start, end={"ended": "before the folder had a history", "last_step": newest.step if newest else 0})]
+    start = Start(mode=history_events.ADOPTED, first_step=0, flags=flags, defaults=differing_defaults(flags, specs))
+    return [Launch(start, End(ended="before the folder had a history", last_step=newest.step if newest else 0))]
 
 
 def record_of(prefix: AnyPath, flag_set: FlagSet) -> Launch | None:
     """The launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
     launches, step = launches_in(layout.run_that_owns(prefix.parent), flag_set), checkpoints.step_of(prefix)
-    maker = None if step is None else history.maker_of(launches, step)
+    maker = None if step is None else history.launch_that_saved(launches, step)
     return maker or latest_training(launches) or next(reversed(launches), None)
 
 
@@ -43,9 +43,9 @@ def latest_training(launches: Sequence[Launch]) -> Launch | None:
 
 def _began_to_train(launch: Launch) -> bool:
     """A resume states its guarantee just before its first step, so one without a guarantee had no step left."""
-    if launch.mode == history.TRAIN:
-        return not launch.start.get("resumed") or bool(launch.start.get("guarantee"))
-    return launch.mode != history.EVALUATE
+    if launch.mode == history_events.TRAIN:
+        return not launch.start.resumed or bool(launch.start.guarantee)
+    return launch.mode != history_events.EVALUATE
 
 
 def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[str, Any]:
@@ -70,18 +70,18 @@ def differing_defaults(flags: Mapping[str, Any], specs: Mapping[str, FlagSpec]) 
 
 
 def begin_launch(
-    model_dir: AnyPath, flag_set: FlagSet | None, start: Mapping[str, Any], checkpoint_dir: AnyPath | None = None
+    model_dir: AnyPath, flag_set: FlagSet | None, start: Start, checkpoint_dir: AnyPath | None = None
 ) -> int:
     """Adopts a folder that has no history, closes a launch that was killed, and adds this one. Returns its number."""
     earlier = launches_in(model_dir, flag_set, checkpoint_dir)
     if earlier and not history.read(model_dir):
         hparams.keep_original(model_dir)
-        history.append(model_dir, 0, "start", earlier[0].start)
-        history.append(model_dir, 0, "end", earlier[0].end)
+        for event in filter(None, (earlier[0].start, earlier[0].end)):
+            history.append(model_dir, 0, event)
     elif earlier and not earlier[-1].end:
         ended = "killed" if earlier[-1].records_its_end else "not recorded"
-        last_step = max(earlier[-1].first_step, start["first_step"])
-        history.append(model_dir, earlier[-1].number, "end", {"ended": ended, "last_step": last_step})
+        last_step = max(earlier[-1].first_step, start.first_step)
+        history.append(model_dir, earlier[-1].number, End(ended=ended, last_step=last_step))
     number = earlier[-1].number + 1 if earlier else 1
-    history.append(model_dir, number, "start", start)
+    history.append(model_dir, number, start)
     return number

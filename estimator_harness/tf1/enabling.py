@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from estimator_harness import compat
-from estimator_harness.import_hooks import after_import, around_import
-from estimator_harness.tf1.literal_paths import take_checkpoint_paths_literally
-from estimator_harness.tf1.revival import revive_estimator
-from estimator_harness.tf1.step_order import read_the_step_as_1_15_did
+from estimator_harness.base.import_hooks import after_import, around_import
+from estimator_harness.tf1.estimator_revival import revive_estimator
+from estimator_harness.tf1.patches.literal_paths import take_checkpoint_paths_literally
+from estimator_harness.tf1.patches.step_order import read_the_step_as_1_15_did
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
 
 
@@ -46,7 +46,7 @@ def enable_tf_slim() -> None:
 @functools.cache
 def _enable_tf1() -> None:
     from estimator_harness.tf1.importing import show_the_past
-    from estimator_harness.tf1.mending import mend_libraries
+    from estimator_harness.tf1.patches.libraries import mend_libraries
 
     show_the_past()
     mend_libraries()

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from estimator_harness.import_hooks import after_import
-from estimator_harness.tf1.authors import Author, author_of
-from estimator_harness.tf1.past import past, unless_absent
+from estimator_harness.base.import_hooks import after_import
+from estimator_harness.tf1.legacy_modules import past, unless_absent
+from estimator_harness.tf1.module_origins import Author, author_of
 from estimator_harness.tf1.table import CONTRIB
 
 

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from absl import flags
 
-from estimator_harness.errors import HarnessError, UsageError
+from estimator_harness.base.errors import HarnessError, UsageError
 
 _LIBRARIES = (sys.prefix + "/lib", sys.base_prefix + "/lib", str(Path(__file__).parent.parent), "<")
 

@@ -3,7 +3,7 @@
 import functools
 from typing import Any, NoReturn
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 
 
 class Placeholder(type):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from estimator_harness.tf1.enabling import enable_estimator
-from estimator_harness.tf1.past import past
+from estimator_harness.tf1.legacy_modules import past
 from estimator_harness.tf1.table import CONTRIB, NOBODY, OldModule, contrib_layout, table
 
 _INTRODUCTION = """# Names under `run --tf1`

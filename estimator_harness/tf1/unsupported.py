@@ -10,10 +10,10 @@ import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from estimator_harness.errors import Unsupported
-from estimator_harness.import_hooks import after_import
+from estimator_harness.base.errors import Unsupported
+from estimator_harness.base.import_hooks import after_import
 from estimator_harness.tf1.internals import unwrapped
-from estimator_harness.tf1.tpus import keep_resolvers_offline, no_tpus, run_on_this_machine
+from estimator_harness.tf1.patches.tpus import keep_resolvers_offline, no_tpus, run_on_this_machine
 
 _CONTRIB = (
     "{} is not part of TensorFlow 2. It is there for `import tensorflow` under `run --tf1`, and after "

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 from released.archives import COMMANDS, PREPARATIONS, archive_of
-from tiny_data import write_folders
-from tiny_efficientnet import TINY
-from tiny_volumes import AFFINE, cubes, save, write_patients, write_task
+from support.tiny_data import write_folders
+from support.tiny_efficientnet import TINY
+from support.tiny_volumes import AFFINE, cubes, save, write_patients, write_task
 
 STOPPED = 75
 NEUTRAL = {
@@ -30,10 +30,10 @@ KEPT_PACKAGES = ("python", "numpy", "tensorflow")
 STOPPING = """
 import os, signal, socket, sys
 from estimator_harness import main
-from estimator_harness.runtime.environment import prepare_environment
+from estimator_harness.hardware.environment import prepare_environment
 prepare_environment()
 import estimator_harness.config_utils
-from estimator_harness.training.trainer import Trainer
+from estimator_harness.engine.training.trainer import Trainer
 
 split, pass_on = sys.argv.pop(1), Trainer._pass_to_workload
 def pass_on_and_stop(trainer, row):

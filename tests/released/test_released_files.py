@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from as_a_user import cli, history, hparams, program, rows, saved_steps, tiny_resnet
 from released.archives import unpack
-from tiny_volumes import tiny_nnunet
+from support.command_line import cli, history, hparams, program, rows, saved_steps, tiny_resnet
+from support.tiny_volumes import tiny_nnunet
 
 from estimator_harness import main
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from signatures import signature_of
 
-from estimator_harness.tf1.past import past
+from estimator_harness.tf1.legacy_modules import past
 from estimator_harness.tf1.table import CONTRIB, NOBODY, table
 
 HERE = Path(__file__).parent

@@ -7,9 +7,9 @@ import textwrap
 from pathlib import Path
 
 import pytest
-from as_a_user import ROOT, command, made_once, program
+from support.command_line import ROOT, command, made_once, program
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 from estimator_harness.tf1.checking.check import check
 from estimator_harness.tf1.checking.report import report
 

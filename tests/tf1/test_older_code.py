@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from as_a_user import program
 from google.protobuf import descriptor_pb2, text_format
+from support.command_line import program
 
 COLORS = 'name: "colors.proto" enum_type { name: "Color" value { name: "RED" } value { name: "BLUE" number: 200 } }'
 BOXES = """

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from as_a_user import program
+from support.command_line import program
 
 HERE = Path(__file__).parent
 FAMILIES = sorted(file.stem for file in (HERE / "cases").glob("*.py"))

@@ -3,7 +3,7 @@
 import ast
 
 import pytest
-from as_a_user import program
+from support.command_line import program
 
 from estimator_harness.tf1.python_2 import python_2_message
 

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from as_a_user import program, weights
+from support.command_line import program, weights
 
-from estimator_harness.tf1.renamed_variables import stored_names
+from estimator_harness.tf1.patches.renamed_variables import stored_names
 
 SCRIPT = """
 import json, sys

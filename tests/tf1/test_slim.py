@@ -1,7 +1,7 @@
 """A script that imports `tf_slim` itself."""
 
 import pytest
-from as_a_user import program
+from support.command_line import program
 
 WITH_TF_SLIM = """
 import tensorflow.compat.v1 as tf

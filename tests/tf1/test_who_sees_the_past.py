@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from as_a_user import hparams, program
+from support.command_line import hparams, program
 
 from estimator_harness.compat import is_classic
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from estimator_harness.errors import UsageError
+from estimator_harness.base.errors import UsageError
 from estimator_harness.tf1.checking.files import python_files
 from estimator_harness.tf1.checking.findings import Results
 from estimator_harness.tf1.checking.locating import forget_the_listings

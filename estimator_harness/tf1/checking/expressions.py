@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.checking import libraries
 from estimator_harness.tf1.checking.findings import Finding, Problem
 from estimator_harness.tf1.checking.meanings import (

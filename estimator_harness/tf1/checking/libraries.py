@@ -10,10 +10,10 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeGuard
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.checking.findings import Problem
 from estimator_harness.tf1.checking.meanings import Checked, Meaning, Unchecked
-from estimator_harness.tf1.past import past
+from estimator_harness.tf1.legacy_modules import past
 from estimator_harness.tf1.placeholders import Placeholder, why_unsupported
 from estimator_harness.tf1.table import CONTRIB, table
 

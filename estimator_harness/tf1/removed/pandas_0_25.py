@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from estimator_harness.tf1.authors import is_called_by_the_user
+from estimator_harness.tf1.module_origins import is_called_by_the_user
 
 _Function = Callable[..., Any]
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.cudnn_rnn.cells import FROM_INPUT, FROM_STATE, GATES, gru_step
 from estimator_harness.tf1.contrib.rnn.base import RNNCell, SingleState, width_of
 from estimator_harness.tf1.contrib.rnn.block import lstm_attributes

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 from tensorflow.python.ops.distributions.util import gen_new_seed
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.distributions.base import Distribution
 
 

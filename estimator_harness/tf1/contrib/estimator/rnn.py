@@ -7,7 +7,7 @@ import tensorflow.compat.v1 as tf
 from tensorflow_estimator.python.estimator.canned import head as canned
 from tensorflow_estimator.python.estimator.canned import optimizers
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.estimator.extenders import clip_gradients_by_norm
 from estimator_harness.tf1.contrib.estimator.heads import MEAN
 from estimator_harness.tf1.contrib.feature_columns.sequences import concatenate_context_input, sequence_input_layer

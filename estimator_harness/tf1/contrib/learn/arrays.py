@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 
 _SHUFFLE_SEED = 42  # As in 1.15, so that the batches are the same.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.feature_columns.numeric import infer_real_valued_columns
 from estimator_harness.tf1.contrib.learn.arrays import ArrayFeeder
 from estimator_harness.tf1.contrib.learn.canned_models import (

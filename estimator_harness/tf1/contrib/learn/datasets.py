@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 
 
 class Dataset(NamedTuple):

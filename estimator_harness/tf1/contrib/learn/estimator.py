@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 from tensorflow.python.util.function_utils import fn_args
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.learn import signatures
 from estimator_harness.tf1.contrib.learn.arrays import ArrayFeeder
 from estimator_harness.tf1.contrib.learn.core import CoreEstimator, evaluation_spec, training_spec

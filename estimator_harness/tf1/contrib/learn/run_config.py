@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow.compat.v1 as tf
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.learn.keys import Environment, TaskType
 
 _DEFAULT_UID_WHITE_LIST = [

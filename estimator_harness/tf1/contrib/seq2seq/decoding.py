@@ -8,7 +8,7 @@ from tensorflow.python.ops import control_flow_util
 from tensorflow.python.ops.rnn import _transpose_batch_time
 from tensorflow.python.ops.rnn_cell_impl import _zero_state_tensors, assert_like_rnncell
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.seq2seq.arguments import optional_layer, tensor_of_rank
 from estimator_harness.tf1.contrib.seq2seq.helpers import Helper
 

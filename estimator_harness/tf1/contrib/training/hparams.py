@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NoReturn
 
-from estimator_harness.errors import Unsupported
+from estimator_harness.base.errors import Unsupported
 
 _NAME = r"(?P<name>[A-Za-z][\w.]*)(?:\[\s*(?P<index>\d+)\s*\])?"
 _VALUE = r"(?P<single>[^,\[]*)|\[(?P<several>[^\]]*)\]"

@@ -1,0 +1,1 @@
+"""The command line and the Python entry points. This is the top layer."""

@@ -1,0 +1,163 @@
+"""The `audit` commands."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from estimator_harness.api.workload import Command
+from estimator_harness.base.console import send_nowhere, tell, warn
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, as_path
+from estimator_harness.base.strict_json import to_json
+from estimator_harness.commands.audit import code_versions, findings, tables
+from estimator_harness.commands.audit.restoring import restore_code
+from estimator_harness.commands.audit.runs import Run, open_run, run_folders_below
+from estimator_harness.options.declare import Flags, flag
+from estimator_harness.options.settings import Settings
+from estimator_harness.run_folder import files
+from estimator_harness.run_folder.code import code_store
+
+
+class Output(Flags):
+    """Flags"""
+
+    json: bool = flag(False, "Print JSON in place of tables.")
+
+
+class Report(Flags):
+    """Flags"""
+
+    output: str = flag("report.html", "The page to write.", short="o")
+
+
+class Code(Flags):
+    """Flags"""
+
+    step: int | None = flag(None, "The step whose code is written. The default is the run's newest step.", minimum=0)
+
+
+def show() -> Command:
+    def run(settings: Settings) -> None:
+        (only,) = _runs(settings, 1, "audit show RUN")
+        _print(settings, findings.details(only), tables.of_show)
+
+    return Command(summary="A run's flags, launches and best result.", operands="RUN", flags=[Output], run=run)
+
+
+def diff() -> Command:
+    def run(settings: Settings) -> None:
+        _print(settings, findings.differences(*_runs(settings, 2, "audit diff RUN_A RUN_B")), tables.of_differences)
+
+    summary = "How two runs differ in flags, code, packages and data."
+    return Command(summary=summary, operands="RUN_A RUN_B", flags=[Output], run=run)
+
+
+def list_runs() -> Command:
+    def run(settings: Settings) -> None:
+        found = findings.comparison(_runs_below(settings.operands or ["."]))
+        _print(settings, found, lambda runs: [tables.of_comparison(runs)])
+
+    summary = "The runs below a folder, by the flags that differ."
+    return Command(summary=summary, operands="ROOT...", flags=[Output], run=run)
+
+
+def report() -> Command:
+    return Command(summary="One HTML page of curves and tables.", operands="RUN...", flags=[Report], run=_write_report)
+
+
+def code() -> Command:
+    summary = "Write out the source files that a run has stored."
+    return Command(summary=summary, operands="RUN DIR", flags=[Code], run=_write_code)
+
+
+def _write_code(settings: Settings) -> None:
+    if len(settings.operands) != 2:
+        raise UsageError("Name a run and the folder for its code, as in: audit code runs/a restored")
+    source, folder = map(as_path, settings.operands)
+    if not isinstance(folder, Path):
+        raise UsageError(f"{folder} is a URL. Name a local folder for the code.")
+    restore_code(_readable_run(source), folder, settings.step)
+
+
+def _write_report(settings: Settings) -> None:
+    if not settings.operands:
+        raise UsageError("Name the runs, as in: audit report runs/a runs/b")
+    target = as_path(settings.output)
+    if not target.name.lower().endswith((".html", ".htm")):
+        raise UsageError(f"--output={target} does not end in .html. Name the page to write.")
+
+    from estimator_harness.commands.audit import charts, page
+
+    runs = _runs_below(settings.operands, charts.check_can_be_drawn)
+    try:
+        if isinstance(target, Path):
+            code_store.write_with_mode(target, page.page(runs).encode(), code_versions.mode_for_diffs(runs))
+        else:
+            files.write(target, page.page(runs))
+    except OSError as error:
+        raise UsageError(f"--output={target} cannot be written: {error.strerror}. Name another file.") from None
+    tell(f"Wrote {target}")
+
+
+def _runs(settings: Settings, count: int, usage: str) -> list[Run]:
+    if len(settings.operands) != count:
+        raise UsageError(f"Expected {count} run folder(s), and got {len(settings.operands)}. Write: {usage}")
+    return [_readable_run(as_path(name)) for name in settings.operands]
+
+
+def _readable_run(folder: AnyPath, check: Callable[[Run], None] | None = None) -> Run:
+    """Reads all that the commands show of the run, so that any damage is named with its folder."""
+    with _naming_damage(folder):
+        run = open_run(folder)
+        details = findings.details(run)
+        for table in (*tables.of_details(details), tables.of_commands(details)):
+            tables.as_plain_text(table)
+        findings.differences(run, run)
+        if check:
+            check(run)
+    return run
+
+
+@contextlib.contextmanager
+def _naming_damage(folder: AnyPath) -> Iterator[None]:
+    try:
+        yield
+    except UsageError:
+        raise
+    except OSError as error:
+        raise UsageError(f"{error.filename or folder} cannot be read: {error.strerror}.") from None
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"The records in {folder} hold a value of the wrong type, or lack one ({error}). "
+            "Repair the file that was edited, or move it away."
+        ) from None
+
+
+def _runs_below(roots: Sequence[str], check: Callable[[Run], None] | None = None) -> list[Run]:
+    """One unreadable run does not hide the others."""
+    runs = {}
+    for root in map(as_path, roots):
+        if not (folders := list(run_folders_below(root))):
+            raise UsageError(f"There is no run in or below {root}. Check the path.")
+        for folder in folders:
+            try:
+                run = _readable_run(folder, check)
+            except UsageError as error:
+                if folders == [root] and len(roots) == 1:
+                    raise
+                warn(tables.printable(f"{folder} is left out. {error}"))
+            else:
+                runs[folder] = run
+    if not runs:
+        raise UsageError(f"No run in or below {', '.join(roots)} can be read. Mend what the warnings name.")
+    return list(runs.values())
+
+
+def _print(settings: Settings, found: Any, as_tables: Callable[[Any], Sequence[tables.Table]]) -> None:
+    text = to_json(found, indent=2) if settings.json else "\n\n".join(map(tables.as_plain_text, as_tables(found)))
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # As after `| head`.
+        send_nowhere(sys.stdout)

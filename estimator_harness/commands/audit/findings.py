@@ -1,0 +1,145 @@
+"""What `audit` reports, as the values that `--json` prints."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from estimator_harness.commands.audit import code_versions
+from estimator_harness.commands.audit.runs import Run
+from estimator_harness.run_folder.code import recorded_code
+from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.history_events import SCRIPT
+
+Finding = dict[str, Any]
+
+# The run's name says as much, and these say nothing about its weights.
+_BESIDE_THE_POINT = ("model_dir", "clean", "allow_changes", "reset_flags", "hparams_from", "quiet")
+
+
+def summary(run: Run) -> Finding:
+    return {
+        "run": str(run.folder),
+        "workload": run.workload,
+        "status": run.status,
+        "step": run.step,
+        "total_steps": run.total_steps,
+        "best": run.best(),
+    }
+
+
+def details(run: Run) -> Finding:
+    current = run.current
+    defaults = current.start.defaults or {}
+    # Without a workload, nothing is known of the defaults.
+    names = sorted(defaults if defaults or run.workload or current.start.origins is not None else current.flags)
+    return {
+        **summary(run),
+        "flags": {
+            name: {"value": current.flags[name], "default": defaults.get(name), "origin": current.origin_of(name)}
+            for name in names
+        },
+        "warm_start": run.warm_start,
+        "launches": [_launch(run, launch) for launch in run.launches],
+        "data": current.start.data or {},
+    }
+
+
+def _launch(run: Run, launch: Launch) -> Finding:
+    made = next((step_range for step_range in run.step_ranges if step_range.launch is launch), None)
+    return {
+        "launch": launch.number,
+        "mode": launch.mode,
+        "time": launch.start.time,
+        "host": launch.start.host,
+        "argv": launch.start.argv,
+        "first_step": launch.first_step,
+        "last_step": launch.last_step if launch.end else max(launch.first_step, run.step),
+        "made_steps": [made.first_step + 1, made.last_step] if made else None,
+        **_guarantee(launch),
+        "ended": run.outcome_of(launch),
+        "changes": launch.start.changes or [],
+        "set_aside": [
+            {"checkpoint": each.checkpoint, "reason": each.reason, "moved_to": each.moved_to}
+            for each in launch.set_aside
+        ],
+        "code": {**launch.code, **_files(launch)},
+        "code_changes": code_versions.changes_in(run, launch),
+    }
+
+
+def _guarantee(launch: Launch) -> Finding:
+    """A file that was edited between the start and its import takes `exact` back."""
+    level, reason = launch.start.guarantee, launch.start.guarantee_reason
+    if level == "exact" and (changes := recorded_code.changes_of(launch)):
+        level, reason = "same data", f"the code changed during the launch ({recorded_code.summary_of(changes)})"
+    return {"guarantee": level, "guarantee_reason": reason}
+
+
+def _files(launch: Launch) -> Finding:
+    files = {name: file._asdict() for name, file in recorded_code.files_of(launch).items()}
+    return {"files": files} if recorded_code.has_files(launch) else {}
+
+
+def differences(first: Run, second: Run) -> Finding:
+    """By section and name, the two values. A section is null if a run has no record of it."""
+    found: Finding = {"runs": [str(first.folder), str(second.folder)]}
+    for section in ("flags", "code", "packages", "data", "hardware", "environment"):
+        sides = [getattr(run.current.start, section) for run in (first, second)]
+        found[section] = None if None in sides else _differing([_flat(side or {}) for side in sides])
+    found["flags"].pop("model_dir", None)
+    if found["code"] is not None:
+        found["code"] = _differing([_flat(_code_overview(run)) for run in (first, second)])
+    found["files"] = code_versions.changes_between(first, second)
+    sides = [run.current.start.params or {} for run in (first, second)]
+    if any(sides):
+        found["params"] = _differing([_flat(side or {}) for side in sides])
+    if all(run.current.mode == SCRIPT for run in (first, second)):  # Their flags may be argparse's.
+        found["command"] = _differing([{"argv": shlex.join(run.current.start.argv or ())} for run in (first, second)])
+    found["start"] = _differing([{"warm_start": run.warm_start} for run in (first, second)])
+    found["earlier_changes"] = [
+        [
+            {"step": launch.first_step, **change}
+            for launch, _, _ in run.step_ranges
+            for change in launch.non_free_changes
+        ]
+        for run in (first, second)
+    ]
+    found["earlier_code_changes"] = [
+        [change for launch, _, _ in run.step_ranges for change in code_versions.changes_in(run, launch)]
+        for run in (first, second)
+    ]
+    return found
+
+
+def _code_overview(run: Run) -> Finding:
+    """Has a digest for each file, and nothing about how the launch differed from the one before."""
+    files = recorded_code.files_known_to(run.current, run.launches)
+    code = {key: value for key, value in run.current.code.items() if key not in ("changes", "former_names")}
+    return {**code, "files": {name: file.sha256 for name, file in files.items()}}
+
+
+def comparison(runs: Sequence[Run]) -> list[Finding]:
+    """Each run's summary, with its values of the flags that differ among the runs that have them."""
+    flags = [{k: v for k, v in run.current.flags.items() if k not in _BESIDE_THE_POINT} for run in runs]
+    names = sorted({name for each in flags for name in each})
+    differing = [name for name in names if _differ([each[name] for each in flags if name in each])]
+    return [
+        {**summary(run), "flags": {name: each[name] for name in differing if name in each}}
+        for run, each in zip(runs, flags, strict=True)
+    ]
+
+
+def _differing(sides: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    values = {name: [side.get(name) for side in sides] for name in sorted({name for side in sides for name in side})}
+    return {name: each for name, each in values.items() if _differ(each)}
+
+
+def _differ(values: Sequence[Any]) -> bool:
+    return any(value != values[0] for value in values)
+
+
+def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
+    flat: dict[str, Any] = {}
+    for name, value in values.items():
+        flat |= {f"{name}.{key}": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
+    return flat

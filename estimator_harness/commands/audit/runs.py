@@ -1,0 +1,162 @@
+"""A run folder, read whole."""
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from estimator_harness.api.workload import Goal, Workload
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, children
+from estimator_harness.commands import registry
+from estimator_harness.commands.audit.masked_records import masked_launch
+from estimator_harness.run_folder import (
+    checkpoint_copies,
+    checkpoints,
+    history,
+    history_events,
+    hparams,
+    layout,
+    lock,
+    metrics,
+    records,
+)
+from estimator_harness.run_folder.code import recorded_code
+from estimator_harness.run_folder.history import Launch
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: AnyPath
+    launches: Sequence[Launch]
+    guessed_workload: Workload | None
+    """For a folder whose record names none."""
+
+    @functools.cached_property
+    def current(self) -> Launch:
+        """The last launch that made steps, since one that only evaluated or found nothing to do shaped no weights."""
+        if self.step_ranges:
+            return self.step_ranges[-1].launch
+        return next(
+            (launch for launch in reversed(self.launches) if launch.mode != history_events.EVALUATE), self.launches[-1]
+        )
+
+    @functools.cached_property
+    def checkpoint_dir(self) -> AnyPath:
+        return layout.checkpoint_folder_of(self.folder) or self.folder
+
+    @functools.cached_property
+    def step(self) -> int:
+        newest = checkpoints.newest(self.checkpoint_dir)
+        return newest.step if newest else 0
+
+    @functools.cached_property
+    def step_ranges(self) -> list[history.StepRange]:
+        return history.step_ranges(self.launches, self.step)
+
+    @functools.cached_property
+    def rows(self) -> list[metrics.Row]:
+        return metrics.read(self.folder)
+
+    @functools.cached_property
+    def code_versions(self) -> dict[str | None, recorded_code.SourceFile]:
+        return recorded_code.versions_in(self.launches)
+
+    @property
+    def workload(self) -> str | None:
+        return self._last_recorded("workload") or (self.guessed_workload.name if self.guessed_workload else None)
+
+    @property
+    def total_steps(self) -> int | None:
+        total: int | None = self._last_recorded("total_steps")
+        return total
+
+    @property
+    def goal(self) -> Goal | None:
+        if recorded := self._last_recorded("goal"):
+            return Goal(recorded["metric"], recorded["maximize"])
+        return self.guessed_workload.goal if self.guessed_workload else None
+
+    @property
+    def warm_start(self) -> str | None:
+        first = history.launch_that_saved(self.launches, 0)
+        return first.start.warm_start if first else None
+
+    @property
+    def status(self) -> str:
+        return self.outcome_of(
+            next((x for x in reversed(self.launches) if x.mode != history_events.EVALUATE), self.current)
+        )
+
+    def outcome_of(self, launch: Launch) -> str:
+        if launch.end:
+            signal = f" by {launch.end.signal}" if launch.end.signal else ""
+            step = f" at step {launch.end.step}" if launch.end.step is not None else ""
+            return f"{launch.end.ended}{signal}{step}"
+        if lock.is_held(self.folder):
+            return "running"
+        return "killed" if launch.mode != history_events.SCRIPT and lock.can_lock(self.folder) else "not recorded"
+
+    def best(self) -> dict[str, Any] | None:
+        if not (goal := self.goal):
+            return None
+        # An original trainer left only its ranking.
+        folder = self.checkpoint_dir
+        ranked = {
+            checkpoints.step_of(folder / name): value for name, value in checkpoint_copies.ranking(folder).items()
+        }
+        values = {step: value for step, value in ranked.items() if step is not None and step <= self.step}
+        values |= {r["step"]: float(r[goal.metric]) for r in self.rows if r["split"] == "eval" and goal.metric in r}
+        if not values:
+            return None
+        step = max(sorted(values), key=lambda step: goal.score(values[step]))
+        places = (
+            checkpoints.Checkpoint(folder / name, step)
+            for name in (checkpoint_copies.BEST, "", checkpoint_copies.PERIODICAL)
+        )
+        kept = next((str(checkpoint.prefix) for checkpoint in places if checkpoint.index.exists()), None)
+        return {"metric": goal.metric, "value": values[step], "step": step, "checkpoint": kept}
+
+    def _last_recorded(self, key: str) -> Any:
+        return next(filter(None, (getattr(launch.start, key) for launch in reversed(self.launches))), None)
+
+
+def open_run(folder: AnyPath) -> Run:
+    if folder.name in (hparams.FILE_NAME, history.FILE_NAME) and folder.is_file():
+        folder = folder.parent
+    if not folder.is_dir():
+        raise UsageError(f"{folder} is not a folder. Name the --model_dir of a run.")
+    folder = layout.run_that_owns(folder)
+    launches = history.read(folder)
+    workload = None if launches else _likeliest_workload(hparams.read(folder))
+    launches = launches or records.launches_in(folder, workload.flag_set() if workload else None)
+    if not launches:
+        raise UsageError(f"{folder} is not a run folder: it has no record. `audit list {folder}` looks for runs in it.")
+    return Run(folder, list(map(masked_launch, launches)), workload)
+
+
+def run_folders_below(root: AnyPath, above: tuple[AnyPath, ...] = ()) -> Iterator[AnyPath]:
+    """A run's own subfolders are not searched, bar `previous/`."""
+    if root.resolve() in above:
+        return
+    inside = children(root)
+    is_run = any(child.name in (history.FILE_NAME, hparams.FILE_NAME) for child in inside)
+    if is_run:
+        yield root
+    own = (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL, checkpoints.DAMAGED_FOLDER) if is_run else ()
+    for child in inside:
+        if not child.name.startswith(".") and child.name not in own and child.is_dir():
+            yield from run_folders_below(child, (*above, root.resolve()))
+
+
+def _likeliest_workload(stored: Mapping[str, Any]) -> Workload | None:
+    """The installed one that knows most of these flags, if that is most of them."""
+    names = {name for name in stored if not hparams.is_library_flag(name)}
+    known = [(len(names & workload.flag_set().by_every_name.keys()), workload) for workload in _installed_workloads()]
+    count, workload = max(known, key=lambda pair: pair[0], default=(0, None))
+    return workload if count > 0.75 * len(names) else None
+
+
+@functools.cache
+def _installed_workloads() -> list[Workload]:
+    return [registry.find_workload(point.name) for point in registry.installed("workloads")]

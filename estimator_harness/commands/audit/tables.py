@@ -1,0 +1,163 @@
+"""Findings as tables of text, for the terminal and for the report."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from estimator_harness.commands.audit.findings import Finding
+from estimator_harness.options.values import as_text
+from estimator_harness.planning.changes import Change
+from estimator_harness.run_folder import history_events
+from estimator_harness.run_folder.code.recorded_code import CodeChange
+
+_SHORT_COMMIT = 10
+
+
+class Table(NamedTuple):
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    if_empty: str = "none"
+    is_listing: bool = False
+    """Each row is one line of a diff."""
+
+
+def of_details(run: Finding) -> list[Table]:
+    launches = run["launches"]
+    about = [("workload", shown(run["workload"])), ("status", run["status"]), ("step", _progress(run))]
+    if best := run["best"]:
+        about.append(("best", _best(best) + (f", in {best['checkpoint']}" if best["checkpoint"] else "")))
+    if run["warm_start"]:
+        about.append(("warm start", run["warm_start"]))
+    about += [(f"data: {part}", digest) for part, digest in run["data"].items()]
+    flags = [(f"--{n}", shown(f["value"]), shown(f["default"]), shown(f["origin"])) for n, f in run["flags"].items()]
+    events = [(str(x["launch"]), str(x["first_step"]), text) for x in launches for text in events_of(x)]
+    header = ("launch", "started (UTC)", "host", "made steps", "guarantee", "ended", "commit")
+    tables = [
+        Table(run["run"], (), about),
+        Table("Flags that are not at their default", ("flag", "value", "default", "origin"), flags),
+        Table("Launches", header, list(map(_launch_row, launches))),
+    ]
+    tables += [Table("Changes and incidents", ("launch", "step", "what"), events)] * bool(events)
+    changes = [change for launch in launches for change in launch["code_changes"]]
+    return tables + _diffs(changes, "From step {step} on, {what}")
+
+
+def of_show(run: Finding) -> list[Table]:
+    """Of a script that uses argparse, only the command tells the flags."""
+    return of_details(run) + [of_commands(run)] * any(
+        launch["mode"] == history_events.SCRIPT for launch in run["launches"]
+    )
+
+
+def of_commands(run: Finding) -> Table:
+    rows = [(str(launch["launch"]), shlex.join(launch["argv"])) for launch in run["launches"] if launch["argv"]]
+    return Table("Commands", ("launch", "command"), rows)
+
+
+def events_of(launch: Finding) -> list[str]:
+    events = [f"{lost['checkpoint']} was set aside: {lost['reason']}" for lost in launch["set_aside"]]
+    events += [f"{_change(change)} ({change['kind']})" for change in launch["changes"]]
+    events += [f"{_code_change(change)} (code)" for change in launch["code_changes"]]
+    if launch["guarantee"] not in (None, "exact"):
+        events.append(f"{launch['guarantee']}, because {launch['guarantee_reason']}")
+    return events
+
+
+def of_differences(found: Finding) -> list[Table]:
+    tables = []
+    for section, values in found.items():
+        if section not in ("runs", "files", "earlier_changes", "earlier_code_changes"):
+            rows = [(name, *map(shown, pair)) for name, pair in (values or {}).items()]
+            if_empty = "the same" if values is not None else "not recorded for both"
+            tables.append(Table(section.capitalize(), ("", *found["runs"]), rows, if_empty))
+    changes = zip(found["runs"], found["earlier_changes"], strict=True)
+    if rows := [(run, str(change["step"]), _change(change)) for run, each in changes for change in each]:
+        tables.append(Table("Changes on the way to those flags", ("run", "step", "what"), rows))
+    tables += _diffs(found["files"] or (), "From the first run to the second, {what}")
+    for place, each in zip(("first", "second"), found["earlier_code_changes"], strict=True):
+        tables += _diffs(each, f"In the {place} run, from step {{step}} on, {{what}}", of_packages_too=True)
+    return tables
+
+
+def of_comparison(runs: Sequence[Finding]) -> Table:
+    names = sorted({name for run in runs for name in run["flags"]})
+    rows = [
+        (
+            *(run["run"], shown(run["workload"]), run["status"], _progress(run), _best(run["best"])),
+            *(shown(run["flags"].get(name)) for name in names),
+        )
+        for run in runs
+    ]
+    return Table("", ("run", "workload", "status", "step", "best", *names), rows)
+
+
+def as_plain_text(table: Table) -> str:
+    """Unwrapped, so that `grep` and `less -S` work on it."""
+    title = printable(table.title)
+    if not table.rows:
+        return f"{title}: {table.if_empty}"
+    if table.is_listing:
+        return "\n".join([title, *(printable(line.expandtabs()) for (line,) in table.rows)])
+    rows = [list(map(printable, row)) for row in (table.header, *table.rows) if row]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    return "\n".join([title, *(f"  {line}" for line in lines)] if title else lines)
+
+
+def printable(text: str) -> str:
+    r"""A recorded value must not steer the terminal.
+
+    >>> printable("é\n\x1b[2J")
+    'é\\n\\x1b[2J'
+    """
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def shown(value: Any) -> str:
+    return "-" if value is None else as_text(value) or '""'
+
+
+def _launch_row(launch: Finding) -> tuple[str, ...]:
+    made = "{} to {}".format(*launch["made_steps"]) if launch["made_steps"] else "none"
+    if launch["mode"] == history_events.EVALUATE:
+        made = f"none; evaluated {launch['first_step']}"
+    time = launch["time"] and launch["mode"] != history_events.ADOPTED and launch["time"][:19].replace("T", " ")
+    cells = (launch["launch"], time or None, launch["host"], made, launch["guarantee"], launch["ended"])
+    return (*map(shown, cells), _commit(launch["code"]))
+
+
+def _commit(code: Mapping[str, Any]) -> str:
+    state = code.get("workload") or code.get("cwd") or code.get("harness")
+    return state["commit"][:_SHORT_COMMIT] + " (dirty)" * bool(state["dirty"]) if state else "-"
+
+
+def _change(change: Mapping[str, Any]) -> str:
+    return str(Change(*(change[field] for field in Change._fields)))
+
+
+def _code_change(change: Mapping[str, Any]) -> str:
+    return str(CodeChange(*(change[field] for field in CodeChange._fields)))
+
+
+def _diffs(changes: Sequence[Finding], title: str, *, of_packages_too: bool = False) -> list[Table]:
+    """`title` is a template, which gets the `step` and `what` has changed."""
+    return [
+        Table(
+            title.format(step=change.get("step"), what=_code_change(change)),
+            (),
+            [(line,) for line in change["diff"].split("\n")] if change["diff"] else [],
+            change["no_diff"] or "there is no diff",
+            is_listing=True,
+        )
+        for change in changes
+        if of_packages_too or change["diff"] or change["no_diff"]
+    ]
+
+
+def _progress(run: Finding) -> str:
+    return f"{run['step']} of {run['total_steps']}" if run["total_steps"] else str(run["step"])
+
+
+def _best(best: Mapping[str, Any] | None) -> str:
+    return f"{best['metric']} {float(best['value']):.4g} at step {best['step']}" if best else "-"

@@ -1,0 +1,1 @@
+"""What `run.sh` calls to add a script's packages and to build Horovod."""

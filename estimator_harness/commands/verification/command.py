@@ -1,0 +1,119 @@
+"""Trains a few steps straight through, and again with a kill, each in a process of its own."""
+
+import json
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from estimator_harness.api.workload import Workload
+from estimator_harness.base import console
+from estimator_harness.base.errors import HarnessError, Interrupted, Stopped, UsageError
+from estimator_harness.commands.registry import find_workload
+from estimator_harness.commands.supervisor import run_ranks
+from estimator_harness.commands.verification.orders import Notes, Order
+from estimator_harness.distributed.launchers import find_launcher
+from estimator_harness.hardware.signals import StopSignal
+from estimator_harness.options.common import Run
+from estimator_harness.options.declare import Flags, flag
+from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.flag_words import by_flag
+from estimator_harness.options.flagfiles import expand_flagfiles
+from estimator_harness.run_folder import checkpoints, history, layout
+from estimator_harness.run_folder.checkpoints import Checkpoint
+
+SUMMARY = "Train a few steps twice, once with a kill, and compare the checkpoints. The workload's flags apply."
+_SAVING = ("--save_checkpoints_steps=", "--save_checkpoints_secs=0", "--keep_checkpoint_max=0")
+
+
+class Verification(Flags):
+    """Flags"""
+
+    verify_steps: int = flag(8, "Steps of each run. The kill comes halfway.", minimum=2)
+
+
+def verify(words: list[str], ranks: int) -> None:
+    if launcher := find_launcher():
+        raise UsageError(f"{launcher}, and verify starts its own. Use: -np {launcher.size} verify ...")
+    if not words or words[0].startswith("-"):
+        raise UsageError("Name the workload, as in: verify resnet --flagfile=flags/digits.flags")
+    name, *rest = words
+    groups = by_flag(word.text for word in expand_flagfiles(rest))
+    own = FlagSet([Verification]).parse([w for flag, group in groups if flag == "verify_steps" for w in group])
+    flags, outputs = _for_scratch_runs(
+        find_workload(name), [w for f, group in groups if f != "verify_steps" for w in group]
+    )
+
+    with StopSignal() as stop, tempfile.TemporaryDirectory(prefix="verify-") as scratch, stop.interrupting():
+        straight, broken = Path(scratch, "unbroken"), Path(scratch, "killed")
+
+        def launch(label: str, model_dir: Path, *, dies: bool = False) -> Notes:
+            console.tell(f"Training {label}.")
+            notes = Path(scratch, f"{label}.jsonl")
+            redirected = [f"--{output}={model_dir}.{output}" for output in outputs]
+            _run(Order(name, [*flags, *redirected], own.verify_steps, str(model_dir), str(notes), dies), ranks)
+            return Notes.read(notes)
+
+        unbroken = launch("straight through", straight)
+        killed = launch("again, up to a SIGKILL", broken, dies=True)
+        resumed = launch("on from the checkpoint", broken)
+        _judge(straight, broken, unbroken, killed, resumed)
+
+
+def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], list[str]]:
+    """The user's flags without outputs and actions, and the names of the workload's own outputs that are in use."""
+    flag_set = workload.flag_set()
+    given = flag_set.read(words)
+    if other := workload.flag_instead_of_training(given):
+        raise UsageError(f"verify trains, and {other} does not. Leave it out.")
+    outputs = {n for n, spec in flag_set.by_every_name.items() if not spec.replayed and spec.name != "hparams_from"}
+    kept = [word for name, group in by_flag(words) if name not in outputs for word in group]
+    # First, so that a seed of the user's, or of a replayed run, overrides it.
+    seed = [f"--seed={secrets.randbelow(2**31)}"] if given.seed is None else []
+    own = (spec for spec in flag_set.specs.values() if not spec.replayed and spec.name not in Run.__dataclass_fields__)
+    in_use = [spec.name for spec in own if spec.value_type in (str, Path) and given[spec.name]]
+    resume = [f"--{workload.resume_flag}"] if workload.resume_flag else []
+    return [*seed, *kept, *resume, *_SAVING, "--quiet"], in_use
+
+
+def _run(order: Order, ranks: int) -> None:
+    # In a file, because a flagfile's secrets do not belong in the list of processes.
+    with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile("w+", errors="replace") as stderr:
+        json.dump(order._asdict(), file)
+        file.flush()
+        command = [sys.executable, "-m", "estimator_harness.commands.verification.probe", file.name]
+        streams: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": stderr}
+        status = run_ranks(command, ranks, **streams)[0] if ranks > 1 else subprocess.call(command, **streams)
+        stderr.seek(0)
+        said = stderr.read().strip()
+    if status == UsageError.exit_status:
+        raise UsageError(said.rpartition("Error: ")[2])
+    if status == Stopped.exit_status:
+        raise Interrupted
+    if status != (-signal.SIGKILL if order.dies else 0):
+        raise HarnessError(f"A launch of verify ended with status {status}:\n{said}")
+
+
+def _judge(straight: Path, broken: Path, unbroken: Notes, killed: Notes, resumed: Notes) -> None:
+    from estimator_harness.commands.verification import diagnosis
+
+    last_launch = history.read(broken)[-1]
+    straight_folder, broken_folder = (layout.checkpoint_folder_of(run) or run for run in (straight, broken))
+    saved = checkpoints.in_folder(straight_folder)
+    for checkpoint in saved:
+        if not (twin := Checkpoint(broken_folder, checkpoint.step)).index.exists():
+            raise HarnessError(f"The resume is not bit-identical: only the unbroken run saved step {checkpoint.step}.")
+        if found := diagnosis.first_difference(checkpoint, twin):
+            cause = diagnosis.likely_cause(found.step, last_launch.first_step, unbroken, killed, resumed)
+            raise HarnessError(f"The resume is not bit-identical. {found.text}\nLikely cause: {cause}")
+    if resumed.random_ops:
+        cause = diagnosis.blame(resumed.random_ops)
+        raise HarnessError(f"These {saved[-1].step} steps agree, but a longer run need not. It has {cause}")
+    print(
+        f"The resume is bit-identical: after a SIGKILL in step {last_launch.first_step + 1} and a resume from step "
+        f"{last_launch.first_step}, all {diagnosis.tensor_count(saved[-1])} tensors of step {saved[-1].step} equal "
+        "the unbroken run's."
+    )

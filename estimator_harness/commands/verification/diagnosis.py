@@ -1,0 +1,77 @@
+"""Compares the unbroken run with the killed one, and says why they differ."""
+
+from typing import NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness.commands.verification.orders import Notes
+from estimator_harness.run_folder.checkpoints import Checkpoint
+
+
+class Difference(NamedTuple):
+    step: int
+    text: str
+
+
+def tensor_count(checkpoint: Checkpoint) -> int:
+    return len(tf.train.list_variables(str(checkpoint.prefix)))
+
+
+def first_difference(first: Checkpoint, second: Checkpoint) -> Difference | None:
+    readers = [tf.train.load_checkpoint(str(checkpoint.prefix)) for checkpoint in (first, second)]
+    names = sorted({name for reader in readers for name in reader.get_variable_to_shape_map()})
+    found = []
+    for name in names:
+        if not all(reader.has_tensor(name) for reader in readers):
+            found.append(f"{name}, which only one run has")
+            continue
+        a, b = (np.asarray(reader.get_tensor(name)) for reader in readers)
+        if a.shape != b.shape or (a.tolist() != b.tolist() if a.dtype == object else a.tobytes() != b.tobytes()):
+            is_measurable = a.shape == b.shape and a.dtype.kind in "fiu"
+            found.append(f"{name}, by up to {np.abs(a.astype(float) - b).max():.3g}" if is_measurable else name)
+    if not found:
+        return None
+    return Difference(
+        first.step, f"At step {first.step}, {len(found)} of {len(names)} tensors differ; first {found[0]}."
+    )
+
+
+def likely_cause(step: int, resumed_from: int, unbroken: Notes, killed: Notes, resumed: Notes) -> str:
+    """Of a difference in the checkpoints of `step`."""
+    if step == 0:
+        return "an unseeded initializer, since the runs differ before any step. Seed it from params.seed."
+    if at := _first_other_batch(unbroken, killed, up_to=step):
+        return (
+            f"an unseeded shuffle or augmentation: two fresh launches got different batches at step {at}. "
+            "Seed it from params.seed, or in an IndexedSource from the key that `load` is given."
+        )
+    if step <= resumed_from:
+        return (
+            "a kernel or Python function that does not repeat, since the runs differ before the kill, on equal "
+            "batches. Seed any generator in a py_func, and try --inter_op_parallelism_threads=1."
+        )
+    if resumed.random_ops:
+        return blame(resumed.random_ops)
+    if at := _first_other_batch(unbroken, resumed, up_to=step):
+        return (
+            "input with a state of its own, such as an unseeded shuffle: the resumed launch got another batch at "
+            f"step {at}. Draw only from the key that `load` is given."
+        )
+    return (
+        "state that no checkpoint holds, since the batches were equal: a local variable, a hook's counter, "
+        "or a generator in a py_func. Keep it in a global variable, or derive it from the step."
+    )
+
+
+def blame(random_ops: list[str]) -> str:
+    others = f" and {len(random_ops) - 1} more" if len(random_ops) > 1 else ""
+    return (
+        f"the stateful random op {random_ops[0]}{others}, whose sequence starts again at each launch. "
+        "Use tf.random.stateless_* with params.random_key, or in `load` with its key."
+    )
+
+
+def _first_other_batch(unbroken: Notes, other: Notes, up_to: int) -> int | None:
+    steps = (step for step in sorted(other.batches) if step <= up_to)
+    return next((step for step in steps if other.batches[step] != unbroken.batches.get(step)), None)

@@ -1,0 +1,46 @@
+"""Carries Python values between the ranks, outside the training graph."""
+
+import itertools
+import struct
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness.distributed.packing import pack, unpack
+
+_HEADER = struct.Struct("<I?")  # A piece's length, and whether more follow.
+_PIECE_SIZE = 2**25  # MPI counts all ranks' bytes in one int.
+
+
+class Channel:
+    """For one thread. `name` tells Horovod which of the ranks' calls belong together."""
+
+    def __init__(self, allgather: Callable[..., tf.Tensor], name: str) -> None:
+        with tf.Graph().as_default():
+            self._sent = tf.compat.v1.placeholder(tf.uint8, [None])
+            self._received = allgather(self._sent, name=f"estimator_harness_{name}")
+            config = tf.compat.v1.ConfigProto(
+                device_count={"GPU": 0},
+                use_per_session_threads=True,
+                inter_op_parallelism_threads=1,
+                intra_op_parallelism_threads=1,
+            )
+            self._session = tf.compat.v1.Session(config=config)
+
+    def gather(self, value: Any) -> list[Any]:
+        own = pack(value)
+        messages: dict[int, bytearray] = {}
+        for start in itertools.count(0, _PIECE_SIZE):
+            piece = own[start : start + _PIECE_SIZE]
+            sent = _HEADER.pack(len(piece), start + _PIECE_SIZE < len(own)) + piece
+            received = self._session.run(self._received, {self._sent: np.frombuffer(sent, np.uint8)}).data
+            rank, goes_on = 0, False
+            while received:
+                length, has_more = _HEADER.unpack_from(received)
+                messages.setdefault(rank, bytearray()).extend(received[_HEADER.size : _HEADER.size + length])
+                rank, goes_on, received = rank + 1, goes_on or has_more, received[_HEADER.size + length :]
+            if not goes_on:
+                break
+        return list(map(unpack, messages.values()))

@@ -1,0 +1,130 @@
+"""The one copy of the graph that a `model_fn` call builds, and how it joins the others."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_harness.distributed.cluster import Cluster
+
+_BUCKET_BYTES = 2**24
+
+
+class Replica:
+    """As it is, the only one."""
+
+    count = 1
+
+    def averaged(self, gradients: Sequence[Any]) -> list[Any]:
+        """What an optimizer must be given, so that it applies the mean over the global batch."""
+        return list(gradients)
+
+    def averaged_late(self, gradients: Sequence[Any]) -> list[Any]:
+        """The same for gradients that no optimizer has computed."""
+        return self.averaged(gradients)
+
+    def mean(self, tensor: Any) -> Any:
+        """Over the replicas, weighted by their shares of the batch. No gradient passes it."""
+        return tf.stop_gradient(tensor)
+
+    def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
+        """Makes the Estimator's loss that of the global batch."""
+        return spec
+
+
+class MirroredReplica(Replica):
+    """`tf.distribute` takes the plain mean of gradients and of losses, so only the weight is ours to add."""
+
+    def __init__(self, share: Any) -> None:
+        self._context = tf.distribute.get_replica_context()
+        self.count = self._context.num_replicas_in_sync
+        self._share = share
+
+    def averaged(self, gradients: Sequence[Any]) -> list[Any]:
+        return [times(gradient, self._share * self.count) for gradient in gradients]
+
+    def averaged_late(self, gradients: Sequence[Any]) -> list[Any]:
+        # It sums. The mean is the optimizer's doing, which also tells the Estimator to report the losses' mean.
+        tf.compat.v1.train.GradientDescentOptimizer(0).compute_gradients(lambda: tf.zeros([]), var_list=[])
+        return [times(gradient, self._share) for gradient in gradients]
+
+    def mean(self, tensor: Any) -> Any:
+        # Not `all_reduce`, which fails to find the variables behind the tensor.
+        term = tf.stop_gradient(times(tensor, self._share))
+        return self._context.merge_call(
+            lambda strategy, terms: strategy.extended.reduce_to("SUM", terms, terms), (term,)
+        )
+
+    def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
+        # A `tf.Variable` lists each of its copies too, and a checkpoint with those would fit only this device count.
+        listed = tf.compat.v1.get_collection_ref(tf.compat.v1.GraphKeys.GLOBAL_VARIABLES)
+        copies = {id(copy) for variable in listed for copy in getattr(variable, "values", ())}
+        listed[:] = [variable for variable in listed if id(variable) not in copies]
+        return spec._replace(loss=times(spec.loss, self._share * self.count))
+
+
+class RankReplica(Replica):
+    def __init__(self, cluster: Cluster, share: Any) -> None:
+        self.count = cluster.shard.count
+        self._cluster = cluster
+        self._share = share
+        self._means: list[tf.Tensor] = []
+
+    def averaged(self, gradients: Sequence[Any]) -> list[Any]:
+        """In buckets whose content the graph fixes, so that every sum has one order."""
+        result = list(gradients)
+        with tf.name_scope("mean_gradients"):
+            for bucket in _buckets(gradients):
+                if len(bucket) == 1:
+                    result[bucket[0]] = self._weighted_sum(gradients[bucket[0]])
+                    continue
+                parts = [gradients[place] for place in bucket]
+                total = self._weighted_sum(tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0))
+                pieces = tf.split(total, [part.shape.num_elements() for part in parts])
+                for place, part, piece in zip(bucket, parts, pieces, strict=True):
+                    result[place] = tf.reshape(piece, part.shape)
+        return result
+
+    def mean(self, tensor: Any) -> Any:
+        with tf.name_scope("mean_over_ranks"):
+            self._means.append(tf.stop_gradient(self._weighted_sum(tensor)))
+        return self._means[-1]
+
+    def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
+        loss = self.mean(spec.loss)
+        # A mean that only rank 0's hooks fetch would wait for the others for ever.
+        means = [mean for mean in self._means if mean.graph is loss.graph]
+        chief_hooks = spec.training_chief_hooks if self._cluster.is_chief else ()
+        return spec._replace(loss=loss, train_op=tf.group(spec.train_op, means), training_chief_hooks=chief_hooks)
+
+    def _weighted_sum(self, tensor: Any) -> Any:
+        return self._cluster.summed(times(tensor, self._share))
+
+
+def times(gradient: Any, factor: Any, multiply: Any = tf.multiply) -> Any:
+    """A gradient may also be None, or `IndexedSlices`."""
+    if gradient is None:
+        return None
+    if isinstance(gradient, tf.IndexedSlices):
+        return tf.IndexedSlices(times(gradient.values, factor, multiply), gradient.indices, gradient.dense_shape)
+    gradient = tf.convert_to_tensor(gradient)
+    return multiply(gradient, tf.cast(tf.convert_to_tensor(factor, dtype_hint=gradient.dtype), gradient.dtype))
+
+
+def _buckets(gradients: Sequence[Any]) -> Iterator[list[int]]:
+    """Places in `gradients`, from the end, which is computed first."""
+    bucket: list[int] = []
+    size = 0
+    for place, gradient in reversed(list(enumerate(gradients))):
+        if gradient is None:
+            continue
+        if isinstance(gradient, tf.IndexedSlices) or not gradient.shape.is_fully_defined():
+            yield [place]
+            continue
+        if bucket and (size >= _BUCKET_BYTES or gradient.dtype != gradients[bucket[0]].dtype):
+            yield bucket
+            bucket, size = [], 0
+        bucket.append(place)
+        size += gradient.shape.num_elements() * gradient.dtype.size
+    if bucket:
+        yield bucket

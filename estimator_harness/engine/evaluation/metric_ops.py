@@ -1,0 +1,136 @@
+"""What `Estimator.evaluate` computes, without building the graph again each time."""
+
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_harness.api.rows import with_metrics
+from estimator_harness.api.sources import Shard
+from estimator_harness.base.errors import UsageError
+from estimator_harness.engine.core import dataflow
+from estimator_harness.engine.model.inference import InferenceGraph, Weights
+from estimator_harness.engine.model.model_input import ModeKeys, features_and_labels
+from estimator_harness.engine.model.workload_model import Model
+from estimator_harness.inputs.sharing import batch_size_of
+
+Interruption = Callable[[], None]
+"""Called before each batch. It may raise, to abandon the evaluation."""
+
+Tally = Mapping[str, Any]
+"""What one rank's pass has counted."""
+
+_ADDITIONS = ("AssignAddVariableOp", "AssignAdd")
+
+
+class MetricOps:
+    def __init__(self, model: Model, shard: Shard) -> None:
+        self._model = model
+        self._shard = shard
+        self.graph = InferenceGraph(model, self._build)
+        self._hooks = self.graph.spec.evaluation_hooks
+
+    @property
+    def adds_up(self) -> bool:
+        """Whether the ranks' metric variables add up to those of a pass over all examples."""
+        if self._hooks:  # They may stop the pass, or collect what it computes.
+            return False
+        ops = dataflow.reached([self._update], dataflow.all_inputs)
+        writers = [op for op in ops if any(dataflow.changed_by(op))]
+        terms = dataflow.reached((op.inputs[-1].op for op in writers), dataflow.data_inputs)
+        sums = {variable.op for variable in self._sums}
+        return (
+            all(op.type in _ADDITIONS and sums.issuperset(dataflow.changed_by(op)) for op in writers)
+            and sums.isdisjoint(terms)
+            and not any(op.type in ("PyFunc", "EagerPyFunc") for op in ops)
+        )
+
+    def count(self, weights: Weights, interrupt: Interruption) -> Tally:
+        """One pass over this rank's examples."""
+        self.graph.load(weights)
+        session = self.graph.session
+        before = session.run(self._sums) if self._shard.index else None
+        # Hooks look tensors up in the default graph, which is otherwise the training graph.
+        with session.graph.as_default():
+            batches = self._run_pass(session, interrupt)
+        if before is None:
+            return {"batches": batches}
+        return {"batches": batches, "added": [a - b for a, b in zip(session.run(self._sums), before, strict=True)]}
+
+    def results(self, tallies: Sequence[Tally]) -> Mapping[str, Any]:
+        """On rank 0, after its own pass."""
+        if not any(tally["batches"] for tally in tallies):
+            raise UsageError("The validation input is empty. Check --data_dir.")
+        session = self.graph.session
+        for tally in tallies[1:]:
+            session.run(self._add, dict(zip(self._terms, tally["added"], strict=True)))
+        values: dict[str, Any] = session.run(self._values)
+        with session.graph.as_default():
+            for hook in self._hooks:
+                hook.end(session)
+        return values
+
+    def _run_pass(self, session: tf.compat.v1.Session, interrupt: Interruption) -> int:
+        session.run(self._restart_input)
+        for hook in self._hooks:
+            hook.after_create_session(session, tf.train.Coordinator())
+        batches = 0
+        for batch in itertools.count():
+            interrupt()
+            try:
+                context = self._run_batch(session)
+            except tf.errors.OutOfRangeError:
+                break
+            except tf.errors.OpError:
+                self._model.input.blame_evaluation_batch(batch, self._shard)
+                raise
+            batches += 1
+            if context.stop_requested:
+                break
+        # Closes the input now. An autotuned one can take as long to close as it has been open.
+        session.run(self._restart_input)
+        return batches
+
+    def _build(self) -> tf.estimator.EstimatorSpec:
+        with tf.device("/cpu:0"):
+            iterator = tf.compat.v1.data.make_initializable_iterator(self._model.input.evaluation(self._shard))
+            batch = iterator.get_next()
+        features, labels = features_and_labels(batch)
+        spec = self._model.build(features, labels, ModeKeys.EVAL)
+
+        # Estimator averages the batches' losses, which over-weights a short last batch.
+        loss = tf.compat.v1.metrics.mean(spec.loss, weights=batch_size_of([features, labels]))
+        metrics = {}
+        for name, metric in with_metrics({"loss": loss}, spec.eval_metric_ops).items():
+            metrics[name] = metric if isinstance(metric, tuple) else (metric.result(), metric.updates)
+        self._values = {name: value for name, (value, _) in metrics.items()}
+        self._update = tf.group([update for _, update in metrics.values()])
+        self._restart_input = iterator.initializer
+        if self._shard.count > 1:
+            self._build_sums()
+        for hook in spec.evaluation_hooks:
+            hook.begin()
+        return spec
+
+    def _build_sums(self) -> None:
+        ops = dataflow.reached([self._update], dataflow.all_inputs)
+        added_to = {variable for op in ops if op.type in _ADDITIONS for variable in dataflow.changed_by(op)}
+        by_name = {v.op.name: v for v in tf.compat.v1.local_variables() if v.op in added_to}
+        self._sums = [by_name[name] for name in sorted(by_name)]  # Keras metrics list theirs in any order.
+        self._terms = [tf.compat.v1.placeholder(variable.dtype.base_dtype) for variable in self._sums]
+        self._add = tf.group(
+            [variable.assign_add(term) for variable, term in zip(self._sums, self._terms, strict=True)]
+        )
+
+    def _run_batch(self, session: tf.compat.v1.Session) -> tf.compat.v1.train.SessionRunContext:
+        # By hand, because a MonitoredSession would close the session after one pass.
+        train = tf.compat.v1.train
+        context = train.SessionRunContext(train.SessionRunArgs(self._update), session)
+        requests = [hook.before_run(context) or train.SessionRunArgs([]) for hook in self._hooks]
+        feeds = {tensor: value for request in requests for tensor, value in (request.feed_dict or {}).items()}
+        fetches: list[Any] = [[] if request.fetches is None else request.fetches for request in requests]
+        _, results = session.run([self._update, fetches], feeds)
+        for hook, result in zip(self._hooks, results, strict=True):
+            hook.after_run(context, train.SessionRunValues(result, options=None, run_metadata=None))
+        return context

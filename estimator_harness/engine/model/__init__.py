@@ -1,0 +1,1 @@
+"""Builds the graphs of a workload's `model_fn` and input."""

@@ -1,0 +1,83 @@
+"""Graphs that are built once, live as long as the launch, and are given new weights now and then."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from estimator_harness.engine.core.readiness import UncheckedScaffold
+from estimator_harness.engine.core.snapshots import GraphState, Snapshot
+from estimator_harness.engine.model.model_input import ModeKeys
+from estimator_harness.engine.model.workload_model import Model
+from estimator_harness.run_folder.checkpoints import Checkpoint
+
+Weights = Snapshot | Checkpoint
+
+
+class InferenceGraph:
+    """`build` makes the model in the new graph, and returns its spec."""
+
+    def __init__(self, model: Model, build: Callable[[], tf.estimator.EstimatorSpec]) -> None:
+        self._training_only = model.workload.training_only
+        with tf.Graph().as_default():
+            tf.compat.v1.set_random_seed(model.config.tf_random_seed)
+            self._set_step = tf.compat.v1.train.create_global_step().initializer
+            self.spec = build()
+            self._state = GraphState(self.spec.scaffold)
+            scaffold = UncheckedScaffold(self.spec.scaffold, self._state.saver)
+            self._reset_local_variables = scaffold.finalize().local_init_op
+            self._initialize = scaffold.init_op
+            self.session = tf.compat.v1.Session(config=model.config.session_config)
+
+    def load(self, weights: Weights | None) -> None:
+        """Also resets the metrics. `None` draws fresh weights."""
+        if weights is None:
+            self.session.run(self._initialize)
+        elif isinstance(weights, Snapshot):
+            self._state.load(self.session, weights)
+        else:
+            self._state.check_fits(weights.prefix, self._training_only)
+            with self.session.graph.as_default():  # Outside a graph, a Saver restores eagerly.
+                self._state.saver.restore(self.session, str(weights.prefix))
+        # A workload's own saver may leave the step out.
+        self.session.run(self._set_step, {self._set_step.inputs[1]: weights.step if weights else 0})
+        self.session.run(self._reset_local_variables)
+
+
+class Predictor:
+    """The `model_fn`'s predictions for batches in memory. Each shape of an example gets one graph."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._graphs: dict[object, tuple[InferenceGraph, list[tf.Tensor]]] = {}
+
+    def with_weights(self, weights: Weights | None) -> Callable[[Any], Any]:
+        loaded = set()
+
+        def predict(features: Any) -> Any:
+            arrays = [np.asarray(part) for part in tf.nest.flatten(features)]
+            names = sorted(features) if isinstance(features, dict) else ()
+            signature = (*names, *((array.dtype, self._shape_of(array)) for array in arrays))
+            if signature not in self._graphs:
+                self._graphs[signature] = self._build(features, arrays)
+            graph, inputs = self._graphs[signature]
+            if signature not in loaded:
+                graph.load(weights)
+                loaded.add(signature)
+            return graph.session.run(graph.spec.predictions, dict(zip(inputs, arrays, strict=True)))
+
+        return predict
+
+    def _shape_of(self, array: Any) -> tuple[int | None, ...]:
+        unknown = max(1, array.ndim - 1) if self._model.workload.takes_any_size else 1
+        return (*[None] * unknown, *array.shape[unknown:])
+
+    def _build(self, features: Any, arrays: list[Any]) -> tuple[InferenceGraph, list[tf.Tensor]]:
+        inputs: list[tf.Tensor] = []
+
+        def build() -> tf.estimator.EstimatorSpec:
+            inputs.extend(tf.compat.v1.placeholder(array.dtype, self._shape_of(array)) for array in arrays)
+            return self._model.build(tf.nest.pack_sequence_as(features, inputs), None, ModeKeys.PREDICT)
+
+        return InferenceGraph(self._model, build), inputs

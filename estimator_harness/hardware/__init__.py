@@ -1,0 +1,1 @@
+"""The environment, devices, precision, kernels and signals of a process, and its session and run config."""

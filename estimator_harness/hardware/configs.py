@@ -1,0 +1,93 @@
+"""Builders of the session config and the run config."""
+
+from __future__ import annotations
+
+import functools
+
+import tensorflow as tf
+
+from estimator_harness.base.errors import UsageError
+from estimator_harness.options.common import ALL_REDUCE_ALGORITHMS, Hardware
+
+_STRATEGIES = tf.compat.v1.distribute  # Estimator needs the iterators that only these have.
+
+
+def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compat.v1.ConfigProto:
+    """With `first_gpu`, the process sees only `num_gpus` GPUs, from that one on.
+
+    An Estimator ignores `tf.config`'s choices of JIT and threads, so they all go here.
+    """
+    config = tf.compat.v1.ConfigProto(
+        allow_soft_placement=True,
+        inter_op_parallelism_threads=hardware.inter_op_parallelism_threads,
+        intra_op_parallelism_threads=hardware.intra_op_parallelism_threads,
+    )
+    rewrites = config.graph_options.rewrite_options
+    # This pass merges sums into forms whose order of addition depends on thread timing.
+    rewrites.arithmetic_optimization = rewrites.OFF
+    rewrites.meta_optimizer_iterations = rewrites.ONE  # A second round slows each launch, and no step gains from it.
+    if hardware.use_amp:
+        if hardware.amp_dtype == "bfloat16":
+            rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.ON
+        elif hardware.amp_dtype != "float32":
+            rewrites.auto_mixed_precision = rewrites.ON
+    if hardware.use_xla:
+        optimizer = config.graph_options.optimizer_options
+        optimizer.global_jit_level = optimizer.ON_1
+        optimizer.cpu_global_jit = True  # The level alone compiles nothing on a CPU.
+
+    if hardware.num_gpus == 0:
+        config.device_count["GPU"] = 0
+        if hardware.logical_cpus > 1:
+            config.device_count["CPU"] = hardware.logical_cpus
+        return config
+    if first_gpu is not None:
+        config.gpu_options.visible_device_list = ",".join(str(first_gpu + n) for n in range(hardware.num_gpus or 1))
+    if hardware.memory_limit:
+        for _ in range(hardware.num_gpus or 1):
+            config.gpu_options.experimental.virtual_devices.add(memory_limit_mb=[hardware.memory_limit])
+    else:
+        config.gpu_options.allow_growth = True
+    return config
+
+
+def distribution_strategy(num_gpus: int, all_reduce_alg: str | None) -> tf.distribute.Strategy:
+    if all_reduce_alg and all_reduce_alg not in ALL_REDUCE_ALGORITHMS:
+        raise UsageError(f"--all_reduce_alg={all_reduce_alg}: expected one of {', '.join(ALL_REDUCE_ALGORITHMS)}.")
+    if num_gpus <= 1:
+        return _STRATEGIES.OneDeviceStrategy("/gpu:0" if num_gpus else "/cpu:0")
+    return mirrored_strategy("gpu", num_gpus, all_reduce_alg or "nccl")
+
+
+def mirrored_strategy(kind: str, count: int, all_reduce_alg: str | None) -> tf.distribute.Strategy:
+    reducers = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}
+    # Not the default add_n, which starts its sum at whichever input's memory happens to be free.
+    in_order = tf.distribute.ReductionToOneDevice(accumulation_fn=lambda parts: functools.reduce(tf.add, parts))
+    with tf.Graph().as_default():  # Eagerly it would start the devices, under other options than the session's.
+        return _STRATEGIES.MirroredStrategy(
+            devices=[f"/{kind}:{index}" for index in range(count)],
+            cross_device_ops=reducers[all_reduce_alg]() if all_reduce_alg else in_order,
+        )
+
+
+def run_config(
+    session: tf.compat.v1.ConfigProto,
+    *,
+    model_dir: str | None = None,
+    seed: int | None = None,
+    strategy: tf.distribute.Strategy | None = None,
+    keep_checkpoint_max: int = 5,
+    save_checkpoints_steps: int | None = None,
+) -> tf.estimator.RunConfig:
+    """Without `save_checkpoints_steps`, Estimator's own saver, summary and logging hooks are all off."""
+    stock_hooks_off = {} if save_checkpoints_steps else {"save_summary_steps": 0, "log_step_count_steps": None}
+    return tf.estimator.RunConfig(
+        model_dir=model_dir,
+        session_config=session,
+        tf_random_seed=seed,
+        train_distribute=strategy,
+        keep_checkpoint_max=keep_checkpoint_max,
+        save_checkpoints_steps=save_checkpoints_steps,
+        save_checkpoints_secs=None,
+        **stock_hooks_off,
+    )

@@ -1,0 +1,104 @@
+"""Fits the hardware flags to this machine."""
+
+import contextlib
+import dataclasses
+import os
+
+import tensorflow as tf
+
+from estimator_harness.base.console import tell, warn
+from estimator_harness.base.errors import UsageError
+from estimator_harness.distributed.cluster import Cluster
+from estimator_harness.hardware.precision import choose_amp_dtype
+from estimator_harness.options.common import Hardware
+from estimator_harness.run_folder.provenance.machine import count_cores
+
+
+def gpu_names() -> list[str]:
+    details = map(tf.config.experimental.get_device_details, tf.config.list_physical_devices("GPU"))
+    return [about.get("device_name", "GPU") for about in details]
+
+
+def count_gpus(requested: int | None) -> int:
+    """The number of GPUs that `--num_gpus` means here."""
+    visible = len(tf.config.list_physical_devices("GPU"))
+    if requested is None:
+        return min(1, visible)
+    if requested > visible:
+        raise UsageError(f"--num_gpus={requested}, but TensorFlow sees {visible} GPUs. Use --num_gpus={visible}.")
+    return visible if requested == -1 else requested
+
+
+def see_only_gpus(first: int, count: int) -> None:
+    """For eager code, which knows nothing of the session config."""
+    with contextlib.suppress(RuntimeError):  # It has run already.
+        tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[first : first + count], "GPU")
+
+
+def claim_gpus(hardware: Hardware, first: int) -> None:
+    """Whoever starts a GPU first sets up its memory for the process, so eager code must agree with the session."""
+    if not hardware.num_gpus:
+        return
+    see_only_gpus(first, hardware.num_gpus)
+    with contextlib.suppress(RuntimeError):
+        for gpu in tf.config.get_visible_devices("GPU"):
+            if limit := hardware.memory_limit:
+                tf.config.set_logical_device_configuration(gpu, [tf.config.LogicalDeviceConfiguration(limit)])
+            else:
+                tf.config.experimental.set_memory_growth(gpu, True)
+    if hardware.deterministic:
+        tf.config.experimental.enable_op_determinism()
+
+
+def fit_to_machine(hardware: Hardware, cluster: Cluster, *, is_dry_run: bool = False) -> Hardware:
+    """`hardware` with this process's GPU count, thread pools and precision decided."""
+    try:
+        gpus = _own_gpus(hardware, cluster)
+    except UsageError as error:
+        if not is_dry_run:
+            raise
+        warn(f"A real launch on this machine would be refused: {error}")  # It may be a cluster's login node.
+        gpus = 0
+    if hardware.memory_limit and not gpus:
+        warn("--memory_limit has no effect: no GPU is in use.")
+    if hardware.use_xla and not gpus:
+        tell("On a CPU, XLA can take minutes to compile a large network, and is seldom faster than --nouse_xla.")
+    algorithm = hardware.all_reduce_alg
+    if algorithm and gpus < 2 and (algorithm == "nccl" or hardware.logical_cpus == 1):
+        warn(f"--all_reduce_alg={algorithm} has no effect: this process does not mirror GPUs.")
+        algorithm = None
+    hardware = dataclasses.replace(hardware, num_gpus=gpus, all_reduce_alg=algorithm)
+    return _with_threads(
+        dataclasses.replace(hardware, amp_dtype=choose_amp_dtype(hardware)), cluster.placement.core_sharers
+    )
+
+
+def _own_gpus(hardware: Hardware, cluster: Cluster) -> int:
+    if hardware.logical_cpus > 1:
+        return 0
+    if cluster.shard.count == 1:
+        return count_gpus(hardware.num_gpus)
+    visible, sharers = count_gpus(-1), cluster.placement.gpu_sharers
+    if hardware.num_gpus == 0 or (not visible and hardware.num_gpus in (None, -1)):
+        return 0
+    if sharers > visible:
+        fix = f"Start {visible} a machine, or use" if visible else "Use"
+        raise UsageError(f"{sharers} ranks want a GPU each, but TensorFlow sees {visible} GPUs. {fix} --num_gpus=0.")
+    return 1
+
+
+def _with_threads(hardware: Hardware, core_sharers: int) -> Hardware:
+    cores = max(1, count_cores() // core_sharers)
+    if hardware.num_gpus:  # The CPU only feeds it, and many small operations at once do that best.
+        intra, inter = 1, max(2, cores - 2)
+    elif core_sharers > 1:
+        intra, inter = cores, cores
+    else:
+        return hardware
+    intra = 0 if "TF_NUM_INTRAOP_THREADS" in os.environ else intra
+    inter = 0 if "TF_NUM_INTEROP_THREADS" in os.environ else inter
+    return dataclasses.replace(
+        hardware,
+        intra_op_parallelism_threads=hardware.intra_op_parallelism_threads or intra,
+        inter_op_parallelism_threads=hardware.inter_op_parallelism_threads or inter,
+    )

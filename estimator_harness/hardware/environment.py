@@ -1,0 +1,80 @@
+"""What must be in place before TensorFlow is imported."""
+
+import contextlib
+import gc
+import logging
+import os
+import platform
+import sys
+import warnings
+from collections.abc import Iterator
+
+from estimator_harness.base.console import warn
+from estimator_harness.base.import_hooks import around_import
+from estimator_harness.hardware.precision import uses_onednn
+from estimator_harness.hardware.start_up_notices import hide_library_warnings, hide_start_up_notices
+from estimator_harness.tf1.enabling import enable_estimator
+from estimator_harness.tf1.internals import onednn_is_on
+
+_DEFAULTS = {
+    # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
+    "TF_CPP_MIN_LOG_LEVEL": "3",
+    # Kernel launches do not queue behind the input pipeline's threads.
+    "TF_GPU_THREAD_MODE": "gpu_private",
+    # A step returns without waiting for the GPU to drain.
+    "TF_SYNC_ON_FINISH": "0",
+    # A convolution algorithm must win twice before it is fixed.
+    "TF_AUTOTUNE_THRESHOLD": "2",
+}
+_ONEDNN = "TF_ENABLE_ONEDNN_OPTS"
+_LAZY_COMPILATION = "--tf_xla_enable_lazy_compilation"
+
+
+def prepare_environment() -> None:
+    """Sets the variables that the user has not set, revives Estimator, and hides TensorFlow's notices."""
+    for name, value in _DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()
+    if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Or else it names a file.
+        # XLA would run a new shape uncompiled at first, so a resumed launch would round otherwise.
+        os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
+    _choose_cpu_kernels()
+    around_import("tensorflow", _unseen_by_the_collector)
+    hide_start_up_notices()
+    enable_estimator()
+    logging.getLogger("tensorflow").addFilter(_is_news)
+    hide_library_warnings()
+    warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
+
+
+def _choose_cpu_kernels() -> None:
+    """Turns oneDNN on for x86. TensorFlow does so by itself only with AVX-512, but it is faster with AVX2 too."""
+    is_on = onednn_is_on() if "tensorflow" in sys.modules else None
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        os.environ.setdefault(_ONEDNN, "1")
+    if is_on is None or _ONEDNN not in os.environ or is_on == uses_onednn():
+        return
+    # The record and the guarantee read the variable, so it must tell which kernels really run.
+    asked, os.environ[_ONEDNN] = os.environ[_ONEDNN], str(int(is_on))
+    warn(
+        f"TensorFlow was imported first, and has left its fast CPU kernels {'on' if is_on else 'off'}. "
+        f"To change that, set {_ONEDNN}={asked} before the import, in a new Python process."
+    )
+
+
+@contextlib.contextmanager
+def _unseen_by_the_collector() -> Iterator[None]:
+    """TensorFlow's modules are never garbage, and searching them takes a second at the start and again at the exit."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if was_enabled:
+            gc.enable()
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    # The harness reports a divergence itself, with the step.
+    return not any(words in str(record.msg) for words in ("deprecated", "Model diverged"))

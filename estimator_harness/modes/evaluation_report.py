@@ -1,0 +1,62 @@
+"""Tells the result of an evaluation outside training, and records it if it is the run's own."""
+
+from estimator_harness.base import console
+from estimator_harness.base.errors import WriteFailed
+from estimator_harness.engine.model.workload_model import Model
+from estimator_harness.engine.training.log_calls import writing_the_log
+from estimator_harness.engine.training.progress import describe_results
+from estimator_harness.engine.training.recorder import Recorder
+from estimator_harness.planning.plan import Plan
+from estimator_harness.run_folder import checkpoints, history, hparams, layout, metrics
+from estimator_harness.run_folder.code import recorded_code
+from estimator_harness.run_folder.code.workload_code import code_of
+from estimator_harness.run_folder.lock import FolderInUse
+
+
+def report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Evaluation) -> None:
+    console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
+    with writing_the_log():
+        plan.workload.log(model.params()).evaluation(row)
+    if not _belongs_in_the_run(plan, recorder.numerics):
+        return
+    try:
+        with model.signal.interrupting(False), recorder:
+            recorder.record_evaluation(row)
+            if not plan.settings.eval_only and not hparams.read(plan.model_dir):  # A run of no steps, as ever.
+                recorder.record_flags()
+    except FolderInUse:
+        console.warn(f"The result is not recorded, because another launch is writing to {plan.model_dir}.")
+    except WriteFailed as error:
+        console.warn(f"The result is not recorded. {error}")
+
+
+def _belongs_in_the_run(plan: Plan, numerics: dict[str, str]) -> bool:
+    """Whether an evaluation outside training is to become the row of its step."""
+    folder, newest = plan.model_dir, checkpoints.newest(plan.checkpoint_dir)
+    if plan.checkpoint.folder != plan.checkpoint_dir:  # An import for evaluation lacks what training would need.
+        return False
+    if plan.checkpoint_dir == folder:
+        # Bare checkpoints, as in best/, get no run folder built around them.
+        is_run = any((folder / name).exists() for name in (hparams.FILE_NAME, checkpoints.STATE_FILE))
+        if (plan.settings.eval_only and not is_run) or plan.workload.checkpoint_folder:
+            return False
+    elif not (history.read(folder) and layout.checkpoint_folder_of(folder) == plan.checkpoint_dir):
+        return False
+    if newest and newest.step != plan.first_step:
+        return False
+    if metrics.evaluation_at(folder, plan.first_step):
+        return False
+    if plan.record and _differs_from(plan.record, plan, numerics):
+        console.tell(
+            "The result is not recorded, as the code, the flags, the data or the machine are not the run's own."
+        )
+        return False
+    return True
+
+
+def _differs_from(record: history.Launch, plan: Plan, numerics: dict[str, str]) -> bool:
+    if any(change.kind != "free" for change in plan.changes_since(record)):
+        return True
+    if record.start.numerics not in (None, numerics):
+        return True
+    return recorded_code.has_files(record) and bool(code_of(plan.invocation.workload, plan.model_dir, record).changes)

@@ -1,0 +1,1 @@
+"""What happens inside a user's own script under `run`: its launches are recorded, and its log is tidied."""

@@ -1,0 +1,88 @@
+"""`--hparams_from`, which acts as if a run's flags stood in its place."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from estimator_harness.base import strict_json
+from estimator_harness.base.console import warn
+from estimator_harness.base.errors import UsageError, did_you_mean
+from estimator_harness.base.paths import as_path
+from estimator_harness.options.secrets import holds_redaction
+from estimator_harness.options.settings import COMMAND_LINE, DATA, DEFAULT, IMPLIED, MACHINE, Origin, Settings
+from estimator_harness.options.values import shown_assignment
+from estimator_harness.planning.inheritance.kept_flags import names_to_reset
+from estimator_harness.planning.inheritance.recorded_flags import ask_for_secrets, replayable, typed
+from estimator_harness.planning.inheritance.recorded_paths import as_seen_by
+from estimator_harness.planning.invocation import Invocation
+from estimator_harness.run_folder import checkpoints, history, hparams, layout, records
+from estimator_harness.run_folder.history import Launch
+
+
+def replay(invocation: Invocation) -> tuple[Settings, Launch | None]:
+    """The settings, and the launch that they repeat if a history tells it."""
+    given, flag_set = invocation.given, invocation.flag_set
+    if not given.hparams_from:
+        return given, None
+    source = f"--hparams_from={given.hparams_from}"
+    stored, launch = _read(invocation, source)
+    if not stored.keys() & flag_set.specs.keys():
+        raise UsageError(f"{source} holds no flag of {invocation.workload.name}. Name a run of that workload.")
+    for name in sorted(stored.keys() - flag_set.specs.keys()):
+        warn(f"{source}: {name} is no flag, and is left out.{did_you_mean(name, flag_set.specs)}")
+
+    # What was found in the data or on the machine, or follows from another flag, is found again.
+    sources = (str(DATA), str(MACHINE), IMPLIED)
+    found = {name for name in stored if launch and (launch.origin_of(name) or "").startswith(sources)}
+    asked = {name: entry["value"] for name, entry in (launch.start.asked or {}).items()} if launch else {}
+    stored, found = stored | asked, (found - asked.keys()) | names_to_reset(given, flag_set)
+    names = replayable(invocation, stored.keys() - found - set(given.given_after("hparams_from")))
+    secrets = {name: stored[name] for name in names if holds_redaction(stored[name])}
+    _ask_for_secrets(invocation, secrets, launch, source)
+    values = typed({name: stored[name] for name in names if name not in secrets}, flag_set, launch, source)
+    for name, value in values.items():
+        if given.origin_of(name) == COMMAND_LINE and strict_json.plain(value) != strict_json.plain(given[name]):
+            warn(f"{source} overrides the earlier --{name} with {shown_assignment(flag_set.specs[name], value)}.")
+    chosen = {name: value for name, value in values.items() if value != flag_set.specs[name].default}
+    origin = Origin("hparams_from", given.hparams_from)
+    return given.with_values(values, origin).with_values(chosen, origin._replace(is_choice=True)), launch
+
+
+def _ask_for_secrets(invocation: Invocation, secrets: Mapping[str, Any], launch: Launch | None, source: str) -> None:
+    for name, value in secrets.items():
+        if invocation.given.was_given(name) or (launch and launch.origin_of(name) == str(DEFAULT)):
+            continue
+        try:
+            ask_for_secrets({name: value}, invocation.flag_set, source, needed=("tracked", "fixed"))
+        except UsageError as error:
+            if not invocation.given.dry_run:
+                raise
+            warn(f"A real launch would be refused. {error}")  # Another's run can be looked at without their secrets.
+
+
+def _read(invocation: Invocation, source: str) -> tuple[dict[str, Any], Launch | None]:
+    named = as_path(invocation.given.hparams_from)
+    path = named / hparams.FILE_NAME if named.is_dir() else named
+    if not path.exists():
+        raise UsageError(f"{source}: there is no {path}. Name a run folder or its {hparams.FILE_NAME}.")
+    stored = records.by_long_name(strict_json.read_object(path), invocation.flag_set)
+    launches = history.read(path.parent) if path.name == hparams.FILE_NAME else []
+    launch = next((each for each in reversed(launches) if each.flags == stored), None)
+    if launch is None:  # The file stands alone, or was edited.
+        return stored, None
+
+    newest = checkpoints.newest(layout.checkpoint_folder_of(path.parent) or path.parent)
+    if newest and path != named:  # A later launch may have written the file and saved nothing.
+        launch = history.launch_that_saved(launches, newest.step) or launch
+    for each, step, _ in history.step_ranges(launches, newest.step if newest else 0):
+        if changed := [change["flag"] for change in each.non_free_changes]:
+            warn(f"{source} changed {', '.join(changed)} at step {step}. A replay has the last values only.")
+    return {**launch.flags, **_warm_start(launches)}, launch
+
+
+def _warm_start(launches: Sequence[Launch]) -> dict[str, Any]:
+    """It acts at step 0 alone, whatever later launches said. The very checkpoint, as its folder may have moved on."""
+    if not (first := history.launch_that_saved(launches, 0)):
+        return {}
+    flags = {launch.start.warm_start_flag for launch in launches} & first.flags.keys()
+    prefix = first.start.warm_start
+    return {flag: as_seen_by(first, prefix) if prefix else first.flags[flag] for flag in filter(None, flags)}

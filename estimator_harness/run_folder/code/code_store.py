@@ -1,0 +1,101 @@
+"""`stored_code/`: one copy of each version of the user's source files, named by the SHA-256 of its content."""
+
+import hashlib
+import os
+import re
+import stat
+from pathlib import Path
+
+from estimator_harness.base.errors import UsageError
+from estimator_harness.base.paths import AnyPath, children
+from estimator_harness.run_folder import files
+
+FOLDER = "stored_code"
+MAX_FILE_BYTES = 1_000_000
+MAX_LAUNCH_BYTES = 20_000_000
+READABLE_BY_ALL = 0o666
+PRIVATE = 0o600
+
+_DIGEST = re.compile(r"[0-9a-f]{64}")
+_OWN_NAME = re.compile(rf"{re.escape(files.UNFINISHED)}.*|{_DIGEST.pattern}")
+
+
+def add(model_dir: AnyPath, content: bytes, source: Path | None) -> None:
+    """Stores `content`, so that nobody can read it who cannot read `source`. Without a source, it is private."""
+    path = model_dir / FOLDER / hashlib.sha256(content).hexdigest()
+    files.make_folder(path.parent)
+    if not isinstance(path, Path):
+        if not path.exists():
+            files.write(path, content)
+        return
+    mode = _mode_for_copy(source, path.parent) if source else PRIVATE
+    if not path.exists():
+        write_with_mode(path, content, mode)
+    elif (status := path.stat()).st_uid == os.geteuid() and (status.st_mode & 0o077 & ~mode or _differs(path, content)):
+        write_with_mode(path, content, status.st_mode & mode)
+
+
+def read(model_dir: AnyPath, digest: str) -> bytes:
+    """Returns a stored copy. Raises `UsageError` if it is missing, unreadable or not what its name says."""
+    if not _DIGEST.fullmatch(digest):
+        raise UsageError(f"The history of {model_dir} names a stored file {digest!r}, which is no digest.")
+    path = model_dir / FOLDER / digest
+    try:
+        with path.open("rb") as file:
+            content: bytes = file.read(MAX_LAUNCH_BYTES)
+    except OSError as error:
+        raise UsageError(f"{path} cannot be read: {error.strerror}.") from None
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise UsageError(f"{path} is damaged: its content does not match its digest.")
+    return content
+
+
+def mode_of(model_dir: AnyPath, digest: str) -> int:
+    """Returns the widest permissions that a file may have which repeats a stored copy."""
+    path = model_dir / FOLDER / digest
+    return _mode_for_copy(path, None) if isinstance(path, Path) else READABLE_BY_ALL
+
+
+def own_files(model_dir: AnyPath) -> list[AnyPath]:
+    """Returns the stored copies, and none of the user's files. A linked folder may be another run's."""
+    folder = model_dir / FOLDER
+    return [] if folder.is_symlink() else [path for path in children(folder) if _OWN_NAME.fullmatch(path.name)]
+
+
+def write_with_mode(path: Path, content: bytes, mode: int) -> None:
+    """Writes a file whole or not at all. At no moment does it have wider permissions than `mode`."""
+    files.make_folder(path.parent)
+    staged = path.with_name(f"{files.UNFINISHED}{os.getpid()}-{path.name}")
+    staged.unlink(missing_ok=True)
+    with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        file.write(content)
+    files.flush(staged)
+    files.move(staged, path)
+
+
+def is_private(source: Path) -> bool:
+    """Says whether the file's own permissions let only its owner read it."""
+    return source.exists() and not source.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
+
+
+def _differs(path: Path, content: bytes) -> bool:
+    return path.stat().st_size != len(content) or path.read_bytes() != content
+
+
+def _mode_for_copy(source: Path, folder: Path | None) -> int:
+    """Also counts the folders above the source, bar those that shield a copy in `folder` as well."""
+    try:
+        source = source.resolve()
+        status = source.stat()
+        shared = (folder.resolve(), *folder.resolve().parents) if folder else source.parents
+        above = [parent.stat() for parent in source.parents if parent not in shared]
+    except OSError:
+        return PRIVATE
+    group = folder.stat().st_gid if folder else os.getegid()
+
+    def lets_the_group(status: os.stat_result, bit_for_others: int) -> bool:
+        return bool(status.st_mode & (bit_for_others << 3 if status.st_gid == group else bit_for_others))
+
+    for_group = lets_the_group(status, stat.S_IROTH) and all(lets_the_group(each, stat.S_IXOTH) for each in above)
+    for_others = bool(status.st_mode & stat.S_IROTH) and all(each.st_mode & stat.S_IXOTH for each in above)
+    return PRIVATE | stat.S_IRGRP * for_group | stat.S_IROTH * for_others

@@ -1,0 +1,42 @@
+"""Digests of the harness and its built-in workloads, whose version number does not tell each change."""
+
+import functools
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+HARNESS = "estimator_harness"
+_OWN_PACKAGES = (HARNESS, "resnet_like", "unet3d")
+_HOME = Path(__file__).resolve().parents[3]
+OWN_FOLDERS = tuple(_HOME / name for name in _OWN_PACKAGES)
+# These folders of the harness read, report and record. Nothing in them runs as part of a step.
+_BESIDE_THE_STEPS = {"checking", "cli", "code", "commands", "provenance", "ranks", "recipes", "script"}
+
+
+def package_digests(*installed: str) -> dict[str, str]:
+    """Returns the digests of the harness, of the built-in workloads that are in use, and of the `installed` ones."""
+    digests = {name: _OWN_DIGESTS[name] for name in _OWN_PACKAGES if name in sys.modules}
+    for name in installed:
+        if name not in digests and (folders := getattr(sys.modules.get(name), "__path__", None)):
+            digests[name] = digest_of_package(Path(next(iter(folders))))
+    return digests
+
+
+@functools.cache
+def digest_of_package(folder: Path) -> str:
+    """Returns one digest of the package's Python and YAML files, which does not depend on where it is installed."""
+    digest = hashlib.sha256()
+    skipped = {"__pycache__", *(_BESIDE_THE_STEPS if folder.name == HARNESS else ())}
+    for parent, subfolders, names in os.walk(folder):
+        subfolders[:] = sorted(set(subfolders) - skipped)
+        for name in sorted(names):
+            # Editors keep hidden lock files beside a source, under the same suffix.
+            if name.endswith((".py", ".yaml")) and not name.startswith("."):
+                content = Path(parent, name).read_bytes()
+                digest.update(os.fsencode(f"{parent.removeprefix(str(folder))}/{name} {len(content)}\n") + content)
+    return digest.hexdigest()
+
+
+# They are taken at import, so that an upgrade during a notebook's session is not mistaken for the code that ran.
+_OWN_DIGESTS = {folder.name: digest_of_package(folder) for folder in OWN_FOLDERS}

@@ -1,0 +1,1 @@
+"""The machine, the packages and the repositories that a launch records."""

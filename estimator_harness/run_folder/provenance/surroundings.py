@@ -1,0 +1,19 @@
+"""The part of a launch's record that says where it ran."""
+
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+from estimator_harness.run_folder.provenance import machine
+
+
+def surroundings() -> dict[str, Any]:
+    return {
+        "cwd": str(Path.cwd()),
+        "host": socket.gethostname(),
+        "pid": os.getpid(),
+        "hardware": machine.hardware(),
+        "environment": machine.environment(),
+        "packages": machine.packages(),
+    }

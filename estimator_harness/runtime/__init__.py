@@ -1,1 +1,0 @@
-"""The process around the Estimator: environment, devices, precision, session and run config, signals."""

@@ -1,1 +1,0 @@
-"""Users' own Estimator scripts, run unchanged."""

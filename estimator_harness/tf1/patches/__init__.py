@@ -1,0 +1,1 @@
+"""The changes to real classes and functions that old code needs, where supplying a name is not enough."""

@@ -1,0 +1,63 @@
+"""Lets old code load a checkpoint in which Keras variables have TensorFlow 2's names.
+
+Under `--tf1` they have those of 1.15: `lstm/kernel` for `lstm/lstm_cell/kernel`, and `vg_g16` for `vgg16`. A run that
+began with the other names must still resume. Its next checkpoint then has 1.15's.
+"""
+
+import collections
+import functools
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from estimator_harness.tf1.patches.literal_paths import readable_prefix
+
+_CELL = re.compile(r"(?<=/)\w*cells?(_\d+)?/")
+_NUMBER_OF_A_CELL = re.compile(r"(?<=kernel)_\d+|(?<=bias)_\d+")
+
+
+def restore_by_either_name(tf: Any) -> None:
+    v1 = tf.compat.v1
+    restore = v1.train.Saver.restore
+
+    @functools.wraps(restore)
+    def by_either_name(saver: Any, sess: Any, save_path: Any) -> None:
+        if sess and save_path and saver.saver_def and v1.gfile.Exists(f"{save_path}.index"):
+            path = sess.graph.as_graph_element(saver.saver_def.filename_tensor_name)
+            keys = [
+                op.inputs[1] for op in path.consumers() if op.type == "RestoreV2" and op.inputs[1].op.type == "Const"
+            ]
+            # `get_static_value` would forbid feeding them.
+            wanted = {key: [name.decode() for name in key.op.get_attr("value").string_val] for key in keys}
+            stored = tf.train.load_checkpoint(save_path).get_variable_to_shape_map()
+            if found := stored_names({name for names in wanted.values() for name in names}, set(stored)):
+                v1.logging.info("Restoring parameters from %s, which has TensorFlow 2's names for some", save_path)
+                feeds = {key: [found.get(name, name) for name in names] for key, names in wanted.items()}
+                sess.run(saver.saver_def.restore_op_name, {path: readable_prefix(save_path), **feeds})
+                return
+        restore(saver, sess, save_path)
+
+    v1.train.Saver.restore = by_either_name
+
+
+def stored_names(wanted: set[str], stored: set[str]) -> dict[str, str]:
+    """Returns the stored name of each wanted one that is missing, or nothing unless all of them have one."""
+    missing, spare = _by_essence(wanted - stored), _by_essence(stored - wanted)
+    if any(len(names) != len(spare[essence]) for essence, names in missing.items()):
+        return {}
+    pairs = {old: new for essence, names in missing.items() for old, new in zip(names, spare[essence], strict=True)}
+    return pairs if all(_is_todays_name(*pair) for pair in pairs.items()) else {}
+
+
+def _is_todays_name(old: str, new: str) -> bool:
+    """Today's names have gained the scopes of cells, or lost an underscore before the capital that a digit follows."""
+    has_gained_a_cell = len(_CELL.findall(new)) > len(_CELL.findall(old))
+    return has_gained_a_cell or re.sub(r"(?<=[a-z])_(?=[a-z]\d)", "", old) == new
+
+
+def _by_essence(names: Iterable[str]) -> dict[str, list[str]]:
+    """Groups the names of a stack's cells, in the order of their numbers."""
+    groups = collections.defaultdict(list)
+    for name in sorted(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)]):
+        groups[re.sub(r"_(?=[a-z])", "", _NUMBER_OF_A_CELL.sub("", _CELL.sub("", name)))].append(name)
+    return groups

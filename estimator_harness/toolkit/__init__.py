@@ -1,0 +1,1 @@
+"""What workloads may use to read, check, cache and write files."""

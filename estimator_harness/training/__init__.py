@@ -1,1 +1,0 @@
-"""Carries a plan out with the Estimator: training, evaluation, benchmark and export."""

@@ -1,0 +1,120 @@
+"""`-np`, `horovodrun` and `mpirun`, each from the very start."""
+
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from support.command_line import (
+    PROGRAM,
+    command,
+    differing_weights,
+    environment,
+    history,
+    imported_by,
+    program,
+    refusal,
+)
+from support.ranks import PROMPTLY, TEAMWORK, batches, needs_horovod, on_ranks, teamwork, unless_it_is_ci
+
+from estimator_harness.compat import is_classic
+
+HOROVODRUN = Path(sys.executable).with_name("horovodrun")
+AS_ANY_USER = {"OMPI_ALLOW_RUN_AS_ROOT": "1", "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1"}
+ON_THE_LOOPBACK = {"OMPI_MCA_btl": "self,vader", "OMPI_MCA_pml": "ob1", "OMPI_MCA_rmaps_base_oversubscribe": "1"}
+WITHOUT_HOROVOD = "import sys; sys.modules['horovod'] = None; from estimator_harness import main; sys.exit(main())"
+
+needs_mpi = unless_it_is_ci(not shutil.which("mpicxx"), "Open MPI is not installed.")
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    run = tmp_path_factory.mktemp("ranks") / "run"
+    on_ranks(2, *teamwork(run))
+    return run
+
+
+def ranks_of(process):
+    import psutil
+
+    return psutil.Process(process.pid).children()
+
+
+@needs_horovod
+def test_np_stands_for_its_ranks_under_a_signal_and_a_kill(run):
+    import psutil
+
+    words = [PROGRAM, "-np", "2", *teamwork(run, "--steps=1000000")]
+
+    def launch_and(act):
+        steps = len(batches(run))
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment()) as job:
+            while len(batches(run)) < steps + 3:
+                assert job.poll() is None, job.stderr.read()
+                time.sleep(0.05)
+            ranks = ranks_of(job)
+            act(job, ranks)
+            said = job.communicate(timeout=PROMPTLY)[1]
+        assert len(ranks) == 2
+        assert all(rank.status() == psutil.STATUS_ZOMBIE for rank in psutil.wait_procs(ranks, 5)[1])
+        return job.returncode, said
+
+    status, said = launch_and(lambda job, ranks: job.send_signal(signal.SIGTERM))
+    assert (status, said.count("Stopped by SIGTERM")) == (75, 1)
+    assert f"{PROGRAM} -np 2 {TEAMWORK}" in said
+    assert history(run, "end")[-1]["last_step"] == len(batches(run))
+
+    status, said = launch_and(lambda job, ranks: ranks[1].kill())
+    assert status == 1
+    assert "Rank 1 was killed by SIGKILL" in said
+
+
+@needs_horovod
+def test_np_returns_2_for_a_mistake(run):
+    done = program("-np", "2", *teamwork(run, "--batch_size=1"), status=2)
+    assert done.stderr == "Error: --batch_size=1 does not split among 2 ranks. Use --batch_size=2.\n"
+
+
+@needs_horovod
+def test_verify_kills_and_resumes_ranks():
+    assert "The resume is bit-identical" in program("-np", "2", "verify", TEAMWORK, "--verify_steps=4").stdout
+
+
+@needs_horovod
+@pytest.mark.parametrize(
+    ("launcher", "transport"),
+    [
+        ([HOROVODRUN, "--gloo", "--network-interface=lo", "-np", "2"], "Gloo"),
+        pytest.param(["mpirun", "-np", "2"], "MPI", marks=needs_mpi),
+    ],
+)
+def test_the_usual_launchers_train_one_model(unbroken, run, launcher, transport):
+    command(*launcher, PROGRAM, *teamwork(run), env=AS_ANY_USER | ON_THE_LOOPBACK | {"CUDA_VISIBLE_DEVICES": ""})
+    (launch,) = history(run)
+    assert launch["environment"]["HOROVOD_CYCLE_TIME"] == "5"
+    assert (launch["arithmetic"]["rank count"], launch["arithmetic"]["reduction"]) == ("2", transport)
+    assert differing_weights(run, unbroken) == []
+
+
+@needs_horovod
+@pytest.mark.parametrize("variable", ["SLURM_STEP_NUM_TASKS", "PMI_SIZE"])
+def test_a_launcher_whose_ranks_horovod_does_not_count_is_refused(run, variable):
+    message = refusal(*teamwork(run), env={variable: "4", **ON_THE_LOOPBACK})
+    assert f"{variable}=4" in message
+    assert "its own copy into the same folder" in message
+    assert not run.exists()
+
+
+@pytest.mark.parametrize(("before", "env"), [(["-np", "2"], {}), ([], {"OMPI_COMM_WORLD_SIZE": "2"})])
+def test_several_ranks_without_horovod_are_refused(run, before, env):
+    done = command(sys.executable, "-c", WITHOUT_HOROVOD, *before, "resnet", f"--model_dir={run}", env=env, status=2)
+    assert ("./run.sh horovod" if is_classic() else "./run.sh --stack=classic") in done.stderr
+    assert not run.exists()
+
+
+def test_a_single_process_never_loads_horovod(run, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "4")  # As in a batch script that starts one process.
+    assert "horovod" not in imported_by(*teamwork(run, "--steps=1"))

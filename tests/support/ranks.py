@@ -1,0 +1,81 @@
+"""Runs the command line on several ranks or devices, and reads the diaries of the `teamwork` workload."""
+
+import contextlib
+import importlib.util
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from estimator_harness.commands.supervisor import meeting_place
+from estimator_harness.compat import is_classic
+from support.command_line import SUPPORT, Launched, weights
+
+TEAMWORK = str(SUPPORT / "workloads" / "teamwork.py")
+PROMPTLY = 60
+"""Seconds that a busy test machine may take. A hang lasts for ever."""
+_SELDOM_POLLING = {"HOROVOD_CYCLE_TIME": "10"}  # Each millisecond, it would take a fifth of these short launches.
+
+
+def unless_it_is_ci(lacks, reason):
+    """CI installs all that the classic stack can have, so there a lack must fail the test."""
+    if not is_classic():
+        return pytest.mark.skip("Only the classic stack has Horovod and the Model Garden.")
+    return pytest.mark.skipif(lacks and not os.environ.get("ESTIMATOR_HARNESS_SKIP_NOTHING"), reason=reason)
+
+
+needs_horovod = unless_it_is_ci(
+    not importlib.util.find_spec("horovod"), "Horovod is not installed. `./run.sh horovod` builds it."
+)
+
+
+def teamwork(run, *flags):
+    return [TEAMWORK, f"--model_dir={run}", f"--diary={run}.diary", *flags]
+
+
+def on_ranks(count, *words, status=0, own_words=lambda rank: [], env=None):
+    """Real Horovod ranks, forked as `cli` forks. `status` may be a list, by rank. All ranks' output is joined."""
+    statuses = status if isinstance(status, list) else [status] * count
+    with meeting_place(count) as places, contextlib.ExitStack() as stack:
+        ranks = [
+            stack.enter_context(Launched(*words, *own_words(rank), env={**place, **_SELDOM_POLLING, **(env or {})}))
+            for rank, place in enumerate(places)
+        ]
+        done = [rank.wait(each, 600 if status == 0 else PROMPTLY) for rank, each in zip(ranks, statuses, strict=True)]
+    assert [each.stdout for each in done[1:]] == [""] * (count - 1)
+    return subprocess.CompletedProcess(words, status, done[0].stdout, "".join(each.stderr for each in done))
+
+
+def diary(run, key, rank=0):
+    path = Path(f"{run}.diary.{rank}")
+    entries = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+    return [entry for entry in entries if key in entry]
+
+
+def forget(run):
+    for path in run.parent.glob(f"{run.name}.diary.*"):
+        path.unlink()
+
+
+def batches(run, ranks=1):
+    """By step, the global batch: each example's index and noise."""
+    found = {}
+    for rank in range(ranks):
+        for entry in diary(run, "trained", rank):
+            found.setdefault(entry["step"], []).extend(zip(entry["trained"], entry["noise"], strict=True))
+    return found
+
+
+def evaluated(run, ranks):
+    """By rank, the indices."""
+    return [[index for entry in diary(run, "evaluated", rank) for index in entry["evaluated"]] for rank in range(ranks)]
+
+
+def assert_close_weights(first, second, tolerance=1e-5):
+    a, b = weights(first), weights(second)
+    assert sorted(a) == sorted(b), (sorted(a), sorted(b))
+    for name in a:
+        np.testing.assert_allclose(a[name], b[name], rtol=tolerance, atol=tolerance, err_msg=name)

@@ -14,9 +14,10 @@ def count_overlap(fold: Fold, settings: Settings) -> int:
     """Returns how many validation cases have the content of a training case, and refuses more than 5% of them."""
     if settings.benchmark or settings.predict_only:
         return 0
-    record = settings.trained_on
+    # A resume on another fold is refused as a change of a fixed flag, so training looks only at its own fold.
+    record = {} if trains(settings) else settings.trained_on
     digests = {*record.get("training_cases", {}).values(), *record.get("training_images", ())}
-    if trains(settings) or not record:
+    if not record:
         digests |= {digest for case in fold.train for digest in case.short_digests}
     copies = [case.name for case in fold.validation if digests & case.short_digests]
     _warn_of_names(fold, record.get("training_cases", {}), copies)
@@ -26,7 +27,7 @@ def count_overlap(fold: Fold, settings: Settings) -> int:
             "a training case, so the score would be too high."
         )
         # A run that has begun on these very cases must be able to go on.
-        is_allowed = settings.allow_validation_overlap or fold.is_that_of(record)
+        is_allowed = settings.allow_validation_overlap or fold.is_that_of(settings.trained_on)
         if len(copies) > _MOST_OVERLAP * len(fold.validation) and not is_allowed:
             raise UsageError(f"{found} Check --fold, remove the copies, or add --allow_validation_overlap.")
         warn(found)

@@ -3,6 +3,7 @@
 Importing this package neither imports TensorFlow nor defines an absl flag.
 """
 
+from estimator_harness.api.launch_kinds import trains
 from estimator_harness.api.log import Log
 from estimator_harness.api.result import Result
 from estimator_harness.api.schedule import Epochs, Schedule
@@ -35,6 +36,7 @@ from estimator_harness.toolkit.csv_tables import csv_text
 from estimator_harness.toolkit.dllogger import DLLogger, check_log_file, is_json_log
 from estimator_harness.toolkit.file_cache import cache_folder, cached_for_files
 from estimator_harness.toolkit.file_checks import BadFiles, check_all
+from estimator_harness.toolkit.latency import latency_percentiles
 from estimator_harness.toolkit.output_files import check_output_folder, write_output
 from estimator_harness.toolkit.tfrecords import BadRecord, read_example
 
@@ -79,6 +81,7 @@ __all__ = [
     "enable_estimator",
     "flag",
     "is_json_log",
+    "latency_percentiles",
     "lazy",
     "main",
     "read_example",
@@ -86,6 +89,7 @@ __all__ = [
     "read_text",
     "tell",
     "train",
+    "trains",
     "warn",
     "write_file",
     "write_output",

@@ -1,4 +1,4 @@
-"""`python -m estimator_harness.cli.flag_reference` prints `docs/flags.md`."""
+"""`python -m estimator_harness.cli.flag_reference` prints `docs/reference/flags.md`."""
 
 from estimator_harness.commands.flag_reference import flag_reference
 

@@ -1,4 +1,4 @@
-"""Prints `docs/flags.md` from the flags' definitions. A test keeps the two equal."""
+"""Prints `docs/reference/flags.md` from the flags' definitions. A test keeps the two equal."""
 
 import itertools
 import re
@@ -14,7 +14,7 @@ from estimator_harness.options.values import as_text
 
 _INTRODUCTION = """# Flags
 
-Made from the definitions by `python -m estimator_harness.cli.flag_reference > docs/flags.md`.
+Made from the definitions by `python -m estimator_harness.cli.flag_reference > docs/reference/flags.md`.
 [Command line](command-line.md) has the spellings, and [Resuming](resuming.md) says what may change, and how."""
 
 

@@ -58,7 +58,7 @@ def _plan(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Plan:
     except FixedChangesRefused as refusal:
         if not refusal.may_fit:
             raise
-        from estimator_harness.engine.model.trial_graph import checkpoint_fits
+        from estimator_harness.modes.trial_graph import checkpoint_fits
 
         raise FixedChangesRefused(refusal.plan, fits=checkpoint_fits(refusal.plan, cluster, signal)) from None
 

@@ -41,7 +41,7 @@ class Event:
 
 @dataclass(frozen=True, kw_only=True)
 class Start(Event):
-    """The first line of a launch, which says what it was given. docs/run-folder.md describes each key."""
+    """The first line of a launch, which says what it was given. docs/reference/run-folder.md describes each key."""
 
     NAME = "start"
 

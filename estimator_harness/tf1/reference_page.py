@@ -1,4 +1,4 @@
-"""Prints `docs/tf1-names.md` from the table of old names. A test keeps the two equal."""
+"""Prints `docs/reference/tf1-names.md` from the table of old names. A test keeps the two equal."""
 
 import textwrap
 from collections import defaultdict
@@ -10,7 +10,7 @@ from estimator_harness.tf1.table import CONTRIB, NOBODY, OldModule, contrib_layo
 
 _INTRODUCTION = """# Names under `run --tf1`
 
-Made from the table of old names by `python -m estimator_harness.tf1.reference_page > docs/tf1-names.md`. It holds for
+Made from the table of old names by `python -m estimator_harness.tf1.reference_page > docs/reference/tf1-names.md`. It holds for
 both [stacks](stacks.md). `estimator-harness doctor PATH` checks [your own code](scripts.md) against the same table.
 
 ## tf.contrib

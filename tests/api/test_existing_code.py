@@ -31,7 +31,7 @@ from estimator_harness.options.flag_set import FlagSet
 def example(tmp_path_factory):
     """The files of the docs' page, each named in its first line."""
     folder = tmp_path_factory.mktemp("example")
-    page = (ROOT / "docs" / "workloads.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "workloads.md").read_text()
     for code, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page, re.DOTALL):
         (folder / name).write_text(code)
     return folder
@@ -82,7 +82,7 @@ def test_the_docs_workload_from_scratch_fits_its_line(example, run):
 
 
 def test_the_docs_name_the_whole_public_api():
-    page = (ROOT / "docs" / "workloads.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "workloads.md").read_text()
     assert [name for name in estimator_harness.__all__ if not re.search(rf"[`.]{name}\b", page)] == []
     assert (ROOT / "estimator_harness" / "py.typed").exists()
 

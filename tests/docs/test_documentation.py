@@ -10,7 +10,9 @@ PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglo
 def test_the_flag_reference_is_that_of_the_definitions():
     made = command(sys.executable, "-m", "estimator_harness.cli.flag_reference").stdout
     assert "| `--batch_size`, `-bs` | `32` | fixed |" in made
-    assert (ROOT / "docs" / "flags.md").read_text() == made, "Run the command at the top of docs/flags.md."
+    assert (ROOT / "docs" / "reference" / "flags.md").read_text() == made, (
+        "Run the command at the top of docs/reference/flags.md."
+    )
 
 
 def anchors(page):

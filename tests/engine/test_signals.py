@@ -150,7 +150,7 @@ def test_of_two_launches_that_start_together_in_a_new_folder_only_one_trains(run
 
 @pytest.mark.parametrize(("name", "status", "stdout"), [("USR1", 0, "requeue 7\n"), ("TERM", 75, "")])
 def test_the_slurm_script_in_the_docs_requeues_at_the_time_limit_and_not_when_cancelled(tmp_path, name, status, stdout):
-    page = (ROOT / "docs" / "resuming.md").read_text()
+    page = (ROOT / "docs" / "how-to" / "resuming.md").read_text()
     stand_ins = {
         "job.sh": page.split("```bash\n")[1].split("```")[0],
         # Slurm's signal reaches the batch shell, and the harness takes a moment to save.

@@ -15,7 +15,7 @@ from estimator_harness.options.values import as_text
 _INTRODUCTION = """# Flags
 
 Made from the definitions by `python -m estimator_harness.cli.flag_reference > docs/reference/flags.md`.
-[Command line](command-line.md) has the spellings, and [Resuming](resuming.md) says what may change, and how."""
+[Command line](command-line.md) has the spellings, and [Resuming](../how-to/resuming.md) says what may change."""
 
 
 def flag_reference() -> str:

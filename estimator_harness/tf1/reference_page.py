@@ -10,8 +10,9 @@ from estimator_harness.tf1.table import CONTRIB, NOBODY, OldModule, contrib_layo
 
 _INTRODUCTION = """# Names under `run --tf1`
 
-Made from the table of old names by `python -m estimator_harness.tf1.reference_page > docs/reference/tf1-names.md`. It holds for
-both [stacks](stacks.md). `estimator-harness doctor PATH` checks [your own code](scripts.md) against the same table.
+Made from the table of old names by `python -m estimator_harness.tf1.reference_page > docs/reference/tf1-names.md`.
+It holds for both [stacks](stacks.md). `estimator-harness doctor PATH` checks
+[your own code](../how-to/scripts.md) against the same table.
 
 ## tf.contrib
 

@@ -11,7 +11,7 @@ def test_the_flag_reference_is_that_of_the_definitions():
     made = command(sys.executable, "-m", "estimator_harness.cli.flag_reference").stdout
     assert "| `--batch_size`, `-bs` | `32` | fixed |" in made
     assert (ROOT / "docs" / "reference" / "flags.md").read_text() == made, (
-        "Run the command at the top of docs/reference/flags.md."
+        "Run the command at its top."
     )
 
 

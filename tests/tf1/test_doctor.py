@@ -316,5 +316,5 @@ def test_the_page_of_names_is_that_of_the_table():
     made = command(sys.executable, "-m", "estimator_harness.tf1.reference_page").stdout
     assert "### tf.contrib.slim" in made
     assert (ROOT / "docs" / "reference" / "tf1-names.md").read_text() == made, (
-        "Run the command at the top of docs/reference/tf1-names.md."
+        "Run the command at its top."
     )

@@ -12,9 +12,9 @@ def _run(settings: Settings) -> None:
     if settings.operands:
         _check_code(settings.operands)
     else:
-        from estimator_harness.commands.environment_checks import examine
+        from estimator_harness.commands.environment_checks import check_environment
 
-        examine(settings)
+        check_environment(settings)
 
 
 def _check_code(paths: tuple[str, ...]) -> None:

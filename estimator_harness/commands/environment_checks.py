@@ -32,7 +32,7 @@ class Finding(NamedTuple):
     fix: str = ""
 
 
-def examine(_settings: object) -> None:
+def check_environment(_settings: object) -> None:
     """Only a TensorFlow that cannot train is an error, as all else is optional."""
     toolchain = Toolchain.find()
     findings = [Finding("Python", f"{platform.python_version()} at {sys.executable}")]

@@ -27,10 +27,10 @@ def as_recorded(checkpoint_dir: AnyPath, model_dir: AnyPath) -> str:
 
 def mark(checkpoint_dir: AnyPath, model_dir: AnyPath) -> None:
     if checkpoint_dir.resolve() != model_dir.resolve() and _marked_run(checkpoint_dir) != model_dir.resolve():
-        way = str(model_dir.resolve())
+        path = str(model_dir.resolve())
         if isinstance(model_dir, Path) and isinstance(checkpoint_dir, Path):
-            way = os.path.relpath(way, checkpoint_dir.resolve())
-        files.write(checkpoint_dir / MARK_FILE, os.fsencode(way) + b"\n")
+            path = os.path.relpath(path, checkpoint_dir.resolve())
+        files.write(checkpoint_dir / MARK_FILE, os.fsencode(path) + b"\n")
 
 
 def checkpoint_folder_of(model_dir: AnyPath) -> AnyPath | None:
@@ -65,5 +65,5 @@ def _marked_run(folder: AnyPath) -> AnyPath | None:
     return _joined(folder.resolve(), os.fsdecode((folder / MARK_FILE).read_bytes()).removesuffix("\n")).resolve()
 
 
-def _joined(start: AnyPath, way: str) -> AnyPath:
-    return as_path(way) if way.startswith("/") or "://" in way else start / way
+def _joined(start: AnyPath, path: str) -> AnyPath:
+    return as_path(path) if path.startswith("/") or "://" in path else start / path

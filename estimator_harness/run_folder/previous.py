@@ -11,9 +11,9 @@ from estimator_harness.run_folder import clean, files, layout
 def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequence[AnyPath]) -> list[AnyPath]:
     """Returns the folders that got the old files. Those outside `model_dir` stay on their own file system."""
     name = _free_name(model_dir, checkpoint_dir)
-    shelf = model_dir / layout.PREVIOUS / name
+    new_model_dir = model_dir / layout.PREVIOUS / name
 
-    def place_of(path: AnyPath) -> tuple[AnyPath, AnyPath] | None:
+    def destination_of(path: AnyPath) -> tuple[AnyPath, AnyPath] | None:
         for root in (model_dir, checkpoint_dir):
             if (folder := layout.inside(path.parent, root)) is not None:
                 return root / layout.PREVIOUS / name, root / layout.PREVIOUS / name / folder / path.name
@@ -23,7 +23,9 @@ def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequen
     old_folder, old_owner = layout.checkpoint_folder_of(model_dir), layout.run_that_owns(checkpoint_dir)
     is_marked = old_folder is not None and layout.run_that_owns(old_folder).resolve() == model_dir.resolve()
     places = {
-        path: place for path in clean.run_files(model_dir, checkpoint_dir, further_files) if (place := place_of(path))
+        path: place
+        for path in clean.run_files(model_dir, checkpoint_dir, further_files)
+        if (place := destination_of(path))
     }
     for path, (_, target) in places.items():
         files.make_folder(target.parent)
@@ -33,9 +35,9 @@ def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequen
     if moved := places.get(checkpoint_dir / layout.MARK_FILE):
         is_ours = old_owner.resolve() == model_dir.resolve()
         if old_owner.resolve() != checkpoint_dir.resolve():
-            layout.mark(moved[1].parent, shelf if is_ours else old_owner)
+            layout.mark(moved[1].parent, new_model_dir if is_ours else old_owner)
     if old_folder and is_marked and old_folder.resolve() not in (checkpoint_dir.resolve(), model_dir.resolve()):
-        layout.mark(old_folder, shelf)
+        layout.mark(old_folder, new_model_dir)
     return list(dict.fromkeys(root for root, _ in places.values()))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from estimator_harness import compat
 from estimator_harness.base.import_hooks import after_import, around_import
-from estimator_harness.tf1.estimator_revival import revive_estimator
+from estimator_harness.tf1.estimator_shim import install_estimator_shim
 from estimator_harness.tf1.patches.literal_paths import take_checkpoint_paths_literally
 from estimator_harness.tf1.patches.step_order import read_the_step_as_1_15_did
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
@@ -21,7 +21,7 @@ def enable_estimator(*, tf1: bool = False) -> None:
     With `tf1`, each later `import tensorflow` also means the API of 1.15, with `tf.contrib`, on any release, and your
     own modules get the names that NumPy and Python have removed.
     """
-    revive_estimator()
+    install_estimator_shim()
     take_checkpoint_paths_literally()
     if tf1 or not compat.is_classic():
         refuse_what_is_unsupported()
@@ -35,9 +35,9 @@ def enable_tf_slim() -> None:
 
     @contextlib.contextmanager
     def with_old_names() -> Iterator[None]:
-        from estimator_harness.tf1.importing import show_the_past
+        from estimator_harness.tf1.importing import install_legacy_imports
 
-        show_the_past(only_to="tf_slim")
+        install_legacy_imports(only_to="tf_slim")
         yield
 
     around_import("tf_slim", with_old_names)
@@ -45,11 +45,11 @@ def enable_tf_slim() -> None:
 
 @functools.cache
 def _enable_tf1() -> None:
-    from estimator_harness.tf1.importing import show_the_past
-    from estimator_harness.tf1.patches.libraries import mend_libraries
+    from estimator_harness.tf1.importing import install_legacy_imports
+    from estimator_harness.tf1.patches.libraries import patch_libraries
 
-    show_the_past()
-    mend_libraries()
+    install_legacy_imports()
+    patch_libraries()
     after_import("tensorflow", _behave_as_1_15)
     after_import("tensorflow_estimator", read_the_step_as_1_15_did)
 

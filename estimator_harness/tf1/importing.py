@@ -11,16 +11,16 @@ from types import ModuleType
 from typing import Any
 
 from estimator_harness.base.import_hooks import after_import
-from estimator_harness.tf1.legacy_modules import past, unless_absent
-from estimator_harness.tf1.module_origins import Author, author_of
+from estimator_harness.tf1.legacy_modules import legacy_modules, unless_absent
+from estimator_harness.tf1.module_origins import ModuleOrigin, module_origin
 from estimator_harness.tf1.table import CONTRIB
 
 
 @functools.cache
-def show_the_past(*, only_to: str | None = None) -> None:
+def install_legacy_imports(*, only_to: str | None = None) -> None:
     """Takes over `import` for all old code, or only for the modules of one package."""
     real_import = builtins.__import__
-    everything = past(for_users=True)
+    everything = legacy_modules(for_users=True)
 
     def import_(
         name: str,
@@ -33,13 +33,13 @@ def show_the_past(*, only_to: str | None = None) -> None:
         if level or not everything.has_a_view_of(package):
             return real_import(name, globals, locals, fromlist, level)
         importer = globals or sys._getframe(1).f_globals
-        author = author_of(module := str(importer.get("__name__")), str(importer.get("__file__")))
+        origin = module_origin(module := str(importer.get("__name__")), str(importer.get("__file__")))
         if only_to and module.partition(".")[0] != only_to:
             return real_import(name, globals, locals, fromlist, level)
-        if author is Author.TODAY and _is_of_contrib(name):
+        if origin is ModuleOrigin.MODERN and _is_of_contrib(name):
             raise ModuleNotFoundError(f"No module named {CONTRIB!r}", name=CONTRIB)
-        seen = past(for_users=author is Author.USER)
-        if author is Author.TODAY or not seen.has_a_view_of(package) or _is_shadowed(package):
+        seen = legacy_modules(for_users=origin is ModuleOrigin.USER)
+        if origin is ModuleOrigin.MODERN or not seen.has_a_view_of(package) or _is_shadowed(package):
             return real_import(name, globals, locals, fromlist, level)
         found = seen.module(name)
         for wanted in fromlist or ():
@@ -62,7 +62,7 @@ def _is_of_contrib(name: str) -> bool:
 def _is_shadowed(package: str) -> bool:
     """Says whether the user has a module of their own by this name, such as a copy of Keras."""
     spec = sys.modules[package].__spec__ if package in sys.modules else importlib.util.find_spec(package)
-    return bool(spec and spec.has_location and spec.origin and author_of(package, spec.origin) is Author.USER)
+    return bool(spec and spec.has_location and spec.origin and module_origin(package, spec.origin) is ModuleOrigin.USER)
 
 
 class _ContribFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
@@ -71,7 +71,7 @@ class _ContribFinder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
         if _is_of_contrib(name):
             with unless_absent(name):
-                found = past(for_users=True).module(name)
+                found = legacy_modules(for_users=True).module(name)
                 sys.modules.pop(name, None)  # Python would otherwise go by the module's own spec, which has no loader.
                 return importlib.machinery.ModuleSpec(name, self, loader_state=found)
         return None

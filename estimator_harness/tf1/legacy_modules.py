@@ -16,11 +16,11 @@ _ABSENT: Any = object()
 
 
 @functools.cache
-def past(*, for_users: bool) -> "Past":
-    return Past(for_users)
+def legacy_modules(*, for_users: bool) -> "LegacyModules":
+    return LegacyModules(for_users)
 
 
-class Past:
+class LegacyModules:
     """The old modules, as the user's own code or as an installed TF1 library sees them. Names load on first use."""
 
     def __init__(self, for_users: bool) -> None:
@@ -179,7 +179,7 @@ def _assembled(
 
 
 def _view_again(name: str, for_users: bool) -> Any:
-    return past(for_users=for_users).module(name)
+    return legacy_modules(for_users=for_users).module(name)
 
 
 @contextlib.contextmanager

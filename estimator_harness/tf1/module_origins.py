@@ -12,30 +12,30 @@ _LIBRARIES_ANYWHERE = {"tensorflow_hub", "tf_slim"}
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 
 
-class Author(enum.Enum):
+class ModuleOrigin(enum.Enum):
     USER = enum.auto()
     """Sees the 1.x API under the version 1.15.5, and the NumPy, Python and Keras of its time."""
     TF1_LIBRARY = enum.auto()
     """Sees the 1.x API with `tf.contrib` and the old private names, and otherwise what is installed."""
-    TODAY = enum.auto()
+    MODERN = enum.auto()
     """Sees only what is installed."""
 
 
 @functools.cache
-def author_of(module: str, file: str) -> Author:
+def module_origin(module: str, file: str) -> ModuleOrigin:
     """Says whose a module is. A user's own `keras_model.py` or `official/` is not installed, whatever its name."""
     package = module.partition(".")[0]
     if package == "estimator_harness" or module in ("importlib._bootstrap", "_frozen_importlib"):
-        return Author.TODAY
+        return ModuleOrigin.MODERN
     if package in _LIBRARIES_ANYWHERE or _is_installed(file):
-        return Author.TODAY if _WRITTEN_FOR_TF2.fullmatch(package) else Author.TF1_LIBRARY
-    return Author.TODAY if file.startswith(_STANDARD_LIBRARY) else Author.USER
+        return ModuleOrigin.MODERN if _WRITTEN_FOR_TF2.fullmatch(package) else ModuleOrigin.TF1_LIBRARY
+    return ModuleOrigin.MODERN if file.startswith(_STANDARD_LIBRARY) else ModuleOrigin.USER
 
 
 def is_called_by_the_user() -> bool:
     """Says whether the function that asks was called from the user's own code."""
     caller = sys._getframe(2).f_globals
-    return author_of(str(caller.get("__name__")), str(caller.get("__file__"))) is Author.USER
+    return module_origin(str(caller.get("__name__")), str(caller.get("__file__"))) is ModuleOrigin.USER
 
 
 def _is_installed(file: str) -> bool:

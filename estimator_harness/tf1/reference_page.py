@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from estimator_harness.tf1.enabling import enable_estimator
-from estimator_harness.tf1.legacy_modules import past
+from estimator_harness.tf1.legacy_modules import legacy_modules
 from estimator_harness.tf1.table import CONTRIB, NOBODY, OldModule, contrib_layout, table
 
 _INTRODUCTION = """# Names under `run --tf1`
@@ -64,7 +64,7 @@ def _public_names(module: str) -> list[str]:
 
 
 def _supplier_of(module: str, name: str) -> str:
-    home = past(for_users=True).home_of(module, name)
+    home = legacy_modules(for_users=True).home_of(module, name)
     if not home:
         return _UNSUPPORTED
     if home.startswith(f"{CONTRIB}."):  # The name is a module.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from signatures import signature_of
 
-from estimator_harness.tf1.legacy_modules import past
+from estimator_harness.tf1.legacy_modules import legacy_modules
 from estimator_harness.tf1.table import CONTRIB, NOBODY, table
 
 HERE = Path(__file__).parent
@@ -19,7 +19,7 @@ SIGNATURES = json.loads((HERE.parent / "reference" / "tf1" / "signatures.json").
 IN_CASES = {word for file in (HERE / "cases").glob("*.py") for word in re.findall(r"\w+", file.read_text())}
 # TensorFlow has changed the arguments of these. They need a TPU, a parameter server or Slurm, so they are not compared.
 NOT_FOR_ONE_MACHINE = re.compile(r"tpu\.(python\.|InfeedQueue)|distribute\.ParameterServer|cluster_resolver\.Slurm")
-SEEN = past(for_users=True)
+SEEN = legacy_modules(for_users=True)
 
 
 def is_chosen(name):

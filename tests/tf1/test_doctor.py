@@ -315,6 +315,4 @@ def test_the_page_of_names_is_that_of_the_table():
     """Both stacks run this, so the page also holds for both."""
     made = command(sys.executable, "-m", "estimator_harness.tf1.reference_page").stdout
     assert "### tf.contrib.slim" in made
-    assert (ROOT / "docs" / "reference" / "tf1-names.md").read_text() == made, (
-        "Run the command at its top."
-    )
+    assert (ROOT / "docs" / "reference" / "tf1-names.md").read_text() == made, "Run the command at its top."

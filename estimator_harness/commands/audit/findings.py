@@ -13,7 +13,7 @@ from estimator_harness.run_folder.history_events import SCRIPT
 Finding = dict[str, Any]
 
 # The run's name says as much, and these say nothing about its weights.
-_BESIDE_THE_POINT = ("model_dir", "clean", "allow_changes", "reset_flags", "hparams_from", "quiet")
+_FLAGS_NOT_COMPARED = ("model_dir", "clean", "allow_changes", "reset_flags", "hparams_from", "quiet")
 
 
 def summary(run: Run) -> Finding:
@@ -120,7 +120,7 @@ def _code_overview(run: Run) -> Finding:
 
 def comparison(runs: Sequence[Run]) -> list[Finding]:
     """Each run's summary, with its values of the flags that differ among the runs that have them."""
-    flags = [{k: v for k, v in run.current.flags.items() if k not in _BESIDE_THE_POINT} for run in runs]
+    flags = [{k: v for k, v in run.current.flags.items() if k not in _FLAGS_NOT_COMPARED} for run in runs]
     names = sorted({name for each in flags for name in each})
     differing = [name for name in names if _differ([each[name] for each in flags if name in each])]
     return [

@@ -20,7 +20,7 @@ _ROOT_NAME = "project"
 
 def restore_code(run: Run, folder: Path, step: int | None) -> None:
     """Writes the files that made `step`, or else the newest step. All is checked before anything is written."""
-    launch = _maker_of(run, step)
+    launch = _launch_that_made(run, step)
     known = recorded_code.files_known_to(launch, run.launches)
     if not known:
         raise UsageError(
@@ -45,7 +45,7 @@ def restore_code(run: Run, folder: Path, step: int | None) -> None:
         warn(printable(f"{name} was not stored, because {known[name].left_out}. Its SHA-256 is {known[name].sha256}."))
 
 
-def _maker_of(run: Run, step: int | None) -> Launch:
+def _launch_that_made(run: Run, step: int | None) -> Launch:
     if step is None:
         launch: Launch | None = run.current
     elif step == 0:

@@ -107,6 +107,6 @@ def _compile(requirement: str, variables: dict[str, str], target: Path, log: Pat
                 console.say(f"  {done}% after {console.duration(time.monotonic() - began)}")
     if pip.returncode:
         lines = log.read_text(errors="replace").splitlines()
-        telling = [line for line in lines if re.search("(?i)error|could not", line)] or lines[-_SHOWN_LOG_LINES:]
-        shown = "".join(f"\n  {line.strip()[:200]}" for line in telling[:_SHOWN_LOG_LINES])
+        errors = [line for line in lines if re.search("(?i)error|could not", line)] or lines[-_SHOWN_LOG_LINES:]
+        shown = "".join(f"\n  {line.strip()[:200]}" for line in errors[:_SHOWN_LOG_LINES])
         raise HarnessError(f"Horovod did not compile:{shown}\nThe whole output is in {log}.")

@@ -14,7 +14,7 @@ from estimator_harness.base import console
 from estimator_harness.base.errors import HarnessError, Interrupted, Stopped, UsageError
 from estimator_harness.commands.registry import find_workload
 from estimator_harness.commands.supervisor import run_ranks
-from estimator_harness.commands.verification.orders import Notes, Order
+from estimator_harness.commands.verification.probe_files import ProbeLog, ProbeRequest
 from estimator_harness.distributed.launchers import find_launcher
 from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.options.common import Run
@@ -50,17 +50,20 @@ def verify(words: list[str], ranks: int) -> None:
     with StopSignal() as stop, tempfile.TemporaryDirectory(prefix="verify-") as scratch, stop.interrupting():
         straight, broken = Path(scratch, "unbroken"), Path(scratch, "killed")
 
-        def launch(label: str, model_dir: Path, *, dies: bool = False) -> Notes:
+        def launch(label: str, model_dir: Path, *, is_killed: bool = False) -> ProbeLog:
             console.tell(f"Training {label}.")
-            notes = Path(scratch, f"{label}.jsonl")
+            log_file = Path(scratch, f"{label}.jsonl")
             redirected = [f"--{output}={model_dir}.{output}" for output in outputs]
-            _run(Order(name, [*flags, *redirected], own.verify_steps, str(model_dir), str(notes), dies), ranks)
-            return Notes.read(notes)
+            _run(
+                ProbeRequest(name, [*flags, *redirected], own.verify_steps, str(model_dir), str(log_file), is_killed),
+                ranks,
+            )
+            return ProbeLog.read(log_file)
 
         unbroken = launch("straight through", straight)
-        killed = launch("again, up to a SIGKILL", broken, dies=True)
+        killed = launch("again, up to a SIGKILL", broken, is_killed=True)
         resumed = launch("on from the checkpoint", broken)
-        _judge(straight, broken, unbroken, killed, resumed)
+        _compare_runs(straight, broken, unbroken, killed, resumed)
 
 
 def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], list[str]]:
@@ -79,10 +82,10 @@ def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], 
     return [*seed, *kept, *resume, *_SAVING, "--quiet"], in_use
 
 
-def _run(order: Order, ranks: int) -> None:
+def _run(request: ProbeRequest, ranks: int) -> None:
     # In a file, because a flagfile's secrets do not belong in the list of processes.
     with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile("w+", errors="replace") as stderr:
-        json.dump(order._asdict(), file)
+        json.dump(request._asdict(), file)
         file.flush()
         command = [sys.executable, "-m", "estimator_harness.commands.verification.probe", file.name]
         streams: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": stderr}
@@ -93,11 +96,11 @@ def _run(order: Order, ranks: int) -> None:
         raise UsageError(said.rpartition("Error: ")[2])
     if status == Stopped.exit_status:
         raise Interrupted
-    if status != (-signal.SIGKILL if order.dies else 0):
+    if status != (-signal.SIGKILL if request.is_killed else 0):
         raise HarnessError(f"A launch of verify ended with status {status}:\n{said}")
 
 
-def _judge(straight: Path, broken: Path, unbroken: Notes, killed: Notes, resumed: Notes) -> None:
+def _compare_runs(straight: Path, broken: Path, unbroken: ProbeLog, killed: ProbeLog, resumed: ProbeLog) -> None:
     from estimator_harness.commands.verification import diagnosis
 
     last_launch = history.read(broken)[-1]
@@ -110,7 +113,7 @@ def _judge(straight: Path, broken: Path, unbroken: Notes, killed: Notes, resumed
             cause = diagnosis.likely_cause(found.step, last_launch.first_step, unbroken, killed, resumed)
             raise HarnessError(f"The resume is not bit-identical. {found.text}\nLikely cause: {cause}")
     if resumed.random_ops:
-        cause = diagnosis.blame(resumed.random_ops)
+        cause = diagnosis.random_op_cause(resumed.random_ops)
         raise HarnessError(f"These {saved[-1].step} steps agree, but a longer run need not. It has {cause}")
     print(
         f"The resume is bit-identical: after a SIGKILL in step {last_launch.first_step + 1} and a resume from step "

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from estimator_harness.commands.verification.orders import Notes
+from estimator_harness.commands.verification.probe_files import ProbeLog
 from estimator_harness.run_folder.checkpoints import Checkpoint
 
 
@@ -37,7 +37,7 @@ def first_difference(first: Checkpoint, second: Checkpoint) -> Difference | None
     )
 
 
-def likely_cause(step: int, resumed_from: int, unbroken: Notes, killed: Notes, resumed: Notes) -> str:
+def likely_cause(step: int, resumed_from: int, unbroken: ProbeLog, killed: ProbeLog, resumed: ProbeLog) -> str:
     """Of a difference in the checkpoints of `step`."""
     if step == 0:
         return "an unseeded initializer, since the runs differ before any step. Seed it from params.seed."
@@ -52,7 +52,7 @@ def likely_cause(step: int, resumed_from: int, unbroken: Notes, killed: Notes, r
             "batches. Seed any generator in a py_func, and try --inter_op_parallelism_threads=1."
         )
     if resumed.random_ops:
-        return blame(resumed.random_ops)
+        return random_op_cause(resumed.random_ops)
     if at := _first_other_batch(unbroken, resumed, up_to=step):
         return (
             "input with a state of its own, such as an unseeded shuffle: the resumed launch got another batch at "
@@ -64,7 +64,7 @@ def likely_cause(step: int, resumed_from: int, unbroken: Notes, killed: Notes, r
     )
 
 
-def blame(random_ops: list[str]) -> str:
+def random_op_cause(random_ops: list[str]) -> str:
     others = f" and {len(random_ops) - 1} more" if len(random_ops) > 1 else ""
     return (
         f"the stateful random op {random_ops[0]}{others}, whose sequence starts again at each launch. "
@@ -72,6 +72,6 @@ def blame(random_ops: list[str]) -> str:
     )
 
 
-def _first_other_batch(unbroken: Notes, other: Notes, up_to: int) -> int | None:
+def _first_other_batch(unbroken: ProbeLog, other: ProbeLog, up_to: int) -> int | None:
     steps = (step for step in sorted(other.batches) if step <= up_to)
     return next((step for step in steps if other.batches[step] != unbroken.batches.get(step)), None)

@@ -1,4 +1,4 @@
-"""One launch of `verify`: the workload, cut to a few steps, noting each batch. Its argument is the order's file."""
+"""One launch of `verify`: the workload, cut to a few steps, noting each batch. Its argument is the request's file."""
 
 import dataclasses
 import hashlib
@@ -17,7 +17,7 @@ from estimator_harness.base.errors import UsageError
 from estimator_harness.base.lazy import call_with_those_it_takes
 from estimator_harness.commands.main import main
 from estimator_harness.commands.registry import find_workload
-from estimator_harness.commands.verification.orders import Order
+from estimator_harness.commands.verification.probe_files import ProbeRequest
 from estimator_harness.hardware.environment import prepare_environment
 from estimator_harness.options.settings import Settings
 from estimator_harness.run_folder.checkpoints import Checkpoint
@@ -26,10 +26,10 @@ from estimator_harness.run_folder.layout import checkpoint_folder_of
 _SAVE_PATIENCE_SECONDS = 600
 
 
-class _Probed:
-    def __init__(self, workload: Workload, order: Order) -> None:
+class _ProbedWorkload:
+    def __init__(self, workload: Workload, request: ProbeRequest) -> None:
         self._workload = workload
-        self._order = order
+        self._request = request
         self._input_is_replayed = False
         self._saved_step = 0
         self._is_chief = False
@@ -45,7 +45,7 @@ class _Probed:
         return dataclasses.replace(data, validation=None, fingerprints={})
 
     def _schedule(self, settings: Settings, data: Data) -> Schedule:
-        total = min(self._order.steps, self._workload.schedule(settings, data).total_steps)
+        total = min(self._request.steps, self._workload.schedule(settings, data).total_steps)
         if total < 2:
             raise UsageError(f"The run has {total} step(s), which leaves no room for a kill. Make it longer.")
         self._saved_step = total // 2
@@ -57,7 +57,7 @@ class _Probed:
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": config}
         spec = call_with_those_it_takes(self._workload.model_fn, arguments)
         self._is_chief = params.shard.index == 0 or self._is_chief  # Mirrored replicas share this object.
-        self._note(random_ops=find_unsaved_state(spec.train_op, input_is_replayed=self._input_is_replayed).random_ops)
+        self._log(random_ops=find_unsaved_state(spec.train_op, input_is_replayed=self._input_is_replayed).random_ops)
         hook = self._hook([features, [] if labels is None else labels], params.random_key[1])
         return spec._replace(training_hooks=(*spec.training_hooks, hook))
 
@@ -81,24 +81,24 @@ class _Probed:
         digest = hashlib.sha256()
         for array in map(np.asarray, arrays):
             digest.update(repr(array.tolist()).encode() if array.dtype == object else array.tobytes())
-        self._note(step=step, batch=digest.hexdigest())
-        if self._order.dies and self._is_chief and step == self._saved_step + 1:
-            model_dir = Path(self._order.model_dir)
+        self._log(step=step, batch=digest.hexdigest())
+        if self._request.is_killed and self._is_chief and step == self._saved_step + 1:
+            model_dir = Path(self._request.model_dir)
             index = Checkpoint(checkpoint_folder_of(model_dir) or model_dir, self._saved_step).index
             deadline = time.monotonic() + _SAVE_PATIENCE_SECONDS
             while not index.exists() and time.monotonic() < deadline:
                 time.sleep(0.01)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    def _note(self, **entry: Any) -> None:
+    def _log(self, **entry: Any) -> None:
         if not self._is_chief:
             return
-        with Path(self._order.notes).open("a", encoding="utf-8") as file:
+        with Path(self._request.log_file).open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
 
 
 if __name__ == "__main__":
     prepare_environment()
-    order = Order(**json.loads(Path(sys.argv[1]).read_bytes()))
-    words = [*order.words, f"--model_dir={order.model_dir}"]
-    sys.exit(main(words, workload=_Probed(find_workload(order.workload), order).workload()))
+    request = ProbeRequest(**json.loads(Path(sys.argv[1]).read_bytes()))
+    words = [*request.words, f"--model_dir={request.model_dir}"]
+    sys.exit(main(words, workload=_ProbedWorkload(find_workload(request.workload), request).workload()))

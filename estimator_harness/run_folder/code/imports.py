@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 
 from estimator_harness.run_folder.code.code_store import MAX_FILE_BYTES
 from estimator_harness.run_folder.code.package_digests import OWN_FOLDERS
-from estimator_harness.tf1.module_origins import Author, author_of
+from estimator_harness.tf1.module_origins import ModuleOrigin, module_origin
 
 # AutoGraph and Jupyter compile code under temporary file names.
 _GENERATED = re.compile(r"/__autograph_generated_file[^/]*$|/ipykernel_\d+/\d+\.py$|/bin/estimator-harness$")
@@ -59,7 +59,7 @@ def users_path(file: str) -> Path | None:
         return None
     # The file itself may be a link, and is imported under the link's name.
     path = Path(file).parent.resolve() / Path(file).name
-    is_users = not str(path).startswith(_NOT_THE_USERS) and author_of("", file) is Author.USER
+    is_users = not str(path).startswith(_NOT_THE_USERS) and module_origin("", file) is ModuleOrigin.USER
     return path if is_users else None
 
 

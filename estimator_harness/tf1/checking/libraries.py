@@ -13,7 +13,7 @@ from typing import Any, TypeGuard
 from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.checking.findings import Problem
 from estimator_harness.tf1.checking.meanings import Checked, Meaning, Unchecked
-from estimator_harness.tf1.legacy_modules import past
+from estimator_harness.tf1.legacy_modules import legacy_modules
 from estimator_harness.tf1.placeholders import Placeholder, why_unsupported
 from estimator_harness.tf1.table import CONTRIB, table
 
@@ -32,7 +32,7 @@ def is_checked(package: str) -> bool:
 def imported(name: str) -> Meaning:
     if _ACTS_ON_IMPORT.match(name):
         return Unchecked(name)
-    return _looked_up(name, lambda: past(for_users=True).module(name), ModuleNotFoundError)
+    return _looked_up(name, lambda: legacy_modules(for_users=True).module(name), ModuleNotFoundError)
 
 
 @functools.cache

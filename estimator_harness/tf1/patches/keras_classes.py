@@ -11,7 +11,7 @@ _START_OF_A_WORD = re.compile(r"(.)([A-Z][a-z0-9]+)")
 _CAPITAL_AFTER_A_LETTER = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
-def mend_keras(keras: Any) -> None:
+def patch_keras(keras: Any) -> None:
     def module(name: str) -> Any:
         return importlib.import_module(f"{keras.__name__}.src.{name}")
 

@@ -11,14 +11,14 @@ from typing import Any
 from estimator_harness.base.import_hooks import after_import
 from estimator_harness.compat import is_classic
 from estimator_harness.tf1.module_origins import is_called_by_the_user
-from estimator_harness.tf1.patches.keras_classes import mend_keras
+from estimator_harness.tf1.patches.keras_classes import patch_keras
 from estimator_harness.tf1.patches.renamed_variables import restore_by_either_name
-from estimator_harness.tf1.removed.cpuinfo_5 import put_back_old_cpu_keys
 from estimator_harness.tf1.removed.dimensions import accept_any_whole_number
-from estimator_harness.tf1.removed.gin_0_3 import accept_gins_old_arguments
+from estimator_harness.tf1.removed.libraries.cpuinfo_5 import put_back_old_cpu_keys
+from estimator_harness.tf1.removed.libraries.gin_0_3 import accept_gins_old_arguments
+from estimator_harness.tf1.removed.libraries.old_protoc import import_old_generated_files
+from estimator_harness.tf1.removed.libraries.pandas_0_25 import put_back_old_pandas
 from estimator_harness.tf1.removed.name_scopes import pass_over_an_unused_default_name
-from estimator_harness.tf1.removed.old_protoc import import_old_generated_files
-from estimator_harness.tf1.removed.pandas_0_25 import put_back_old_pandas
 
 _FEEDING = "tensorflow_estimator.python.estimator.inputs.queues.feeding_functions"
 _OLD_PIPELINE_HINTS = (
@@ -35,7 +35,7 @@ _OLD_ASSERTIONS = {
 
 
 @functools.cache
-def mend_libraries() -> None:
+def patch_libraries() -> None:
     after_import("absl.flags", _import_absl_logging)
     after_import("absl.logging", _let_scripts_define_log_dir)
     after_import(_FEEDING, _feed_pandas_text)
@@ -46,7 +46,7 @@ def mend_libraries() -> None:
     after_import("tensorflow", _accept_booleans_in_records)
     after_import("tensorflow", _accept_booleans_in_session_options)
     after_import("tensorflow", _put_back_old_assertions)
-    after_import("keras" if is_classic() else "tf_keras", mend_keras)
+    after_import("keras" if is_classic() else "tf_keras", patch_keras)
     after_import("tensorflow", restore_by_either_name)
     after_import("tensorflow", pass_over_an_unused_default_name)
     import_old_generated_files()

@@ -42,10 +42,10 @@ def restore_by_either_name(tf: Any) -> None:
 
 def stored_names(wanted: set[str], stored: set[str]) -> dict[str, str]:
     """Returns the stored name of each wanted one that is missing, or nothing unless all of them have one."""
-    missing, spare = _by_essence(wanted - stored), _by_essence(stored - wanted)
-    if any(len(names) != len(spare[essence]) for essence, names in missing.items()):
+    missing, spare = _by_normalized_name(wanted - stored), _by_normalized_name(stored - wanted)
+    if any(len(names) != len(spare[key]) for key, names in missing.items()):
         return {}
-    pairs = {old: new for essence, names in missing.items() for old, new in zip(names, spare[essence], strict=True)}
+    pairs = {old: new for key, names in missing.items() for old, new in zip(names, spare[key], strict=True)}
     return pairs if all(_is_todays_name(*pair) for pair in pairs.items()) else {}
 
 
@@ -55,7 +55,7 @@ def _is_todays_name(old: str, new: str) -> bool:
     return has_gained_a_cell or re.sub(r"(?<=[a-z])_(?=[a-z]\d)", "", old) == new
 
 
-def _by_essence(names: Iterable[str]) -> dict[str, list[str]]:
+def _by_normalized_name(names: Iterable[str]) -> dict[str, list[str]]:
     """Groups the names of a stack's cells, in the order of their numbers."""
     groups = collections.defaultdict(list)
     for name in sorted(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)]):

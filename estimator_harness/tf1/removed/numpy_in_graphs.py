@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness.tf1.removed import numpy_1
+from estimator_harness.tf1.removed.libraries import numpy_1
 
 _KINDS_OF_NUMBER = (np.floating, np.integer)
 

@@ -12,8 +12,8 @@ from tensorflow.python.util.function_utils import fn_args
 
 from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.learn import signatures
-from estimator_harness.tf1.contrib.learn.arrays import ArrayFeeder
 from estimator_harness.tf1.contrib.learn.core import CoreEstimator, evaluation_spec, training_spec
+from estimator_harness.tf1.contrib.learn.inputs.arrays import ArrayFeeder
 from estimator_harness.tf1.contrib.learn.keys import ModeKeys
 from estimator_harness.tf1.contrib.learn.metric_spec import metric_ops
 from estimator_harness.tf1.contrib.learn.model_fn_ops import ModelFnOps

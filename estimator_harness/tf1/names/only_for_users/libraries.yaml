@@ -6,4 +6,4 @@ sklearn.cross_validation:
 sklearn.externals.joblib:
   joblib: "*"
 yaml:
-  ours.removed.yaml_5: load load_all
+  ours.removed.libraries.yaml_5: load load_all

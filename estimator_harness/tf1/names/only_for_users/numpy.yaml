@@ -7,6 +7,6 @@ numpy:
     object0=object_ product=prod rank=ndim round_=round row_stack=vstack sometrue=any str0=str_ string_=bytes_
     trapz trapz=trapezoid typeDict=sctypeDict uint0=uintp unicode_=str_
   numpy.exceptions: AxisError ComplexWarning VisibleDeprecationWarning
-  ours.removed.numpy_1: >-
+  ours.removed.libraries.numpy_1: >-
     NINF NZERO PZERO array asanyarray asarray asfarray asscalar cast column_stack dstack fromstring hstack in1d math
     percentile quantile reshape save savez savez_compressed stack vstack warnings

@@ -9,7 +9,7 @@ from tf_slim.layers import layers, optimizers
 
 from estimator_harness.tf1.contrib.feature_columns import models
 from estimator_harness.tf1.contrib.feature_columns.base import Column
-from estimator_harness.tf1.contrib.learn.heads import Head
+from estimator_harness.tf1.contrib.learn.canned.heads import Head
 from estimator_harness.tf1.contrib.learn.keys import ModeKeys
 
 _DNN_RATE, _LINEAR_RATE = 0.05, 0.2

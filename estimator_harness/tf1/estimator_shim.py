@@ -50,16 +50,16 @@ class UnsupportedRelease(HarnessError):
 
 
 @functools.cache
-def revive_estimator() -> None:
+def install_estimator_shim() -> None:
     """Now, or when TensorFlow is imported, so that a script can still set its variables first."""
     if is_classic():
         return
     if (installed_release() or CLASSIC) > CLASSIC:
         os.environ[_LEGACY_KERAS] = "1"  # Keras 3 is then never loaded.
-    after_import("tensorflow", _revive)
+    after_import("tensorflow", _install)
 
 
-def _revive(tf: Any) -> None:
+def _install(tf: Any) -> None:
     version, release = tf.__version__, release_of(tf.__version__)
     if release == CLASSIC:
         return

@@ -7,8 +7,8 @@ import tensorflow.compat.v1 as tf
 
 from estimator_harness.base.errors import Unsupported
 from estimator_harness.tf1.contrib.feature_columns.numeric import infer_real_valued_columns
-from estimator_harness.tf1.contrib.learn.arrays import ArrayFeeder
-from estimator_harness.tf1.contrib.learn.canned_models import (
+from estimator_harness.tf1.contrib.learn.canned.heads import RegressionHead, classification_head
+from estimator_harness.tf1.contrib.learn.canned.model_fns import (
     Deep,
     Wide,
     combined_model_fn,
@@ -16,7 +16,7 @@ from estimator_harness.tf1.contrib.learn.canned_models import (
     wide_model_fn,
 )
 from estimator_harness.tf1.contrib.learn.estimator import Estimator
-from estimator_harness.tf1.contrib.learn.heads import RegressionHead, classification_head
+from estimator_harness.tf1.contrib.learn.inputs.arrays import ArrayFeeder
 
 
 def infer_real_valued_columns_from_input_fn(input_fn: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import tensorflow.compat.v1 as tf
 
 from estimator_harness.base.errors import Unsupported
-from estimator_harness.tf1.contrib.learn.export_strategies import ExportStrategy
+from estimator_harness.tf1.contrib.learn.experiments.export_strategies import ExportStrategy
 from estimator_harness.tf1.contrib.learn.monitors import ValidationMonitor, replace_monitors_with_hooks
 from estimator_harness.tf1.contrib.named_arguments import call_offering
 

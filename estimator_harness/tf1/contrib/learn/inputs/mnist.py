@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow.compat.v1 as tf
 
 from estimator_harness.base.errors import Unsupported
-from estimator_harness.tf1.contrib.learn.datasets import Datasets, maybe_download
+from estimator_harness.tf1.contrib.learn.inputs.datasets import Datasets, maybe_download
 
 DEFAULT_SOURCE_URL = "https://storage.googleapis.com/cvdf-datasets/mnist/"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from estimator_harness.tf1.contrib.learn.experiment import Experiment
+from estimator_harness.tf1.contrib.learn.experiments.experiment import Experiment
 from estimator_harness.tf1.contrib.learn.run_config import RunConfig
 
 

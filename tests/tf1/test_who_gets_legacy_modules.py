@@ -65,7 +65,7 @@ if __name__ == "__main__":
 
 @pytest.fixture(scope="module")
 def launch(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("past")
+    folder = tmp_path_factory.mktemp("legacy")
     (folder / "site-packages" / "numba").mkdir(parents=True)
     (folder / "site-packages" / "numba" / "__init__.py").touch()
     (folder / "site-packages" / "numba" / "types.py").write_text("resolve = lambda module, name: getattr(module, name)")

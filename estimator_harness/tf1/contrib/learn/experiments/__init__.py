@@ -1,0 +1,1 @@
+"""The `Experiment` class of `tf.contrib.learn`, with its runner and its export strategies."""

@@ -3,12 +3,12 @@
 import contextlib
 import dataclasses
 import os
+from typing import Any
 
 import tensorflow as tf
 
 from estimator_harness.base.console import tell, warn
 from estimator_harness.base.errors import UsageError
-from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.hardware.precision import choose_amp_dtype
 from estimator_harness.options.common import Hardware
 from estimator_harness.run_folder.provenance.machine import count_cores
@@ -50,10 +50,28 @@ def claim_gpus(hardware: Hardware, first: int) -> None:
         tf.config.experimental.enable_op_determinism()
 
 
-def fit_to_machine(hardware: Hardware, cluster: Cluster, *, is_dry_run: bool = False) -> Hardware:
-    """`hardware` with this process's GPU count, thread pools and precision decided."""
+def fit_to_machine(
+    hardware: Hardware,
+    cluster: Any = None,
+    *,
+    rank_count: int = 1,
+    gpu_sharers: int = 1,
+    core_sharers: int = 1,
+    is_dry_run: bool = False,
+) -> Hardware:
+    """Returns `hardware` with the GPU count, thread pools and precision of this process decided.
+
+    Args:
+        hardware: The flags as the user gave them.
+        rank_count: The number of ranks in the job, on all machines.
+        gpu_sharers: The number of ranks that see the same GPUs as this process, including itself.
+        core_sharers: The number of ranks that run on the same cores as this process, including itself.
+        is_dry_run: Whether to warn instead of raising if the machine has too few GPUs.
+    """
+    if cluster:
+        rank_count, (_, gpu_sharers, core_sharers) = cluster.shard.count, cluster.placement
     try:
-        gpus = _own_gpus(hardware, cluster)
+        gpus = _own_gpus(hardware, rank_count, gpu_sharers)
     except UsageError as error:
         if not is_dry_run:
             raise
@@ -68,17 +86,15 @@ def fit_to_machine(hardware: Hardware, cluster: Cluster, *, is_dry_run: bool = F
         warn(f"--all_reduce_alg={algorithm} has no effect: this process does not mirror GPUs.")
         algorithm = None
     hardware = dataclasses.replace(hardware, num_gpus=gpus, all_reduce_alg=algorithm)
-    return _with_threads(
-        dataclasses.replace(hardware, amp_dtype=choose_amp_dtype(hardware)), cluster.placement.core_sharers
-    )
+    return _with_threads(dataclasses.replace(hardware, amp_dtype=choose_amp_dtype(hardware)), core_sharers)
 
 
-def _own_gpus(hardware: Hardware, cluster: Cluster) -> int:
+def _own_gpus(hardware: Hardware, rank_count: int, sharers: int) -> int:
     if hardware.logical_cpus > 1:
         return 0
-    if cluster.shard.count == 1:
+    if rank_count == 1:
         return count_gpus(hardware.num_gpus)
-    visible, sharers = count_gpus(-1), cluster.placement.gpu_sharers
+    visible = count_gpus(-1)
     if hardware.num_gpus == 0 or (not visible and hardware.num_gpus in (None, -1)):
         return 0
     if sharers > visible:

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 from support.command_line import command
 
-from estimator_harness import Shard, UsageError
-from estimator_harness.distributed.cluster import Cluster, RankPlacement
+from estimator_harness import UsageError
+from estimator_harness.distributed.cluster import RankPlacement
 from estimator_harness.hardware import configs, devices
 from estimator_harness.options.common import Hardware
 
@@ -54,11 +54,12 @@ def machine_with_gpus(monkeypatch):
 
 
 def fitted(hardware, placement=None):
-    """With a `seat`, for one of eight ranks."""
-    cluster = Cluster()
-    if placement:
-        cluster.shard, cluster.placement = Shard(0, 8), placement
-    return devices.fit_to_machine(hardware, cluster)
+    """Fits the flags for a single process or, given a `placement`, for one of eight ranks."""
+    if not placement:
+        return devices.fit_to_machine(hardware)
+    return devices.fit_to_machine(
+        hardware, rank_count=8, gpu_sharers=placement.gpu_sharers, core_sharers=placement.core_sharers
+    )
 
 
 def pools(*arguments):

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Makes or refreshes a virtual environment, then runs estimator-harness in it.
 #   ./run.sh         the demo
-#   ./run.sh test    the tests; further arguments go to pytest
+#   ./run.sh test    the quick tests; --all adds the slow and full-size ones, and other arguments go to pytest
 #   ./run.sh bench   the benchmarks; --help lists them
 #   ./run.sh horovod builds Horovod, as the first ./run.sh -np N does
 #   ./run.sh add     adds PACKAGE... or -r FILE for your own scripts, and lists them in extra-requirements.txt
@@ -214,7 +214,12 @@ elif [[ $1 == bench ]]; then
   PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} exec "$venv/bin/python" -m benchmarks "${@:2}"
 elif [[ $1 == test ]]; then
   cd -- "$root"
-  exec "$venv/bin/python" -m pytest --numprocesses=auto --maxprocesses=8 --dist=worksteal "${@:2}"
+  options=(--numprocesses=auto --maxprocesses=8 --dist=worksteal)
+  for word in "${@:2}"; do
+    # An empty -m overrides the one in pyproject.toml. It goes first, so that an -m of the user's overrides both.
+    if [[ $word == --all ]]; then options=(-m '' "${options[@]}"); else options+=("$word"); fi
+  done
+  exec "$venv/bin/python" -m pytest "${options[@]}"
 fi
 # So that the command printed for continuing names this script.
 ESTIMATOR_HARNESS_WRAPPER=$0 ESTIMATOR_HARNESS_STACK=$asked_stack exec "$venv/bin/estimator-harness" "$@"

@@ -43,7 +43,7 @@ def _operations(loss: Any) -> int:
 
     Each layer is computed once forward, once for its weights' gradient, and but for the first once for its input's.
     """
-    from estimator_harness.engine.core import dataflow
+    from estimator_harness.engine.core.graph_analysis import dataflow
 
     forward = []
     for op in sorted(dataflow.reached([loss.op], dataflow.data_inputs), key=loss.graph.get_operations().index):

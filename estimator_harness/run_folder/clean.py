@@ -5,41 +5,19 @@ from collections.abc import Iterable, Sequence
 
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import checkpoint_copies, checkpoints, files, history, hparams, layout, lock, metrics
-from estimator_harness.run_folder.code import code_store
-from estimator_harness.run_folder.events import EVAL_FOLDER, GRAPH_FILE, PREFIX
-
-_SUBFOLDERS = (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL, EVAL_FOLDER, checkpoints.DAMAGED_FOLDER)
-_RECORDS = (history.FILE_NAME, hparams.FILE_NAME)
-_RUN_FILES = (*_RECORDS, hparams.ORIGINAL_FILE_NAME, metrics.FILE_NAME)
-_NAMES = (checkpoints.STATE_FILE, checkpoint_copies.RANKING_FILE, GRAPH_FILE, layout.MARK_FILE)
+from estimator_harness.run_folder import checkpoints, contents, hparams, layout, lock
+from estimator_harness.run_folder.contents import Root
 
 
 def own_files(checkpoint_dir: AnyPath) -> list[AnyPath]:
-    folders = (*_own_subfolders(checkpoint_dir), checkpoint_dir)
-    return [path for folder in folders for path in folder.glob("*") if _is_own(path.name) and path.is_file()]
+    """Returns the checkpoints, event files and other files that the harness has written in a checkpoint folder."""
+    return contents.files_in(checkpoint_dir, Root.CHECKPOINT_DIR)
 
 
 def run_files(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> list[AnyPath]:
-    """The records come last, so that whatever a kill leaves is still explained."""
-    records = [model_dir / name for name in sorted(_RUN_FILES, key=lambda name: name in _RECORDS)]
-    code = code_store.own_files(model_dir)
-    candidates = [*own_files(checkpoint_dir), *further, *code, *records]
+    """Returns all files of a run in the order in which to delete or move them. `further` holds the workload's own."""
+    candidates = [*own_files(checkpoint_dir), *further, *contents.files_in(model_dir, Root.MODEL_DIR)]
     return [path for path in dict.fromkeys(candidates) if path.is_file()]
-
-
-def _own_subfolders(root: AnyPath) -> list[AnyPath]:
-    folders = [*(root / checkpoints.DAMAGED_FOLDER).glob("launch-*"), *(root / name for name in _SUBFOLDERS)]
-    # A linked subfolder may be another run's.
-    return [path for path in folders if not (path.is_symlink() or (path.parent != root and path.parent.is_symlink()))]
-
-
-def _is_own(name: str) -> bool:
-    return (
-        name in _NAMES
-        or name.startswith((PREFIX, files.UNFINISHED))
-        or checkpoints.CHECKPOINT_FILE.fullmatch(name) is not None
-    )
 
 
 def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
@@ -72,6 +50,6 @@ def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Sequence[An
 
 def remove_empty_subfolders(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
     innermost_first = sorted((path for path in further if path.is_dir()), key=str, reverse=True)
-    for folder in (*_own_subfolders(checkpoint_dir), model_dir / code_store.FOLDER, *innermost_first):
+    for folder in (*contents.subfolders(model_dir, checkpoint_dir), *innermost_first):
         with contextlib.suppress(OSError):  # It is absent, or holds a file of the user's.
             folder.rmdir()

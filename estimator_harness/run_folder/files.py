@@ -41,6 +41,16 @@ def write(path: AnyPath, content: str | bytes) -> None:
     _replace(path, lambda temporary: temporary.write_bytes(encoded))
 
 
+def write_with_mode(path: Path, content: bytes, mode: int) -> None:
+    """Writes a local file atomically. At no moment does the file have wider permissions than `mode`."""
+
+    def fill(temporary: AnyPath) -> None:
+        with open(str(temporary), "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+
+    _replace(path, fill)
+
+
 def copy(source: AnyPath, path: AnyPath) -> None:
     """Copies a file as safely as `write` writes one."""
     _replace(path, lambda temporary: _copy_content(source, temporary))

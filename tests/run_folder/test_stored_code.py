@@ -157,12 +157,13 @@ def test_other_code_of_the_harness_is_not_exact(lab):
 
 def test_the_digest_of_the_harness_covers_what_can_affect_a_step(tmp_path):
     def digest(place, **texts):
-        for folder in ("inputs", "audit"):
-            (tmp_path / place / "estimator_harness" / folder).mkdir(parents=True)
-            (tmp_path / place / "estimator_harness" / folder / "x.py").write_text(texts.get(folder, ""))
+        for name, folder in {"inputs": "inputs", "audit": "commands/audit", "command": "commands"}.items():
+            (tmp_path / place / "estimator_harness" / folder).mkdir(parents=True, exist_ok=True)
+            (tmp_path / place / "estimator_harness" / folder / "x.py").write_text(texts.get(name, ""))
         return digest_of_package(tmp_path / place / "estimator_harness")
 
     assert digest("here") == digest("site-packages", audit="A = 1") != digest("other", inputs="A = 1")
+    assert digest("before") != digest("after", command="A = 1")
 
 
 def test_a_built_in_workload_has_a_digest_and_no_stored_code(finished):

@@ -17,7 +17,6 @@ from estimator_harness.commands.audit.runs import Run, open_run, run_folders_bel
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
 from estimator_harness.run_folder import files
-from estimator_harness.run_folder.code import code_store
 
 
 class Output(Flags):
@@ -93,7 +92,7 @@ def _write_report(settings: Settings) -> None:
     runs = _runs_below(settings.operands, charts.check_can_be_drawn)
     try:
         if isinstance(target, Path):
-            code_store.write_with_mode(target, page.page(runs).encode(), code_versions.mode_for_diffs(runs))
+            files.write_with_mode(target, page.page(runs).encode(), code_versions.mode_for_diffs(runs))
         else:
             files.write(target, page.page(runs))
     except OSError as error:

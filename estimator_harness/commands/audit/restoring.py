@@ -10,7 +10,7 @@ from estimator_harness.base.errors import UsageError
 from estimator_harness.commands.audit.runs import Run
 from estimator_harness.commands.audit.tables import printable
 from estimator_harness.options.secrets import REDACTED
-from estimator_harness.run_folder import history
+from estimator_harness.run_folder import files, history
 from estimator_harness.run_folder.code import code_store, recorded_code
 from estimator_harness.run_folder.code.recorded_code import SourceFile
 from estimator_harness.run_folder.history import Launch
@@ -33,7 +33,7 @@ def restore_code(run: Run, folder: Path, step: int | None) -> None:
     try:
         absent = [name for name in contents if _is_absent(targets[name], contents[name], folder)]
         for name in absent:
-            code_store.write_with_mode(targets[name], contents[name], code_store.mode_of(run.folder, copies[name]))
+            files.write_with_mode(targets[name], contents[name], code_store.mode_of(run.folder, copies[name]))
     except OSError as error:
         raise UsageError(f"{folder} cannot be written: {error.strerror}. Name another folder.") from None
 
@@ -62,12 +62,12 @@ def _launch_that_made(run: Run, step: int | None) -> Launch:
     return launch
 
 
-def _targets(files: Mapping[str, SourceFile], folder: Path) -> dict[str, Path]:
+def _targets(sources: Mapping[str, SourceFile], folder: Path) -> dict[str, Path]:
     """A file may lie above the root of the tree. The root then moves down, so that all stays within `folder`."""
-    climbs = (len(list(itertools.takewhile("..".__eq__, PurePosixPath(name).parts))) for name in files)
+    climbs = (len(list(itertools.takewhile("..".__eq__, PurePosixPath(name).parts))) for name in sources)
     root = PurePosixPath(*[_ROOT_NAME] * max(climbs))
     targets: dict[str, Path] = {}
-    for name in files:
+    for name in sources:
         way = PurePosixPath(os.path.normpath(root / name))
         if way.is_absolute() or way.parts[:1] in ((), ("..",)) or "\0" in name or folder / way in targets.values():
             raise UsageError(f"The history names a file {name!r}, which has no place within {folder}. Repair it.")

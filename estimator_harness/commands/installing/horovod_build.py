@@ -15,6 +15,7 @@ from pathlib import Path
 from estimator_harness.base import console
 from estimator_harness.base.errors import HarnessError, UsageError
 from estimator_harness.commands.installing.toolchain import Toolchain
+from estimator_harness.run_folder import files
 from estimator_harness.run_folder.provenance.machine import count_cores
 from estimator_harness.toolkit.file_cache import cache_folder
 
@@ -82,7 +83,7 @@ def _build_once(requirement: str, toolchain: Toolchain, folder: Path, tensorflow
         )
         _compile(requirement, build_variables(toolchain, Path(scratch)), Path(scratch), folder / "build.log")
         for wheel in Path(scratch).glob("*.whl"):
-            wheel.replace(folder / wheel.name)
+            files.move(wheel, folder / wheel.name)
 
 
 def _compile(requirement: str, variables: dict[str, str], target: Path, log: Path) -> None:

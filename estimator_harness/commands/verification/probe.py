@@ -52,7 +52,7 @@ class _ProbedWorkload:
         return Schedule(total, save_steps={self._saved_step}, evaluates=False)
 
     def _model_fn(self, features: Any, labels: Any, mode: str, params: Params, config: Any) -> Any:
-        from estimator_harness.engine.core.random_ops import find_unsaved_state
+        from estimator_harness.engine.core.graph_analysis.random_ops import find_unsaved_state
 
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": config}
         spec = call_with_those_it_takes(self._workload.model_fn, arguments)

@@ -7,7 +7,7 @@ import stat
 from pathlib import Path
 
 from estimator_harness.base.errors import UsageError
-from estimator_harness.base.paths import AnyPath, children
+from estimator_harness.base.paths import AnyPath
 from estimator_harness.run_folder import files
 
 FOLDER = "stored_code"
@@ -17,7 +17,8 @@ READABLE_BY_ALL = 0o666
 PRIVATE = 0o600
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
-_OWN_NAME = re.compile(rf"{re.escape(files.UNFINISHED)}.*|{_DIGEST.pattern}")
+FILE_NAMES = re.compile(rf"{re.escape(files.UNFINISHED)}.*|{_DIGEST.pattern}")
+"""Matches the name of a stored copy, finished or not. Any other file in the folder is the user's."""
 
 
 def add(model_dir: AnyPath, content: bytes, source: Path | None) -> None:
@@ -30,9 +31,9 @@ def add(model_dir: AnyPath, content: bytes, source: Path | None) -> None:
         return
     mode = _mode_for_copy(source, path.parent) if source else PRIVATE
     if not path.exists():
-        write_with_mode(path, content, mode)
+        files.write_with_mode(path, content, mode)
     elif (status := path.stat()).st_uid == os.geteuid() and (status.st_mode & 0o077 & ~mode or _differs(path, content)):
-        write_with_mode(path, content, status.st_mode & mode)
+        files.write_with_mode(path, content, status.st_mode & mode)
 
 
 def read(model_dir: AnyPath, digest: str) -> bytes:
@@ -54,23 +55,6 @@ def mode_of(model_dir: AnyPath, digest: str) -> int:
     """Returns the widest permissions that a file may have which repeats a stored copy."""
     path = model_dir / FOLDER / digest
     return _mode_for_copy(path, None) if isinstance(path, Path) else READABLE_BY_ALL
-
-
-def own_files(model_dir: AnyPath) -> list[AnyPath]:
-    """Returns the stored copies, and none of the user's files. A linked folder may be another run's."""
-    folder = model_dir / FOLDER
-    return [] if folder.is_symlink() else [path for path in children(folder) if _OWN_NAME.fullmatch(path.name)]
-
-
-def write_with_mode(path: Path, content: bytes, mode: int) -> None:
-    """Writes a file whole or not at all. At no moment does it have wider permissions than `mode`."""
-    files.make_folder(path.parent)
-    staged = path.with_name(f"{files.UNFINISHED}{os.getpid()}-{path.name}")
-    staged.unlink(missing_ok=True)
-    with open(staged, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        file.write(content)
-    files.flush(staged)
-    files.move(staged, path)
 
 
 def is_private(source: Path) -> bool:

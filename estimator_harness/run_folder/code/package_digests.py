@@ -10,8 +10,12 @@ HARNESS = "estimator_harness"
 _OWN_PACKAGES = (HARNESS, "resnet_like", "unet3d")
 _HOME = Path(__file__).resolve().parents[3]
 OWN_FOLDERS = tuple(_HOME / name for name in _OWN_PACKAGES)
-# These folders of the harness read, report and record. Nothing in them runs as part of a step.
-_BESIDE_THE_STEPS = {"checking", "cli", "code", "commands", "provenance", "ranks", "recipes", "script"}
+# These folders of the harness only read, report, record or install. Their code cannot affect a step, so an edit to it
+# does not count as a change of code. The rest of `commands` does count, as it sets up the process that trains.
+_NOT_AFFECTING_STEPS = (
+    *("cli", "commands/audit", "commands/installing", "commands/verification", "ranks", "recipes"),
+    *("run_folder/code", "run_folder/provenance", "tf1/checking"),
+)
 
 
 def package_digests(*installed: str) -> dict[str, str]:
@@ -27,9 +31,11 @@ def package_digests(*installed: str) -> dict[str, str]:
 def digest_of_package(folder: Path) -> str:
     """Returns one digest of the package's Python and YAML files, which does not depend on where it is installed."""
     digest = hashlib.sha256()
-    skipped = {"__pycache__", *(_BESIDE_THE_STEPS if folder.name == HARNESS else ())}
+    skipped = {folder / name for name in _NOT_AFFECTING_STEPS if folder.name == HARNESS}
     for parent, subfolders, names in os.walk(folder):
-        subfolders[:] = sorted(set(subfolders) - skipped)
+        subfolders[:] = sorted(
+            name for name in subfolders if name != "__pycache__" and Path(parent, name) not in skipped
+        )
         for name in sorted(names):
             # Editors keep hidden lock files beside a source, under the same suffix.
             if name.endswith((".py", ".yaml")) and not name.startswith("."):

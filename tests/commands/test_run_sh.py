@@ -204,3 +204,14 @@ def test_a_listed_package_that_fails_leaves_the_environment_working(checkout):
         assert "no such package" in checkout.done.stderr
         assert checkout.done.stdout.splitlines()[1:] == ["doctor"]
     assert checkout.run("add", "tdqm", status=1) == []
+
+
+@pytest.mark.parametrize(
+    ("words", "expressions"),
+    [([], []), (["--all"], [""]), (["-x", "--all", "tests"], [""]), (["-m", "slow", "--all"], ["", "slow"])],
+)
+def test_all_selects_every_test_unless_the_user_names_a_marker(checkout, words, expressions):
+    checkout.run("test", *words)
+    _, arguments = checkout.done.stdout.split("-m\npytest\n")
+    assert re.findall(r"(?m)^-m\n(.*)$", arguments) == expressions
+    assert "--all" not in arguments

@@ -1,4 +1,4 @@
-"""Tells which of the two stacks is installed, without importing TensorFlow."""
+"""Detects which TensorFlow stack is installed, classic or current, without importing TensorFlow."""
 
 import contextlib
 import functools
@@ -6,14 +6,14 @@ import importlib.metadata
 import re
 
 CLASSIC = (2, 15)
-"""The last release with an Estimator of its own."""
+"""The last TensorFlow release that includes Estimator."""
 
 _DISTRIBUTIONS = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-rocm", "tf-nightly", "tf-nightly-cpu")
 
 
 @functools.cache
 def installed_release() -> tuple[int, ...] | None:
-    """Returns the major and minor version of the installed TensorFlow."""
+    """Returns the major and minor version of the installed TensorFlow, or None if there is none."""
     for name in _DISTRIBUTIONS:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):
             return release_of(importlib.metadata.version(name))
@@ -21,8 +21,10 @@ def installed_release() -> tuple[int, ...] | None:
 
 
 def is_classic() -> bool:
+    """Returns whether the installed TensorFlow is release 2.15."""
     return installed_release() == CLASSIC
 
 
 def release_of(version: str) -> tuple[int, ...]:
+    """Returns the major and minor number of a version string."""
     return tuple(map(int, re.findall(r"\d+", version)[:2]))

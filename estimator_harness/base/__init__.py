@@ -1,1 +1,1 @@
-"""Errors, the console, paths, text files and lazy imports. This is the lowest layer, and imports no other."""
+"""The lowest layer: errors, console output, paths, text and JSON files, secret masking and lazy imports."""

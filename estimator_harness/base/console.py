@@ -1,4 +1,4 @@
-"""The harness's voice. It goes to stderr, because users' scripts parse stdout."""
+"""Prints and formats the harness's messages. They go to stderr, because users' scripts parse stdout."""
 
 import contextlib
 import os
@@ -10,6 +10,7 @@ from estimator_harness.base.masking.text import mask_message
 
 _quiet = False
 _muted = False
+_held: list[str] | None = None
 
 
 def set_quiet(quiet: bool) -> None:
@@ -18,13 +19,14 @@ def set_quiet(quiet: bool) -> None:
 
 
 def mute() -> None:
-    """For good, on the ranks that rank 0 speaks for."""
+    """Silences this process permanently. Every rank except rank 0 calls this."""
     global _muted
     _muted = True
 
 
 @contextlib.contextmanager
 def muted() -> Iterator[None]:
+    """Drops all messages, including warnings, within the block."""
     global _muted
     before, _muted = _muted, True
     try:
@@ -33,26 +35,49 @@ def muted() -> Iterator[None]:
         _muted = before
 
 
+@contextlib.contextmanager
+def held_back() -> Iterator[list[str]]:
+    """Collects the lines that would be printed, so that the caller can pass them to `say` later, or drop them."""
+    global _held
+    lines: list[str] = []
+    before, _held = _held, lines
+    try:
+        yield lines
+    finally:
+        _held = before
+
+
 def shows_progress_bar() -> bool:
     return not (_quiet or _muted) and sys.stderr.isatty()
 
 
 def tell(message: str) -> None:
-    """Prints a line of progress, unless `--quiet` is set."""
+    """Prints a progress message on stderr, with any secrets masked.
+
+    Nothing is printed with `--quiet`, or on ranks other than rank 0.
+    """
     if not _quiet:
         say(mask_message(message))
 
 
 def warn(message: str) -> None:
-    """Prints a line that `--quiet` does not hide."""
+    """Prints `Warning: message` on stderr, with any secrets masked.
+
+    The warning is printed even with `--quiet`, but only on rank 0.
+    """
     say(f"Warning: {mask_message(message)}")
 
 
 def say(line: str) -> None:
+    """Prints a line on stderr as it is, even with `--quiet`."""
+    if _muted:
+        return
+    if _held is not None:
+        _held.append(line)
+        return
     try:
-        if not _muted:
-            print(f"{line}\n", end="", file=sys.stderr, flush=True)  # One write, as launchers label each.
-    except OSError:  # Ctrl-C also ends the `tee` that reads us, and the checkpoint must still be written.
+        print(f"{line}\n", end="", file=sys.stderr, flush=True)  # A single write, because launchers label each write.
+    except OSError:  # Ctrl-C also ends a `tee` that reads stderr, and the checkpoint must still be written.
         send_nowhere(sys.stderr)
 
 
@@ -61,19 +86,20 @@ def send_nowhere(stream: TextIO) -> None:
 
 
 def drop_stdout() -> None:
-    """For when its reader has gone, which is no reason to end a run."""
+    """Discards further output on stdout. A reader that has closed the pipe is no reason to end a run."""
     send_nowhere(sys.stdout)
     warn("stdout was closed, so its lines are dropped from here on.")
 
 
 def labelled(headline: str, rows: Mapping[str, str]) -> str:
+    """Formats a headline followed by indented rows, each a label and its aligned text."""
     width = max(10, *map(len, rows)) + 2
     lines = (f"  {label:<{width}}" + text.replace("\n", "\n  " + " " * width) for label, text in rows.items())
     return "\n".join([headline, *lines])
 
 
 def size(count: float) -> str:
-    """Of bytes.
+    """Formats a number of bytes with a decimal unit.
 
     >>> size(999), size(2_350_000_000)
     ('999 B', '2.4 GB')
@@ -86,7 +112,8 @@ def size(count: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """
+    """Formats a duration as `M:SS` or `H:MM:SS`.
+
     >>> duration(3725.2), duration(59)
     ('1:02:05', '0:59')
     """

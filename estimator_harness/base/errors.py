@@ -1,4 +1,4 @@
-"""Outcomes that end a launch with one message and no traceback."""
+"""The errors that end a launch with one message and no traceback, and their exit statuses."""
 
 import difflib
 import errno
@@ -13,46 +13,65 @@ _SHOWN_EXAMPLES = 64
 
 
 class HarnessError(Exception):
-    """The run cannot go on, and the message says all there is to know."""
+    """An error that ends a launch. The command line prints its message without a traceback."""
 
     exit_status = 1
+    """The exit status of the process that this error ends."""
 
     def __str__(self) -> str:
-        """Messages quote values and are written to logs and to the history, so the secrets in them are masked."""
+        """Returns the message with secrets masked, since messages quote values and go to logs and the history."""
         return mask_message(super().__str__())
 
 
 class UsageError(HarnessError, ValueError):
-    """A flag or an input file is wrong. The message names it, its value and the fix."""
+    """A flag or an input file is wrong, and the process exits with status 2.
+
+    The message should name the flag or file, the wrong value and the fix.
+    """
 
     exit_status = 2
+    """The exit status of a usage error."""
 
 
 class Unsupported(UsageError):
-    """A script uses a part of TensorFlow that cannot be had."""
+    """A script uses a part of TensorFlow that is not available."""
 
 
 class Stopped(HarnessError):
-    """A signal ended the launch, and the run can be continued."""
+    """A signal ended the launch, and the run can be resumed.
 
-    exit_status = 75  # EX_TEMPFAIL, which schedulers read as "try again".
+    Args:
+        signal: The name of the signal.
+        step: The step that was saved, or None if there was nothing left to save.
+        advice: A sentence to append to the message, such as how to resume.
+    """
+
+    exit_status = 75
+    """The exit status `EX_TEMPFAIL`, which schedulers read as "try again"."""
 
     def __init__(self, signal: str, step: int | None, advice: str = "") -> None:
         state = "nothing left to save" if step is None else f"step {step} saved"
         super().__init__(f"Stopped by {signal} with {state}. {advice}".strip())
         self.signal = signal
+        """The name of the signal, such as `SIGTERM`."""
         self.step = step
+        """The step that was saved, or None if there was nothing left to save."""
 
     def __str__(self) -> str:
-        """The advice holds a command that is masked already, by the flags' declarations, and must stay runnable."""
+        """Returns the message unchanged. The command in the advice is already masked, and must stay runnable."""
         return str(self.args[0])
 
 
 class Interrupted(BaseException):
-    """A signal came during work that the next launch can redo. No `except Exception` may swallow it."""
+    """A signal arrived during work that the next launch can redo.
+
+    This derives from `BaseException` so that no `except Exception` swallows it.
+    """
 
 
 class Diverged(HarnessError):
+    """The loss or another value became NaN or infinite. The message lists the examples of the step's batch."""
+
     def __init__(self, what: str, step: int, examples: Sequence[str] = ()) -> None:
         lines = [f"{what} is not finite at step {step}, and that step was not saved."]
         if examples:
@@ -66,29 +85,33 @@ class Diverged(HarnessError):
 
 
 class WriteFailed(HarnessError):
+    """A write to the run folder failed. The message names the cause, such as a full disk."""
+
     def __init__(self, folder: object, cause: Exception) -> None:
-        # By the text, because TensorFlow's errors carry no number.
+        # The cause is recognized by its text, because TensorFlow's errors carry no errno.
         reason = str(getattr(cause, "message", cause)).strip().splitlines()[-1].strip()
         if re.search("No space left|quota exceeded", str(cause)) or getattr(cause, "errno", None) == errno.ENOSPC:
             problem = f"The disk that holds {folder} is full. Free some space, or keep fewer checkpoints"
         elif re.search("Read-only file system|Permission denied|Operation not permitted", str(cause)):
             problem = f"{folder} is read-only ({reason}). Make it writable"
         else:
-            problem = f"Writing to {folder} failed: {reason}. Mend that"
+            problem = f"Writing to {folder} failed: {reason}. Fix that"
         super().__init__(f"{problem}, and run the same command again. The last good checkpoint is intact.")
 
 
 class Outcome(NamedTuple):
-    """How a process ended."""
+    """Describes how a process ended."""
 
     status: int = 0
+    """The exit status."""
     report: str = ""
-    """For stderr."""
+    """The text to print on stderr."""
     cause: str = ""
-    """For the history. It quotes only our own messages, as another's may hold anything."""
+    """The text to record in the history. Other libraries' messages may hold anything, so only their type is named."""
 
     @classmethod
     def of(cls, error: BaseException, rank: int = 0) -> "Outcome":
+        """Returns the outcome of a process that `error` ended on the given rank."""
         where = f"Rank {rank}: " if rank else ""
         if isinstance(error, Reported):
             return cls(error.exit_status, "", str(error))
@@ -102,7 +125,7 @@ class Outcome(NamedTuple):
 
 
 class Reported(HarnessError):
-    """The cause has been printed already: by `doctor`, or by rank 0 for the rank that ended the job."""
+    """An error whose cause is already printed, by `doctor` or by rank 0 on behalf of the rank that failed."""
 
     def __init__(self, outcome: Outcome) -> None:
         super().__init__(outcome.cause)
@@ -110,7 +133,14 @@ class Reported(HarnessError):
 
 
 def did_you_mean(word: str, known: Iterable[str], prefix: str = "") -> str:
-    """A sentence that offers the nearest known word, if one is near.
+    """Returns a sentence that suggests the known word closest to `word`, or an empty string if none is close.
+
+    The sentence starts with a space, so that it can be appended to a message.
+
+    Args:
+        word: The word that the user typed. Case is ignored.
+        known: The valid words.
+        prefix: Text to put before the suggested word, such as `--`.
 
     >>> did_you_mean("Cosin", ["cosine", "fixed"])
     ' Did you mean cosine?'

@@ -1,4 +1,4 @@
-"""Acts when a module is imported, without importing it."""
+"""Hooks that run when a module is imported. Registering a hook does not import the module."""
 
 import contextlib
 import importlib.abc
@@ -13,13 +13,16 @@ Context = Callable[[], contextlib.AbstractContextManager[object]]
 
 
 def around_import(name: str, context: Context) -> None:
-    """The module's code will run within `context()`. Nothing happens if it has run already."""
+    """Runs the future import of the module `name` inside `context()`. Does nothing if it is already imported."""
     if name not in sys.modules:
-        sys.meta_path.insert(0, _Watcher(name, context))
+        sys.meta_path.insert(0, _WrappingFinder(name, context))
 
 
 def after_import(name: str, callback: Callable[[Any], None]) -> None:
-    """At once, if the module is loaded. Callbacks run in the order in which they were given."""
+    """Calls `callback` with the module `name` once it is imported, or at once if it already is.
+
+    Callbacks run in the order in which they were registered.
+    """
 
     @contextlib.contextmanager
     def calling_back() -> Iterator[None]:
@@ -31,7 +34,7 @@ def after_import(name: str, callback: Callable[[Any], None]) -> None:
     around_import(name, calling_back)
 
 
-class _Watcher(importlib.abc.MetaPathFinder):
+class _WrappingFinder(importlib.abc.MetaPathFinder):
     def __init__(self, name: str, context: Context) -> None:
         self._name = name
         self._context = context
@@ -46,11 +49,11 @@ class _Watcher(importlib.abc.MetaPathFinder):
         finally:
             self._is_searching = False
         if spec and spec.loader:
-            spec.loader = _LoaderWithin(spec.loader, self._context)  # type: ignore[assignment]
+            spec.loader = _WrappingLoader(spec.loader, self._context)  # type: ignore[assignment]
         return spec
 
 
-class _LoaderWithin:
+class _WrappingLoader:
     def __init__(self, loader: importlib.abc.Loader, context: Context) -> None:
         self._loader = loader
         self._context = context

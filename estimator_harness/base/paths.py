@@ -16,6 +16,8 @@ _URL = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9.+-]*)://(?P<rest>.*)", re.DOTA
 
 
 class _Status(NamedTuple):
+    """The fields of `os.stat_result` that the harness reads."""
+
     st_size: int
     st_mtime_ns: int
     st_ctime_ns: int = 0
@@ -23,9 +25,11 @@ class _Status(NamedTuple):
 
 @dataclass(frozen=True, order=True)
 class GFilePath:
-    """The part of `pathlib.Path` that runs and data need. Its errors are `OSError`s.
+    """A `tf.io.gfile` URL with the subset of `pathlib.Path`'s methods that the harness needs. It raises `OSError`s.
 
-    etils.epath knows a fixed list of schemes, and gfile knows any that a plug-in registers.
+    `etils.epath` cannot replace this class. It has a fixed list of schemes and raises `KeyError` for any other, such
+    as `ram://` or one that a file system plug-in registers. Its gfile backend also lets TensorFlow's `NotFoundError`,
+    which is not an `OSError`, escape from reading and listing.
     """
 
     url: str
@@ -82,7 +86,7 @@ class GFilePath:
     @contextlib.contextmanager
     def open(self, mode: str) -> Iterator[Any]:
         if "w" in mode:
-            self.unlink(missing_ok=True)  # ram:// would append.
+            self.unlink(missing_ok=True)  # Otherwise ram:// would append to the existing file.
         with _gfile() as gfile, gfile.GFile(self.url, mode) as file:
             yield file
 
@@ -114,15 +118,18 @@ class GFilePath:
             gfile.rename(self.url, str(target), overwrite=True)
 
     def _is_phantom(self, gfile: Any) -> bool:
-        """Given a file train-0, ram:// reports a folder train/ with a child -0."""
+        """Detects the entries that ram:// invents: for a file `train-0`, it reports a folder `train/` holding `-0`."""
         return self.url.startswith("ram://") and not gfile.glob([glob.escape(self.url) + end for end in ("", "/*")])
 
 
 AnyPath = Path | GFilePath
+"""A local `pathlib.Path`, or a URL with the same common methods. `as_path` makes either from text."""
 
 
 def as_path(text: str | AnyPath) -> AnyPath:
-    """A `pathlib.Path` with `~` expanded, or for a URL an object with the same common methods.
+    """Converts text to a `pathlib.Path` with `~` expanded, or a URL to an object with the same common methods.
+
+    A `file://` URL is a local path. Any other scheme is accessed through `tf.io.gfile`.
 
     >>> as_path("ram://runs/a/") / "best", as_path("file:///runs/a")
     (GFilePath(url='ram://runs/a/best'), PosixPath('/runs/a'))
@@ -134,13 +141,17 @@ def as_path(text: str | AnyPath) -> AnyPath:
 
 
 def children(folder: AnyPath, pattern: str = "*") -> list[AnyPath]:
-    """By name; none if the folder is absent or cannot be listed."""
+    """Returns the entries of `folder` that match the glob `pattern`, sorted by name.
+
+    The list is empty if the folder is missing or cannot be listed.
+    """
     found: Iterable[AnyPath] = folder.glob(pattern)
     return sorted(found, key=lambda path: path.name)
 
 
 @contextlib.contextmanager
 def _gfile() -> Iterator[Any]:
+    """Yields `tf.io.gfile`, and converts TensorFlow's errors within the block to `OSError`s."""
     import tensorflow as tf
 
     numbers = {

@@ -1,4 +1,4 @@
-"""JSON that any reader accepts, for any value."""
+"""Writes any value as standard JSON, without `NaN` or `Infinity` literals, and reads JSON objects back."""
 
 import enum
 import json
@@ -13,7 +13,8 @@ from estimator_harness.base.text_files import read_json
 
 
 def to_json(value: Any, **layout: Any) -> str:
-    """
+    """Returns `value` as standard JSON. The keyword arguments, such as `indent`, go to `json.dumps`.
+
     >>> to_json({"loss": math.nan, "sizes": (1, 2.5), "tags": {"b", "a"}})
     '{"loss": "nan", "sizes": [1, 2.5], "tags": ["a", "b"]}'
     """
@@ -21,7 +22,7 @@ def to_json(value: Any, **layout: Any) -> str:
 
 
 def plain(value: Any) -> Any:
-    """`value` as it is read back from a file."""
+    """Converts `value` to JSON's types, giving what would be read back after writing it to a file."""
     if isinstance(value, enum.Enum):
         return value.name
     if value is None or isinstance(value, bool | str):
@@ -42,7 +43,7 @@ def plain(value: Any) -> Any:
 
 
 def read_object(path: AnyPath) -> dict[str, Any]:
-    """Empty if there is no such file."""
+    """Returns the JSON object in a file, or an empty dictionary if the file does not exist."""
     try:
         content = read_json(path)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""The one reader of text and JSON files. It refuses a file rather than misread a character."""
+"""Reads and decodes text and JSON files. A file is refused if a character could be misread."""
 
 import json
 import re
@@ -10,20 +10,21 @@ from estimator_harness.base.paths import AnyPath
 
 MAX_TEXT_BYTES = 256_000_000
 MAX_NESTING = 100
-"""How deeply lists and objects may be nested in JSON and YAML."""
+"""The deepest nesting of lists and objects that is accepted in JSON and YAML."""
 
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
 def read_text(path: AnyPath) -> str:
-    """Returns the text of a file in UTF-8, UTF-16 or UTF-32, without its byte order mark and with its own line ends.
+    """Returns the text of a file in UTF-8, UTF-16 or UTF-32. A byte order mark is removed, and line ends are kept.
 
-    Raises `UsageError` for a binary file, a file in another encoding or one of more than 256 MB, and `OSError` if the
-    file cannot be opened.
+    Raises:
+        UsageError: The file is binary, has another encoding, or is larger than 256 MB.
+        OSError: The file cannot be opened.
     """
     with path.open("rb") as file:
         is_too_large = path.stat().st_size > MAX_TEXT_BYTES
-        # A pipe or a device states no size.
+        # The read is limited too, because a pipe or a device reports no size.
         content = b"" if is_too_large else file.read(MAX_TEXT_BYTES + 1)
     if is_too_large or len(content) > MAX_TEXT_BYTES:
         raise UsageError(
@@ -59,7 +60,12 @@ def _not_text(path: AnyPath) -> UsageError:
 
 
 def read_json(path: AnyPath) -> Any:
-    """Returns a JSON file's content. Raises `UsageError` if it is invalid, and `OSError` if it cannot be opened."""
+    """Returns the parsed content of a JSON file, which is decoded as by `read_text`.
+
+    Raises:
+        UsageError: The file is not valid JSON, or is nested more than 100 levels deep.
+        OSError: The file cannot be opened.
+    """
     text = read_text(path)
     try:
         return parse_json(text)
@@ -68,7 +74,7 @@ def read_json(path: AnyPath) -> Any:
 
 
 def parse_json(text: str | bytes) -> Any:
-    """Works as `json.loads`, but also raises `ValueError` for a value that is nested too deeply."""
+    """Parses JSON like `json.loads`, but also raises `ValueError` for a value that is nested too deeply."""
     try:
         content = json.loads(text)
     except RecursionError:
@@ -78,7 +84,7 @@ def parse_json(text: str | bytes) -> Any:
 
 
 def check_nesting(content: object) -> None:
-    """Raises `ValueError` if lists, tuples and dictionaries are nested more than `MAX_NESTING` levels deep."""
+    """Raises `ValueError` if lists, tuples and dictionaries in `content` are nested more than 100 levels deep."""
     level = [content]
     for _ in range(MAX_NESTING + 1):
         containers = {id(each): each for each in level if isinstance(each, dict | list | tuple)}.values()

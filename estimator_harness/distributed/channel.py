@@ -15,7 +15,10 @@ _PIECE_SIZE = 2**25  # MPI counts all ranks' bytes in one int.
 
 
 class Channel:
-    """For one thread. `name` tells Horovod which of the ranks' calls belong together."""
+    """Exchanges values between all ranks. Only one thread may use a channel.
+
+    Horovod matches the ranks' calls by `name`, which must be the same on every rank.
+    """
 
     def __init__(self, allgather: Callable[..., tf.Tensor], name: str) -> None:
         with tf.Graph().as_default():
@@ -30,17 +33,18 @@ class Channel:
             self._session = tf.compat.v1.Session(config=config)
 
     def gather(self, value: Any) -> list[Any]:
+        """Sends `value` to all ranks, and returns every rank's value in rank order."""
         own = pack(value)
         messages: dict[int, bytearray] = {}
         for start in itertools.count(0, _PIECE_SIZE):
             piece = own[start : start + _PIECE_SIZE]
             sent = _HEADER.pack(len(piece), start + _PIECE_SIZE < len(own)) + piece
             received = self._session.run(self._received, {self._sent: np.frombuffer(sent, np.uint8)}).data
-            rank, goes_on = 0, False
+            rank, any_has_more = 0, False
             while received:
                 length, has_more = _HEADER.unpack_from(received)
                 messages.setdefault(rank, bytearray()).extend(received[_HEADER.size : _HEADER.size + length])
-                rank, goes_on, received = rank + 1, goes_on or has_more, received[_HEADER.size + length :]
-            if not goes_on:
+                rank, any_has_more, received = rank + 1, any_has_more or has_more, received[_HEADER.size + length :]
+            if not any_has_more:
                 break
         return list(map(unpack, messages.values()))

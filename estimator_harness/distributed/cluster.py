@@ -1,4 +1,4 @@
-"""The one object that knows how many processes train together."""
+"""The interface to the processes that train together, and its implementation for a single process."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -9,30 +9,36 @@ _Value = TypeVar("_Value")
 
 
 class RankPlacement(NamedTuple):
-    """What a process shares with the others on its machine."""
+    """Describes how a process shares GPUs and cores with the other ranks on its machine."""
 
     gpu: int = 0
-    """Its number among those that see the same GPUs. That is its local rank, unless a scheduler deals them out."""
+    """The index of this rank among those that see the same GPUs: its local rank, unless a scheduler assigns GPUs."""
     gpu_sharers: int = 1
+    """The number of ranks that see the same GPUs, including this one."""
     core_sharers: int = 1
+    """The number of ranks that may run on the same cores, including this one."""
 
 
 class Cluster:
-    """As it is, a single process. Every rank must make the same calls of `gather` and `from_chief`, in one order."""
+    """The processes that train together. This base class is a single process.
+
+    Every rank must make the same calls of `gather` and `from_chief`, in the same order.
+    """
 
     shard = Shard()
     placement = RankPlacement()
     transport = "none"
-    """What sums over the ranks."""
+    """The library that sums tensors across the ranks, such as MPI or Gloo."""
     sums_in_a_fixed_order = True
+    """Whether sums across the ranks add their terms in the same order each time, and so repeat bit for bit."""
 
     @property
     def is_chief(self) -> bool:
-        """Rank 0, which alone decides, writes and logs."""
+        """Whether this is rank 0, the only rank that makes decisions, writes files and logs."""
         return self.shard.index == 0
 
     def run(self, job: Callable[[], None]) -> None:
-        """Runs a job of the command line. Several ranks return or raise together, and report an error only once."""
+        """Runs a job for the command line. All ranks return or raise together, and an error is reported only once."""
         job()
 
     def call(self, job: Callable[[], None]) -> None:
@@ -40,17 +46,18 @@ class Cluster:
         job()
 
     def gather(self, value: _Value) -> list[_Value]:
-        """Each rank's value, by rank. It may hold what JSON can, bytes and arrays."""
+        """Returns every rank's value, in rank order. A value may hold JSON's types, bytes and NumPy arrays."""
         return [value]
 
     def from_chief(self, value: _Value | None) -> _Value:
+        """Returns rank 0's value, which must not be None, on every rank."""
         chosen = self.gather(value if self.is_chief else None)[0]
         assert chosen is not None
         return chosen
 
     def check(self, error: Exception | None = None) -> None:
-        """Raises if another rank has ended the job. `error` is one of this rank that may only follow from that."""
+        """Raises if another rank has ended the job. `error` is a local error that may be only a consequence of that."""
 
     def summed(self, tensor: Any) -> Any:
-        """In the graph: the sum of all ranks' tensors, or `IndexedSlices`."""
+        """Returns a tensor that is the sum of `tensor`, which may be `IndexedSlices`, over all ranks."""
         return tensor

@@ -1,4 +1,4 @@
-"""Tells every rank of another's signal or failure, also while its main thread waits in a collective."""
+"""Notifies every rank of another rank's signal or failure, even while its main thread waits in a collective."""
 
 import os
 import threading
@@ -12,15 +12,18 @@ from estimator_harness.distributed.channel import Channel
 from estimator_harness.hardware.signals import StopSignal
 
 _SECONDS_BETWEEN_BEATS = 0.1
-_BEATS_OF_GRACE = 10  # Rank 0 has mostly met the same error, and tells it best.
-_SECONDS_TO_LEAVE = 20
+_BEATS_OF_GRACE = 10  # Rank 0 usually hits the same error soon after, and has the best message for it.
+_EXIT_TIMEOUT_SECONDS = 20
 
 _LOSS = "A rank has died, or cannot be reached"
 _LOST = Outcome(1, f"Error: {_LOSS}. Run the same command again to continue from the last checkpoint.", f"{_LOSS}.")
 
 
 class Heartbeat(threading.Thread):
-    """It reaches one verdict on all ranks, has rank 0 print it, and calls `shut_down`, which ends every wait."""
+    """A thread that exchanges each rank's state until all ranks agree on the job's outcome, the verdict.
+
+    Rank 0 then prints the verdict, and every rank calls `shut_down`, which ends all waiting collectives.
+    """
 
     def __init__(self, channel: Channel, is_chief: bool, signal: StopSignal, shut_down: Callable[[], None]) -> None:
         super().__init__(name="heartbeat", daemon=True)
@@ -28,20 +31,21 @@ class Heartbeat(threading.Thread):
         self._is_chief = is_chief
         self._signal = signal
         self._shut_down = shut_down
-        self.chiefs_stop: Stopped | None = None
-        """The error with which a signal has ended rank 0's job, once that is the verdict."""
+        self.chief_stop_error: Stopped | None = None
+        """Rank 0's `Stopped` error, if the verdict is that a signal ended the job."""
         self._own: Outcome | None = None
         self._own_stop: tuple[str, int | None] | None = None
         self._verdict: Outcome | None = None
         self._is_decided = threading.Event()
         self._has_left = threading.Event()
 
-    def verdict(self, patience: float) -> Outcome | None:
-        self._is_decided.wait(patience)
+    def verdict(self, timeout: float) -> Outcome | None:
+        """Returns the agreed outcome, or None if there is none after waiting `timeout` seconds."""
+        self._is_decided.wait(timeout)
         return self._verdict
 
     def leave(self, outcome: Outcome, error: BaseException | None) -> Outcome:
-        """Tells the others how this rank's job has ended, and waits for the verdict."""
+        """Reports how this rank's job ended to the other ranks, waits for the verdict and returns it."""
         if isinstance(error, Stopped):
             self._own_stop = (error.signal, error.step)
         self._own = outcome
@@ -56,10 +60,10 @@ class Heartbeat(threading.Thread):
             self._channel.gather(None)  # A launcher may drop rank 0's output once another rank has gone.
         except tf.errors.OpError:
             if not self._verdict:
-                # If rank 0 is through, the run is whatever it has made of it.
+                # If rank 0 has finished its job, its own outcome stands even though another rank is lost.
                 self._announce(self._own if self._is_chief and self._own else _LOST)
         assert self._verdict
-        last_resort = threading.Timer(_SECONDS_TO_LEAVE, os._exit, [self._verdict.status])
+        last_resort = threading.Timer(_EXIT_TIMEOUT_SECONDS, os._exit, [self._verdict.status])
         last_resort.daemon = True
         last_resort.start()
         if not self._has_left.is_set():
@@ -76,7 +80,7 @@ class Heartbeat(threading.Thread):
                 self._signal.adopt(number)
             outcomes = [own and Outcome(*own) for _, own, _ in beats]
             if outcomes[0] and outcomes[0].status:
-                self.chiefs_stop = Stopped(*stop) if (stop := beats[0][2]) else None
+                self.chief_stop_error = Stopped(*stop) if (stop := beats[0][2]) else None
                 return Outcome(*outcomes[0])
             if failure := _first_failure(outcomes):
                 if not (grace := grace - 1):
@@ -96,5 +100,5 @@ class Heartbeat(threading.Thread):
 
 
 def _first_failure(outcomes: Sequence[Outcome | None]) -> Outcome | None:
-    """A rank that has stopped at the agreed step only waits for rank 0 to commit it."""
+    """Returns the first failed outcome. A stop is no failure: that rank only waits for rank 0 to save the step."""
     return next((each for each in outcomes if each and each.status not in (0, Stopped.exit_status)), None)

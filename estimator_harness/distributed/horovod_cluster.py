@@ -1,4 +1,4 @@
-"""The only module that calls Horovod's collectives."""
+"""The Horovod implementation of `Cluster`. This is the only module that calls Horovod's collectives."""
 
 import os
 import socket
@@ -17,14 +17,15 @@ from estimator_harness.hardware.devices import see_only_gpus
 from estimator_harness.hardware.signals import StopSignal
 
 _Value = TypeVar("_Value")
-_VERDICT_PATIENCE_SECONDS = 5
+_VERDICT_TIMEOUT_SECONDS = 5
 
 
 class Unusable(Exception):
-    """The arguments are the problem and its fix."""
+    """Horovod cannot be used. The two arguments are the problem and its fix."""
 
 
 def load_horovod() -> Any:
+    """Imports and returns `horovod.tensorflow`, or raises `Unusable`."""
     try:
         import horovod.tensorflow as hvd
     except Exception as error:
@@ -36,11 +37,13 @@ def load_horovod() -> Any:
 
 
 class HorovodCluster(Cluster):
+    """One rank of several that communicate through Horovod. Creating it initializes Horovod."""
+
     def __init__(self, launcher: Launcher, signal: StopSignal) -> None:
-        self._hvd = hvd = _started(launcher)
+        self._hvd = hvd = _initialize_horovod(launcher)
         self.shard = Shard(hvd.rank(), hvd.size())
         self.transport = ("MPI" if hvd.mpi_enabled() else "Gloo") + " and NCCL" * bool(hvd.nccl_built())
-        # A sum of two has no order.
+        # The sum of two terms is the same in either order.
         self.sums_in_a_fixed_order = self.shard.count == 2 or os.environ["HOROVOD_FUSION_THRESHOLD"] == "0"
         self._signal = signal
         self._messages = Channel(hvd.allgather, "messages")
@@ -56,7 +59,7 @@ class HorovodCluster(Cluster):
         verdict, cause = self._attempt(job)
         if verdict.status:
             kind = UsageError if verdict.status == UsageError.exit_status else HarnessError
-            raise cause or self._heartbeat.chiefs_stop or kind(verdict.cause)
+            raise cause or self._heartbeat.chief_stop_error or kind(verdict.cause)
 
     def gather(self, value: _Value) -> list[_Value]:
         self.check()
@@ -67,8 +70,8 @@ class HorovodCluster(Cluster):
             raise
 
     def check(self, error: Exception | None = None) -> None:
-        patience = _VERDICT_PATIENCE_SECONDS if "Horovod" in str(error) else 0
-        if verdict := self._heartbeat.verdict(patience):
+        timeout = _VERDICT_TIMEOUT_SECONDS if "Horovod" in str(error) else 0
+        if verdict := self._heartbeat.verdict(timeout):
             raise Reported(verdict) from None
 
     def summed(self, tensor: Any) -> Any:
@@ -79,15 +82,15 @@ class HorovodCluster(Cluster):
         self._heartbeat.start()
         outcome, own_error = Outcome(), None
         try:
-            self.placement = self._find_seat()
-            see_only_gpus(self.placement.gpu, 1)  # Before a workload's eager code can take them all.
+            self.placement = self._find_placement()
+            see_only_gpus(self.placement.gpu, 1)  # Before a workload's eager code can claim every GPU.
             job()
         except BaseException as error:
             outcome, own_error = Outcome.of(error, self.shard.index), error
         verdict = self._heartbeat.leave(outcome, own_error)
         return verdict, own_error if verdict == outcome else None
 
-    def _find_seat(self) -> RankPlacement:
+    def _find_placement(self) -> RankPlacement:
         host, gpus, cores = socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.sched_getaffinity(0)
         everyone = self.gather({"host": host, "gpus": gpus, "cores": sorted(cores)})
         here: dict[int, Any] = {rank: each for rank, each in enumerate(everyone) if each["host"] == host}
@@ -96,25 +99,25 @@ class HorovodCluster(Cluster):
         return RankPlacement(gpu_sharers.index(self.shard.index), len(gpu_sharers), core_sharers)
 
 
-def _started(launcher: Launcher) -> Any:
+def _initialize_horovod(launcher: Launcher) -> Any:
     hvd = load_horovod()
-    use_ours = "Launch with -np or horovodrun"
+    launch_advice = "Launch with -np or horovodrun"
     if "HOROVOD_GLOO_RENDEZVOUS_ADDR" not in os.environ:
         if launcher.variable == "HOROVOD_SIZE" and not hvd.mpi_built():
-            raise Unusable("it named no place where they meet", f"{use_ours}.")
+            raise Unusable("it set no rendezvous address for them", f"{launch_advice}.")
         if not hvd.mpi_built():
-            raise Unusable("this Horovod was built without MPI", f"{use_ours}, or install MPI and build it again.")
+            raise Unusable("this Horovod was built without MPI", f"{launch_advice}, or install MPI and build it again.")
     if not tf.config.list_physical_devices("GPU"):
-        # Polling each millisecond takes a tenth of a core from the step. Beside a GPU that core is spare.
+        # Polling each millisecond takes a tenth of a core from the step. With a GPU, that core is idle anyway.
         os.environ.setdefault("HOROVOD_CYCLE_TIME", "5")
     try:
         hvd.init()
     except ValueError:
-        raise Unusable("they could not reach each other", "Horovod's lines above tell why.") from None
+        raise Unusable("they could not reach each other", "Horovod's messages above say why.") from None
     if (size := hvd.size()) != launcher.size:
         hvd.shutdown()
         raise Unusable(
             f"Horovod counts {size}",
-            f"{use_ours}, or with the MPI that Horovod was built with (srun needs --mpi=pmix).",
+            f"{launch_advice}, or with the MPI that Horovod was built with (srun needs --mpi=pmix).",
         )
     return hvd

@@ -1,4 +1,4 @@
-"""Finds out whether this process is one of several. A single one never imports Horovod."""
+"""Joins the other ranks if this process is one of several. A single process never imports Horovod."""
 
 import importlib.util
 import os
@@ -13,18 +13,18 @@ from estimator_harness.hardware.signals import StopSignal
 _DEFAULTS = {
     # Horovod fuses whatever happens to be ready, and the order of a sum depends on the place in the buffer.
     "HOROVOD_FUSION_THRESHOLD": "0",
-    # The others wait while rank 0 indexes the data or exports, which is no stall.
+    # The other ranks wait while rank 0 indexes the data or exports, which is not a stall.
     "HOROVOD_STALL_CHECK_DISABLE": "1",
     # Ranks that import TensorFlow from a network disk arrive far apart.
     "HOROVOD_GLOO_TIMEOUT_SECONDS": "120",
-    # The first session would size the pool for all, and ours for messages come before the flags are read.
+    # The first session would size the thread pool for all, and the channels' sessions start before flags are read.
     "TF_OVERRIDE_GLOBAL_THREADPOOL": "1",
 }
 _has_joined = False
 
 
 def why_not_horovod() -> tuple[str, str] | None:
-    """The problem and its fix."""
+    """Returns the problem and its fix if Horovod is unavailable, and otherwise None."""
     if not compat.is_classic():
         return (
             "Horovod does not work with a TensorFlow after 2.15",
@@ -33,12 +33,13 @@ def why_not_horovod() -> tuple[str, str] | None:
     if not importlib.util.find_spec("horovod"):
         return (
             "Horovod is not installed",
-            "In a checkout, `./run.sh horovod` builds it; `estimator-harness doctor` tells the way elsewhere.",
+            "In a checkout, `./run.sh horovod` builds it; `estimator-harness doctor` explains how elsewhere.",
         )
     return None
 
 
 def join_cluster(signal: StopSignal) -> Cluster:
+    """Returns a Horovod cluster if a launcher started several processes, and otherwise a single-process cluster."""
     global _has_joined
     if not (launcher := find_launcher()):
         return Cluster()
@@ -47,8 +48,8 @@ def join_cluster(signal: StopSignal) -> Cluster:
             "This rank has run a launch already, and Horovod cannot start twice in one process. "
             "Start the ranks anew for each launch."
         )
-    if lack := why_not_horovod():
-        raise _refusal(launcher, *lack)
+    if obstacle := why_not_horovod():
+        raise _refusal(launcher, *obstacle)
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     from estimator_harness.distributed.horovod_cluster import HorovodCluster, Unusable
@@ -60,7 +61,7 @@ def join_cluster(signal: StopSignal) -> Cluster:
     _has_joined = True
     if not cluster.is_chief:
         console.mute()
-        signal.leave_to_the_chief()
+        signal.defer_to_chief()
     return cluster
 
 

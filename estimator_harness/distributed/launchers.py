@@ -1,4 +1,4 @@
-"""What the program that started this process says of its siblings."""
+"""Detects a launcher such as `horovodrun`, `mpirun` or `srun` from the environment variables that it sets."""
 
 import os
 from typing import NamedTuple
@@ -13,7 +13,10 @@ _COUNT_AND_RANK = {
 
 
 class Launcher(NamedTuple):
+    """Describes the program that started this process as one of several."""
+
     variable: str
+    """The environment variable that gave the number of processes."""
     size: int
     rank: int
 
@@ -22,7 +25,7 @@ class Launcher(NamedTuple):
 
 
 def find_launcher() -> Launcher | None:
-    """One that started several processes."""
+    """Returns the launcher if one started several processes, and otherwise None."""
     for variable, rank_variable in _COUNT_AND_RANK.items():
         if _number(variable) > 1:
             return Launcher(variable, _number(variable), _number(rank_variable))

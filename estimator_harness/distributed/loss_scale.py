@@ -10,17 +10,17 @@ from estimator_harness.distributed.replicas import times
 
 v1 = tf.compat.v1
 
-_COLLECTION = ("estimator_harness", "loss_scales")  # No string, or it would enter exported graphs.
+_COLLECTION = ("estimator_harness", "loss_scales")  # A string key would be written to exported graphs.
 _NAME = re.compile(r"(current_loss_scale|good_steps)(_\d+)?")
-_USUAL_START = 2.0**15
+_DEFAULT_INITIAL_SCALE = 2.0**15
 _STEPS_TO_DOUBLE = 2000
 
 Stored = Callable[[str], Any]
-"""The value of that name in the checkpoint to resume, or None."""
+"""A function that returns a variable's value in the checkpoint being resumed, by name, or None if it is absent."""
 
 
 class LossScale:
-    """As it is, a fixed one."""
+    """Multiplies a loss by a scale and divides its gradients by it. In this base class, the scale is fixed."""
 
     def __init__(self, value: Any = 1) -> None:
         self._value = value
@@ -32,20 +32,22 @@ class LossScale:
         return [each if _is_one(self._value) else times(each, 1 / self._value) for each in gradients]
 
     def update(self, apply: Callable[[Any], Any], pairs: Sequence[Any], step: Any) -> Any:
-        """`apply(pairs)` updates the weights and adds 1 to `step`, if there is one."""
+        """Returns the training op. `apply(pairs)` must update the weights and increment `step`, unless that is None."""
         return apply(pairs)
 
 
 class DynamicLossScale(LossScale):
-    """A step whose gradients overflow only halves the scale. TensorFlow's own would not count that step.
+    """A loss scale that halves after an overflow and doubles after 2,000 steps without one.
 
-    Its two variables are local, so that no `Saver` asks an older checkpoint for them. Snapshots add them.
+    A step whose gradients overflow leaves the weights unchanged. Unlike with TensorFlow's dynamic loss scale, it still
+    advances the global step. The two variables are local, so that no `Saver` expects them in an older checkpoint; the
+    harness's snapshots add them.
     """
 
     def __init__(self, ceiling: float | None, number: int, stored: Stored) -> None:
         suffix = f"_{number}" if number else ""
         self._ceiling = float(ceiling or tf.float32.max)
-        start = min(stored(f"current_loss_scale{suffix}") or ceiling or _USUAL_START, self._ceiling)
+        start = min(stored(f"current_loss_scale{suffix}") or ceiling or _DEFAULT_INITIAL_SCALE, self._ceiling)
         self._scale = _variable(f"current_loss_scale{suffix}", float(start), tf.float32)
         self._good_steps = _variable(f"good_steps{suffix}", stored(f"good_steps{suffix}") or 0, tf.int64)
         self._are_finite: list[tf.Tensor] = []
@@ -54,7 +56,7 @@ class DynamicLossScale(LossScale):
             v1.summary.scalar("loss_scale", self._value)
 
     def unscaled(self, gradients: Sequence[Any]) -> list[Any]:
-        """All zero after an overflow, so that clipping and histograms do not fail on the way to `update`."""
+        """Returns the unscaled gradients, or zeros after an overflow so that clipping and histograms do not fail."""
         values = (getattr(each, "values", each) for each in gradients if each is not None)
         # An overflow at the lowest scale is divergence, and must reach the weights to be reported.
         is_usable = tf.reduce_all([tf.reduce_all(tf.math.is_finite(each)) for each in values]) | (self._value <= 1)
@@ -67,7 +69,7 @@ class DynamicLossScale(LossScale):
 
         def on_all_replicas(strategy: tf.distribute.Strategy, pairs: Any, is_finite: Any) -> Any:
             def take_step() -> Any:
-                # In the outer scope, or the optimizer's variables would be named after the branch.
+                # The outer name scope keeps the optimizer's variables from being named after the branch.
                 with v1.get_default_graph().name_scope(f"{scope}/" if scope else None):
                     return tf.group(
                         strategy.experimental_local_results(strategy.extended.call_for_each_replica(apply, (pairs,)))
@@ -93,11 +95,12 @@ class DynamicLossScale(LossScale):
 
 
 def loss_scale_variables() -> dict[str, tf.Variable]:
-    """Those of the default graph, by their names in a checkpoint."""
+    """Returns the loss-scale variables of the default graph, by their names in a checkpoint."""
     return dict(v1.get_collection(_COLLECTION))
 
 
 def is_loss_scale(name: str) -> bool:
+    """Returns whether a name in a checkpoint is that of a loss-scale variable."""
     return bool(_NAME.fullmatch(name))
 
 

@@ -1,4 +1,4 @@
-"""What `params.wrap_optimizer` returns: the optimizer, with a scaled loss and the replicas' mean gradient."""
+"""The optimizer wrappers behind `params.wrap_optimizer`, which scale the loss and average gradients over replicas."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,11 +14,14 @@ Pairs = list[tuple[Any, tf.Variable]]
 
 
 def wrapped(optimizer: Any, replica: Replica, scale: LossScale) -> Any:
+    """Wraps a TF1 or legacy Keras optimizer so that it scales the loss and averages gradients over the replicas."""
     kind = _WrappedOptimizer if isinstance(optimizer, v1.train.Optimizer) else _WrappedKerasOptimizer
     return kind(optimizer, _Gradients(replica, scale))
 
 
 class _Gradients:
+    """Computes scaled and averaged gradients for both kinds of wrapper."""
+
     def __init__(self, replica: Replica, scale: LossScale) -> None:
         self._replica = replica
         self.scale = scale
@@ -31,10 +34,10 @@ class _Gradients:
         return list(zip(self.scale.unscaled(self._replica.averaged(gradients)), variables, strict=True))
 
     def to_apply(self, pairs: Iterable[Any]) -> Pairs:
-        """Those of `tf.gradients` are averaged now."""
+        """Returns the pairs that have a gradient, averaging any that came from elsewhere, such as `tf.gradients`."""
         gradients, variables = zip(*pairs, strict=True)
         if not self.were_computed_here:
-            gradients = tuple(self._replica.averaged_late(gradients))
+            gradients = tuple(self._replica.averaged_external(gradients))
         return [pair for pair in zip(gradients, variables, strict=True) if pair[0] is not None]
 
 
@@ -69,7 +72,7 @@ class _WrappedOptimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
 
 
 class _WrappedKerasOptimizer:
-    """For those of `tf.keras.optimizers.legacy`, whose `iterations` a `model_fn` sets to the global step."""
+    """Wraps a `tf.keras.optimizers.legacy` optimizer, whose `iterations` the `model_fn` sets to the global step."""
 
     _optimizer: Any
     _gradients: _Gradients
@@ -90,7 +93,7 @@ class _WrappedKerasOptimizer:
         return [self.minimize(loss, params)]
 
     def minimize(self, loss: Any, var_list: Any, name: str | None = None, tape: Any = None) -> Any:
-        """The graph holds all that a tape would."""
+        """Returns the training op. `tape` is ignored, because the graph already records the computation."""
         loss = loss() if callable(loss) else loss
         return self.apply_gradients(self._pairs(loss, var_list() if callable(var_list) else var_list), name)
 

@@ -1,4 +1,4 @@
-"""JSON values, bytes and arrays as bytes. Horovod's own functions for objects would unpickle what the network sends."""
+"""Serializes JSON values, bytes and arrays. Horovod's own object functions would unpickle data from the network."""
 
 import json
 from typing import Any
@@ -9,6 +9,7 @@ _KIND = "\0kind"
 
 
 def pack(value: Any) -> bytes:
+    """Serializes a value as one line of JSON, followed by the raw bytes that the JSON refers to."""
     blocks: list[bytes] = []
 
     def described(part: Any) -> dict[str, Any]:
@@ -16,9 +17,11 @@ def pack(value: Any) -> bytes:
             blocks.append(part)
             return {_KIND: "bytes", "size": len(part)}
         if not isinstance(part, np.ndarray | np.generic):
-            raise TypeError(f"A {type(part).__name__} cannot go to another rank. Use numbers, text, lists or arrays.")
+            raise TypeError(
+                f"A {type(part).__name__} cannot be sent to another rank. Use numbers, text, lists or arrays."
+            )
         content = part.ravel().tolist() if part.dtype == object else part.tobytes()
-        # bfloat16 has a name, but no code.
+        # bfloat16 has a name, but no NumPy type code.
         dtype = part.dtype.name if part.dtype.kind == "V" else part.dtype.str
         return {_KIND: "array", "dtype": dtype, "shape": part.shape, "content": content}
 
@@ -26,7 +29,8 @@ def pack(value: Any) -> bytes:
 
 
 def unpack(packed: bytes | bytearray) -> Any:
-    """
+    """Restores a value that `pack` serialized.
+
     >>> unpack(pack({"a": [1, b"two"], "b": np.arange(3)}))
     {'a': [1, b'two'], 'b': array([0, 1, 2])}
     """

@@ -1,4 +1,4 @@
-"""The one copy of the graph that a `model_fn` call builds, and how it joins the others."""
+"""Combines the gradients and losses of replicas. A replica is the copy of the model that one `model_fn` call builds."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,20 +11,20 @@ _BUCKET_BYTES = 2**24
 
 
 class Replica:
-    """As it is, the only one."""
+    """One copy of the model in data-parallel training. This base class is the case of a single replica."""
 
     count = 1
 
     def averaged(self, gradients: Sequence[Any]) -> list[Any]:
-        """What an optimizer must be given, so that it applies the mean over the global batch."""
+        """Returns the gradients to give an optimizer so that it applies the mean over the global batch."""
         return list(gradients)
 
-    def averaged_late(self, gradients: Sequence[Any]) -> list[Any]:
-        """The same for gradients that no optimizer has computed."""
+    def averaged_external(self, gradients: Sequence[Any]) -> list[Any]:
+        """Works like `averaged`, for gradients that were computed without an optimizer, as by `tf.gradients`."""
         return self.averaged(gradients)
 
     def mean(self, tensor: Any) -> Any:
-        """Over the replicas, weighted by their shares of the batch. No gradient passes it."""
+        """Returns the mean over the replicas, weighted by their shares of the batch. No gradient flows through it."""
         return tf.stop_gradient(tensor)
 
     def finish(self, spec: tf.estimator.EstimatorSpec) -> tf.estimator.EstimatorSpec:
@@ -33,7 +33,7 @@ class Replica:
 
 
 class MirroredReplica(Replica):
-    """`tf.distribute` takes the plain mean of gradients and of losses, so only the weight is ours to add."""
+    """A replica of a mirrored strategy. `tf.distribute` averages equally, so this only weights by batch share."""
 
     def __init__(self, share: Any) -> None:
         self._context = tf.distribute.get_replica_context()
@@ -43,13 +43,14 @@ class MirroredReplica(Replica):
     def averaged(self, gradients: Sequence[Any]) -> list[Any]:
         return [times(gradient, self._share * self.count) for gradient in gradients]
 
-    def averaged_late(self, gradients: Sequence[Any]) -> list[Any]:
-        # It sums. The mean is the optimizer's doing, which also tells the Estimator to report the losses' mean.
+    def averaged_external(self, gradients: Sequence[Any]) -> list[Any]:
+        # The strategy sums gradients, and only `compute_gradients` would have divided them by the replica count.
+        # Calling it also makes the Estimator report the mean of the replicas' losses.
         tf.compat.v1.train.GradientDescentOptimizer(0).compute_gradients(lambda: tf.zeros([]), var_list=[])
         return [times(gradient, self._share) for gradient in gradients]
 
     def mean(self, tensor: Any) -> Any:
-        # Not `all_reduce`, which fails to find the variables behind the tensor.
+        # `all_reduce` would fail to find the variables behind the tensor.
         term = tf.stop_gradient(times(tensor, self._share))
         return self._context.merge_call(
             lambda strategy, terms: strategy.extended.reduce_to("SUM", terms, terms), (term,)
@@ -64,6 +65,8 @@ class MirroredReplica(Replica):
 
 
 class RankReplica(Replica):
+    """The replica of one Horovod rank, whose `share` is its fraction of the global batch."""
+
     def __init__(self, cluster: Cluster, share: Any) -> None:
         self.count = cluster.shard.count
         self._cluster = cluster
@@ -71,18 +74,18 @@ class RankReplica(Replica):
         self._means: list[tf.Tensor] = []
 
     def averaged(self, gradients: Sequence[Any]) -> list[Any]:
-        """In buckets whose content the graph fixes, so that every sum has one order."""
+        """Averages the gradients in buckets that are fixed in the graph, so that every sum has a fixed order."""
         result = list(gradients)
         with tf.name_scope("mean_gradients"):
             for bucket in _buckets(gradients):
                 if len(bucket) == 1:
                     result[bucket[0]] = self._weighted_sum(gradients[bucket[0]])
                     continue
-                parts = [gradients[place] for place in bucket]
+                parts = [gradients[index] for index in bucket]
                 total = self._weighted_sum(tf.concat([tf.reshape(part, [-1]) for part in parts], axis=0))
                 pieces = tf.split(total, [part.shape.num_elements() for part in parts])
-                for place, part, piece in zip(bucket, parts, pieces, strict=True):
-                    result[place] = tf.reshape(piece, part.shape)
+                for index, part, piece in zip(bucket, parts, pieces, strict=True):
+                    result[index] = tf.reshape(piece, part.shape)
         return result
 
     def mean(self, tensor: Any) -> Any:
@@ -102,7 +105,7 @@ class RankReplica(Replica):
 
 
 def times(gradient: Any, factor: Any, multiply: Any = tf.multiply) -> Any:
-    """A gradient may also be None, or `IndexedSlices`."""
+    """Multiplies a gradient, which may also be None or `IndexedSlices`, by `factor`."""
     if gradient is None:
         return None
     if isinstance(gradient, tf.IndexedSlices):
@@ -112,19 +115,19 @@ def times(gradient: Any, factor: Any, multiply: Any = tf.multiply) -> Any:
 
 
 def _buckets(gradients: Sequence[Any]) -> Iterator[list[int]]:
-    """Places in `gradients`, from the end, which is computed first."""
+    """Yields lists of indices into `gradients` to sum together, last first, as backpropagation computes them."""
     bucket: list[int] = []
     size = 0
-    for place, gradient in reversed(list(enumerate(gradients))):
+    for index, gradient in reversed(list(enumerate(gradients))):
         if gradient is None:
             continue
         if isinstance(gradient, tf.IndexedSlices) or not gradient.shape.is_fully_defined():
-            yield [place]
+            yield [index]
             continue
         if bucket and (size >= _BUCKET_BYTES or gradient.dtype != gradients[bucket[0]].dtype):
             yield bucket
             bucket, size = [], 0
-        bucket.append(place)
+        bucket.append(index)
         size += gradient.shape.num_elements() * gradient.dtype.size
     if bucket:
         yield bucket

@@ -1,1 +1,1 @@
-"""The environment, devices, precision, kernels and signals of a process, and its session and run config."""
+"""Sets up a process: its environment, devices, precision, kernels, signal handling, session config and run config."""

@@ -1,4 +1,4 @@
-"""Builders of the session config and the run config."""
+"""Builds the session config, the distribution strategy and the Estimator's run config."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ _STRATEGIES = tf.compat.v1.distribute  # Estimator needs the iterators that only
 
 
 def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compat.v1.ConfigProto:
-    """With `first_gpu`, the process sees only `num_gpus` GPUs, from that one on.
+    """Returns the session config for the hardware flags.
 
-    An Estimator ignores `tf.config`'s choices of JIT and threads, so they all go here.
+    An Estimator ignores the JIT and thread settings of `tf.config`, so they are all set here. If `first_gpu` is given,
+    the session sees only `num_gpus` GPUs, starting at that index.
     """
     config = tf.compat.v1.ConfigProto(
         allow_soft_placement=True,
@@ -52,6 +53,7 @@ def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compa
 
 
 def distribution_strategy(num_gpus: int, all_reduce_alg: str | None) -> tf.distribute.Strategy:
+    """Returns a one-device strategy for the CPU or a single GPU, and a mirrored strategy for several GPUs."""
     if all_reduce_alg and all_reduce_alg not in ALL_REDUCE_ALGORITHMS:
         raise UsageError(f"--all_reduce_alg={all_reduce_alg}: expected one of {', '.join(ALL_REDUCE_ALGORITHMS)}.")
     if num_gpus <= 1:
@@ -60,10 +62,11 @@ def distribution_strategy(num_gpus: int, all_reduce_alg: str | None) -> tf.distr
 
 
 def mirrored_strategy(kind: str, count: int, all_reduce_alg: str | None) -> tf.distribute.Strategy:
+    """Returns a strategy that mirrors over the first `count` devices of a `kind`, "cpu" or "gpu"."""
     reducers = {"nccl": tf.distribute.NcclAllReduce, "hierarchical_copy": tf.distribute.HierarchicalCopyAllReduce}
-    # Not the default add_n, which starts its sum at whichever input's memory happens to be free.
+    # The default, add_n, has no fixed order: it starts its sum at whichever input's memory happens to be free.
     in_order = tf.distribute.ReductionToOneDevice(accumulation_fn=lambda parts: functools.reduce(tf.add, parts))
-    with tf.Graph().as_default():  # Eagerly it would start the devices, under other options than the session's.
+    with tf.Graph().as_default():  # Eager mode would initialize the devices without the session's options.
         return _STRATEGIES.MirroredStrategy(
             devices=[f"/{kind}:{index}" for index in range(count)],
             cross_device_ops=reducers[all_reduce_alg]() if all_reduce_alg else in_order,
@@ -79,7 +82,7 @@ def run_config(
     keep_checkpoint_max: int = 5,
     save_checkpoints_steps: int | None = None,
 ) -> tf.estimator.RunConfig:
-    """Without `save_checkpoints_steps`, Estimator's own saver, summary and logging hooks are all off."""
+    """Returns a run config. Without `save_checkpoints_steps`, Estimator's saver, summary and logging hooks are off."""
     stock_hooks_off = {} if save_checkpoints_steps else {"save_summary_steps": 0, "log_step_count_steps": None}
     return tf.estimator.RunConfig(
         model_dir=model_dir,

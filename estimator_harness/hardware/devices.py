@@ -1,4 +1,4 @@
-"""Fits the hardware flags to this machine."""
+"""Resolves the hardware flags against this machine's GPUs and cores."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ def gpu_names() -> list[str]:
 
 
 def count_gpus(requested: int | None) -> int:
-    """The number of GPUs that `--num_gpus` means here."""
+    """Returns the number of GPUs that a value of `--num_gpus` selects on this machine."""
     visible = len(tf.config.list_physical_devices("GPU"))
     if requested is None:
         return min(1, visible)
@@ -30,13 +30,13 @@ def count_gpus(requested: int | None) -> int:
 
 
 def see_only_gpus(first: int, count: int) -> None:
-    """For eager code, which knows nothing of the session config."""
-    with contextlib.suppress(RuntimeError):  # It has run already.
+    """Limits eager code, which ignores the session config, to `count` GPUs starting at index `first`."""
+    with contextlib.suppress(RuntimeError):  # Eager code has already initialized the devices.
         tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[first : first + count], "GPU")
 
 
 def claim_gpus(hardware: Hardware, first: int) -> None:
-    """Whoever starts a GPU first sets up its memory for the process, so eager code must agree with the session."""
+    """Gives eager code the session's GPU settings, since whichever uses a GPU first configures it for the process."""
     if not hardware.num_gpus:
         return
     see_only_gpus(first, hardware.num_gpus)
@@ -98,14 +98,14 @@ def _own_gpus(hardware: Hardware, rank_count: int, sharers: int) -> int:
     if hardware.num_gpus == 0 or (not visible and hardware.num_gpus in (None, -1)):
         return 0
     if sharers > visible:
-        fix = f"Start {visible} a machine, or use" if visible else "Use"
+        fix = f"Start {visible} per machine, or use" if visible else "Use"
         raise UsageError(f"{sharers} ranks want a GPU each, but TensorFlow sees {visible} GPUs. {fix} --num_gpus=0.")
     return 1
 
 
 def _with_threads(hardware: Hardware, core_sharers: int) -> Hardware:
     cores = max(1, count_cores() // core_sharers)
-    if hardware.num_gpus:  # The CPU only feeds it, and many small operations at once do that best.
+    if hardware.num_gpus:  # The CPU only feeds the GPU, which many small parallel operations do best.
         intra, inter = 1, max(2, cores - 2)
     elif core_sharers > 1:
         intra, inter = cores, cores

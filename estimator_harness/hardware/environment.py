@@ -1,4 +1,4 @@
-"""What must be in place before TensorFlow is imported."""
+"""Sets the environment variables and import hooks that must be in place before TensorFlow is imported."""
 
 import contextlib
 import gc
@@ -35,26 +35,26 @@ def prepare_environment() -> None:
     for name, value in _DEFAULTS.items():
         os.environ.setdefault(name, value)
     xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()
-    if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Or else it names a file.
-        # XLA would run a new shape uncompiled at first, so a resumed launch would round otherwise.
+    if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Any other value names a file.
+        # XLA would run a new shape uncompiled at first, so a resumed launch would round differently.
         os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
     _choose_cpu_kernels()
-    around_import("tensorflow", _unseen_by_the_collector)
+    around_import("tensorflow", _frozen_for_gc)
     hide_start_up_notices()
     enable_estimator()
-    logging.getLogger("tensorflow").addFilter(_is_news)
+    logging.getLogger("tensorflow").addFilter(_is_worth_logging)
     hide_library_warnings()
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
 
 
 def _choose_cpu_kernels() -> None:
-    """Turns oneDNN on for x86. TensorFlow does so by itself only with AVX-512, but it is faster with AVX2 too."""
+    """Turns oneDNN on for x86. TensorFlow enables it only with AVX-512, but oneDNN is faster with AVX2 too."""
     is_on = onednn_is_on() if "tensorflow" in sys.modules else None
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault(_ONEDNN, "1")
     if is_on is None or _ONEDNN not in os.environ or is_on == uses_onednn():
         return
-    # The record and the guarantee read the variable, so it must tell which kernels really run.
+    # The record and the guarantee read the variable, so it must state which kernels really run.
     asked, os.environ[_ONEDNN] = os.environ[_ONEDNN], str(int(is_on))
     warn(
         f"TensorFlow was imported first, and has left its fast CPU kernels {'on' if is_on else 'off'}. "
@@ -63,8 +63,11 @@ def _choose_cpu_kernels() -> None:
 
 
 @contextlib.contextmanager
-def _unseen_by_the_collector() -> Iterator[None]:
-    """TensorFlow's modules are never garbage, and searching them takes a second at the start and again at the exit."""
+def _frozen_for_gc() -> Iterator[None]:
+    """Hides the objects made in the block from the garbage collector.
+
+    TensorFlow's modules are never garbage, and scanning them takes a second at start-up and another at exit.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -75,6 +78,6 @@ def _unseen_by_the_collector() -> Iterator[None]:
             gc.enable()
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def _is_worth_logging(record: logging.LogRecord) -> bool:
     # The harness reports a divergence itself, with the step.
     return not any(words in str(record.msg) for words in ("deprecated", "Model diverged"))

@@ -1,4 +1,4 @@
-"""What mixed precision means on this machine."""
+"""Chooses the mixed-precision type for this machine, and the operations that stay in float32."""
 
 import os
 
@@ -17,16 +17,20 @@ _FILTER_GRADIENTS = "Conv2DBackpropFilter,Conv3DBackpropFilterV2,DepthwiseConv2d
 
 
 def keep_losses_in_float32() -> None:
-    """In 16 bits 1 - 1e-7 is 1, so a clipped probability would still reach log(0). What follows these stays too."""
+    """Keeps the operations of losses, and those downstream of them, out of the mixed-precision rewrite.
+
+    In 16 bits, 1 - 1e-7 rounds to 1, so a clipped probability would still reach log(0).
+    """
     changes = ("DENYLIST_ADD", "INFERLIST_REMOVE", "CLEARLIST_REMOVE")
     if not any(name.startswith(_REWRITE) and "LIST" in name for name in os.environ):
         os.environ.update({_REWRITE + change: _OPS_OF_LOSSES for change in changes})
 
 
 def keep_filter_gradients_in_float32() -> None:
-    """oneDNN's bfloat16 kernels return garbage for the smallest maps: a depth of 2, or a width of 1 at stride 2.
+    """Keeps the filter gradients of convolutions out of the mixed-precision rewrite.
 
-    The rewrite chooses by kind of operation, not by shape.
+    oneDNN's bfloat16 kernels return garbage for the smallest feature maps: a depth of 2, or a width of 1 at stride 2.
+    The rewrite selects by kind of operation and not by shape, so all filter gradients are excluded.
     """
     name = _REWRITE + "ALLOWLIST_REMOVE"
     if _FILTER_GRADIENTS not in (own := os.environ.get(name, "")):
@@ -37,14 +41,15 @@ def uses_onednn() -> bool:
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("1", "true")
 
 
-def onednn_is_held_to_avx2() -> bool:
-    """By the CPU, or by a variable."""
+def onednn_is_limited_to_avx2() -> bool:
+    """Returns whether the CPU or an environment variable limits oneDNN to AVX2 instructions."""
     features = machine.hardware()["cpu_features"].split()
     is_limited = any(os.environ.get(name, "").upper() in _LIMITS_AT_AVX2 for name in _LIMIT_VARIABLES)
     return "avx2" in features and (is_limited or "avx512f" not in features)
 
 
 def why_not_bfloat16() -> str | None:
+    """Returns the reason why fast bfloat16 kernels are not available, or None if they are."""
     if _BFLOAT16_UNITS.isdisjoint(machine.hardware()["cpu_features"].split()):
         return "this CPU has no bfloat16 instructions"
     if not uses_onednn():
@@ -56,7 +61,7 @@ def why_not_bfloat16() -> str | None:
 
 
 def choose_amp_dtype(hardware: Hardware) -> str | None:
-    """`hardware` has its GPU count decided."""
+    """Returns the compute type for `--use_amp`. `hardware.num_gpus` must already be resolved."""
     asked = hardware.amp_dtype
     if not hardware.use_amp:
         if asked:
@@ -64,7 +69,7 @@ def choose_amp_dtype(hardware: Hardware) -> str | None:
         return asked
     if asked == "bfloat16" and (hardware.num_gpus or not uses_onednn()):
         raise UsageError("--amp_dtype=bfloat16 needs a CPU run with TF_ENABLE_ONEDNN_OPTS=1. Leave the flag out.")
-    if asked == "float16" and not hardware.num_gpus:  # TensorFlow's emulation of it crashes on a ResNet.
+    if asked == "float16" and not hardware.num_gpus:  # TensorFlow's float16 emulation crashes on a ResNet.
         raise UsageError("--amp_dtype=float16 needs a GPU. Leave the flag out, or try bfloat16.")
     if asked:
         return asked

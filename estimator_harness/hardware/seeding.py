@@ -4,7 +4,7 @@ import random
 
 
 def seed_python(seed: int) -> None:
-    """Keras and `tf.layers` initializers draw their seeds from `random`, and users' code draws from both."""
+    """Seeds `random` and NumPy. Users' code draws from both, and Keras and `tf.layers` initializers from `random`."""
     import numpy as np
 
     random.seed(seed)

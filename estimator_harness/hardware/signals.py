@@ -1,4 +1,4 @@
-"""Turns SIGTERM, SIGINT and SIGUSR1 into a stop that loses nothing."""
+"""Turns SIGTERM, SIGINT and SIGUSR1 into a graceful stop that loses no work."""
 
 import _thread
 import contextlib
@@ -15,17 +15,20 @@ from estimator_harness.base.errors import Interrupted, Stopped
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1)
 _RETRY_SECONDS = 0.05
-_ECHO_SECONDS = 0.02  # `timeout` and other wrappers deliver one Ctrl-C twice.
+_DUPLICATE_SIGINT_SECONDS = 0.02  # `timeout` and other wrappers deliver one Ctrl-C twice.
 
 
 class StopSignal:
-    """Listens within its `with` block. A signal is only noted, except within `interrupting`."""
+    """Handles the stop signals within its `with` block.
+
+    A signal is normally only recorded in `received`. Within `interrupting`, it also raises `Interrupted`.
+    """
 
     def __init__(self) -> None:
         self.received: signal.Signals | None = None
         self._interrupts = False
-        self._is_left_to_the_chief = False
-        self._speaks = True
+        self._defers_to_chief = False
+        self._prints_notices = True
         self._undo = contextlib.ExitStack()
 
     def __enter__(self) -> "StopSignal":
@@ -37,7 +40,7 @@ class StopSignal:
             self._undo.callback(os.close, writer)
             self._undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(writer))
             threading.Thread(target=self._watch, args=[reader], daemon=True).start()
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # A rank of -np starts with them blocked.
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, SIGNALS)  # A rank of -np starts with the signals blocked.
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -45,7 +48,7 @@ class StopSignal:
 
     @contextlib.contextmanager
     def interrupting(self, at_once: bool = True) -> Iterator[None]:
-        """Raises `Interrupted` wherever the block is when a signal comes. `False` suspends that."""
+        """Makes a signal raise `Interrupted` anywhere in the block. A nested `at_once=False` block suspends this."""
         self.check()
         before, self._interrupts = self._interrupts, at_once
         try:
@@ -55,26 +58,28 @@ class StopSignal:
 
     @property
     def ends_work(self) -> bool:
-        return self.received is not None and not self._is_left_to_the_chief
+        """Whether a signal has arrived that this process must act on."""
+        return self.received is not None and not self._defers_to_chief
 
     def check(self) -> None:
+        """Raises `Interrupted` if a signal has arrived that this process must act on."""
         if self.ends_work:
             self._interrupts = False
             raise Interrupted
 
-    def leave_to_the_chief(self) -> None:
-        """A signal is then only noted. A rank that stopped by itself would leave the others waiting."""
-        self._is_left_to_the_chief, self._speaks = True, False
+    def defer_to_chief(self) -> None:
+        """Makes this rank only record signals, since a rank that stopped alone would leave the others waiting."""
+        self._defers_to_chief, self._prints_notices = True, False
 
     def adopt(self, number: int) -> None:
-        """Acts as if another rank's signal had come here. Any thread may call it."""
+        """Acts as if a signal that another rank received had arrived here. Any thread may call this."""
         if not self.received:
             self.received = signal.Signals(number)
             self._wake_main_thread()
 
     def abort(self) -> None:
-        """Ends what a signal would, because the job is over."""
-        self._is_left_to_the_chief = False
+        """Interrupts this rank as a signal would, even if it defers to the chief, because the job is over."""
+        self._defers_to_chief = False
         self.received = self.received or signal.SIGTERM
         self._wake_main_thread()
 
@@ -84,6 +89,7 @@ class StopSignal:
             ignore_signals()
 
     def stopped(self, saved_step: int | None, advice: str = "") -> Stopped:
+        """Returns the `Stopped` error for the signal that was received."""
         assert self.received
         return Stopped(self.received.name, saved_step, advice)
 
@@ -104,7 +110,7 @@ class StopSignal:
             self.check()
 
     def _watch(self, reader: int) -> None:
-        """On a thread, because Python's handlers wait until the step that is running has returned."""
+        """Records signals on a thread, because Python's handlers run only after the current step has returned."""
         first_sigint_at = None
         with open(reader, "rb", buffering=0) as numbers:
             while number := numbers.read(1):
@@ -115,18 +121,18 @@ class StopSignal:
                 if first_sigint_at is None:
                     first_sigint_at = time.monotonic()
                     self._say(b"\nStopping. A second Ctrl-C stops at once, without saving.\n")
-                elif time.monotonic() - first_sigint_at > _ECHO_SECONDS:
+                elif time.monotonic() - first_sigint_at > _DUPLICATE_SIGINT_SECONDS:
                     show_cursor = b"\x1b[?25h" * os.isatty(2)
                     self._say(show_cursor + b"\nStopped at once. The next launch continues from the last checkpoint.\n")
                     os._exit(1)
 
     def _say(self, text: bytes) -> None:
         with contextlib.suppress(OSError):
-            os.write(2, text * self._speaks)
+            os.write(2, text * self._prints_notices)
 
 
 def ignore_signals() -> None:
-    """For the end of the process, where a signal could only replace the exit status."""
+    """Ignores the stop signals. At the end of a process, a signal could only replace the exit status."""
     for number in SIGNALS:
         signal.signal(number, signal.SIG_IGN)
 

@@ -1,4 +1,4 @@
-"""Hides what TensorFlow announces while its libraries load. After 2.15 it does so before it reads its log level."""
+"""Hides TensorFlow's start-up notices. Releases after 2.15 print them before reading `TF_CPP_MIN_LOG_LEVEL`."""
 
 import contextlib
 import functools
@@ -37,7 +37,7 @@ def hide_library_warnings() -> None:
 
 @contextlib.contextmanager
 def stderr_without_notices() -> Iterator[None]:
-    """Whatever else is written within the block follows at its end."""
+    """Captures stderr during the block, and at its end prints everything except the known notices."""
     with tempfile.TemporaryFile() as held, os.fdopen(os.dup(2), "wb") as stderr:
         os.dup2(held.fileno(), 2)
         try:

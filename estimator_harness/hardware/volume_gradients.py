@@ -1,8 +1,8 @@
-"""The filter gradient of 3D convolutions, through oneDNN's 2D kernel.
+"""Computes the filter gradient of 3D convolutions plane by plane, with oneDNN's 2D kernel.
 
-After TensorFlow 2.15, the 3D one falls to a reference kernel, hundreds of times slower: always with AVX2, and for the
-smallest volumes with AVX-512. Turning oneDNN off would slow all other operations instead. In 2.15 it
-works, but with AVX2 it is the slower one for all but small volumes and strided filters.
+After TensorFlow 2.15, oneDNN's 3D kernel falls back to a reference implementation that is hundreds of times slower:
+always with AVX2, and for the smallest volumes with AVX-512. Turning oneDNN off would slow all other operations instead.
+In 2.15 the 3D kernel works, but with AVX2 it is slower than the 2D kernel except for small volumes and strided filters.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness.compat import is_classic
-from estimator_harness.hardware.precision import onednn_is_held_to_avx2
+from estimator_harness.hardware.precision import onednn_is_limited_to_avx2
 
 _OVERRIDES = {"Conv3D": "Conv3DThroughPlanes", "Conv3DBackpropInputV2": "Conv3DTransposeThroughPlanes"}
 _OVERRIDES_FOR_LARGE = {"Conv3D": "LargeConv3DThroughPlanes"}
@@ -20,13 +20,14 @@ _LARGE_VOXELS = 8**3
 
 
 def fastest_filter_gradients() -> contextlib.AbstractContextManager[None]:
-    """For the convolutions that are added to the default graph within the block."""
+    """Returns a context in which new 3D convolutions get the fastest filter gradient for this CPU and TensorFlow."""
     if not is_classic():
         return filter_gradients_through_planes()
-    return _overridden(_OVERRIDES_FOR_LARGE if onednn_is_held_to_avx2() else {})
+    return _overridden(_OVERRIDES_FOR_LARGE if onednn_is_limited_to_avx2() else {})
 
 
 def filter_gradients_through_planes() -> contextlib.AbstractContextManager[None]:
+    """Returns a context in which all new 3D convolutions compute their filter gradient with the 2D kernel."""
     return _overridden(_OVERRIDES)
 
 
@@ -36,41 +37,43 @@ def _overridden(gradients: dict[str, str]) -> contextlib.AbstractContextManager[
     return override
 
 
-def _of_convolution(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
+def _convolution_gradients(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
     volume, kernel = op.inputs
-    return [_of_volume(op, gradient), _of_filter(volume, kernel, gradient, _attributes(op))]
+    return [_input_gradient(op, gradient), _filter_gradient_2d(volume, kernel, gradient, _attributes(op))]
 
 
-def _of_convolution_if_large(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
-    """A size that is not known counts as small."""
+def _large_convolution_gradients(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
+    """Uses the 2D kernel only for large volumes at stride 1. An unknown size counts as small."""
     volume, kernel = op.inputs
     sides = volume.shape[2:] if op.get_attr("data_format") == b"NCDHW" else volume.shape[1:4]
     if math.prod(op.get_attr("strides")) == 1 and (sides.num_elements() or 0) >= _LARGE_VOXELS:
-        return _of_convolution(op, gradient)
-    return [_of_volume(op, gradient), _of_filter_in_3d(volume, kernel, gradient, _attributes(op))]
+        return _convolution_gradients(op, gradient)
+    return [_input_gradient(op, gradient), _filter_gradient_3d(volume, kernel, gradient, _attributes(op))]
 
 
-def _of_volume(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
+def _input_gradient(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
     volume, kernel = op.inputs
     return tf.raw_ops.Conv3DBackpropInputV2(
         input_sizes=tf.shape(volume), filter=kernel, out_backprop=gradient, **_attributes(op)
     )
 
 
-def _of_transposed_convolution(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
+def _transposed_convolution_gradients(op: tf.Operation, gradient: tf.Tensor) -> list[Any]:
     _, kernel, volume = op.inputs
-    of_volume = tf.raw_ops.Conv3D(input=gradient, filter=kernel, **_attributes(op))
-    return [None, _of_filter(gradient, kernel, volume, _attributes(op)), of_volume]
+    input_gradient = tf.raw_ops.Conv3D(input=gradient, filter=kernel, **_attributes(op))
+    return [None, _filter_gradient_2d(gradient, kernel, volume, _attributes(op)), input_gradient]
 
 
 def _attributes(op: tf.Operation) -> dict[str, Any]:
     return {name: op.get_attr(name) for name in ("strides", "padding", "data_format", "dilations")}
 
 
-def _of_filter(volume: tf.Tensor, kernel: tf.Tensor, gradient: tf.Tensor, attributes: dict[str, Any]) -> tf.Tensor:
-    """Each plane of the filter is a 2D convolution's, with the depth counted into the batch."""
+def _filter_gradient_2d(
+    volume: tf.Tensor, kernel: tf.Tensor, gradient: tf.Tensor, attributes: dict[str, Any]
+) -> tf.Tensor:
+    """Computes each plane of the filter's gradient as that of a 2D convolution, with depth folded into the batch."""
     if not kernel.shape.is_fully_defined():
-        return _of_filter_in_3d(volume, kernel, gradient, attributes)
+        return _filter_gradient_3d(volume, kernel, gradient, attributes)
     strides, dilations = attributes["strides"][1:4], attributes["dilations"][1:4]
     if attributes["data_format"] == b"NCDHW":
         volume, gradient = (tf.transpose(each, [0, 2, 3, 4, 1]) for each in (volume, gradient))
@@ -94,7 +97,7 @@ def _of_filter(volume: tf.Tensor, kernel: tf.Tensor, gradient: tf.Tensor, attrib
     return tf.stack(planes)
 
 
-def _of_filter_in_3d(
+def _filter_gradient_3d(
     volume: tf.Tensor, kernel: tf.Tensor, gradient: tf.Tensor, attributes: dict[str, Any]
 ) -> tf.Tensor:
     sizes = tf.shape(kernel)
@@ -105,6 +108,6 @@ def _as_images(volume: tf.Tensor) -> tf.Tensor:
     return tf.reshape(volume, tf.concat([[-1], tf.shape(volume)[2:]], axis=0))
 
 
-tf.RegisterGradient(_OVERRIDES["Conv3D"])(_of_convolution)
-tf.RegisterGradient(_OVERRIDES["Conv3DBackpropInputV2"])(_of_transposed_convolution)
-tf.RegisterGradient(_OVERRIDES_FOR_LARGE["Conv3D"])(_of_convolution_if_large)
+tf.RegisterGradient(_OVERRIDES["Conv3D"])(_convolution_gradients)
+tf.RegisterGradient(_OVERRIDES["Conv3DBackpropInputV2"])(_transposed_convolution_gradients)
+tf.RegisterGradient(_OVERRIDES_FOR_LARGE["Conv3D"])(_large_convolution_gradients)

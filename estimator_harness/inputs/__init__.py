@@ -1,1 +1,1 @@
-"""Which examples each step sees, and the `tf.data` pipelines that deliver them."""
+"""Decides which examples each step sees, builds the `tf.data` pipelines that deliver them, and fingerprints data."""

@@ -1,4 +1,4 @@
-"""Tells whether two launches read the same data, wherever it lies."""
+"""Fingerprints a workload's data, so that two launches can be compared even if the data has moved."""
 
 import functools
 import hashlib
@@ -16,7 +16,7 @@ _FILES_PER_CACHE_ENTRY = 256
 
 
 def fingerprints_of(data: Data, settings: Settings) -> dict[str, str]:
-    """The workload's own, or else the sources' sizes and the content of `--data_dir`."""
+    """Returns the workload's own fingerprints, or else the sources' sizes and a digest of `--data_dir`."""
     if data.fingerprints is not None:
         return dict(data.fingerprints)
     sources = {"train": data.train, "validation": data.validation}
@@ -26,18 +26,20 @@ def fingerprints_of(data: Data, settings: Settings) -> dict[str, str]:
             if files := _data_files(as_path(settings.data_dir), settings):
                 found[FILES] = _digest_of_files(files)
         except OSError as error:
-            raise UsageError(f"--data_dir={settings.data_dir} cannot be read whole: {error}. Mend that.") from None
+            raise UsageError(f"--data_dir={settings.data_dir} cannot be read in full: {error}. Fix that.") from None
     return found
 
 
 def _data_files(data_dir: AnyPath, settings: Settings) -> dict[str, AnyPath]:
-    """By relative name. Folders where logs and runs grow are left out, or each launch would find other data."""
+    """Returns the data files by relative name. Folders that hold logs or runs are skipped, since they keep changing."""
     outputs = [Path.cwd(), *(as_path(path).resolve() for path in (settings.model_dir, settings.export_dir) if path)]
     if data_dir.resolve() in outputs:
         return {}
     parts = [data_dir] if data_dir.is_file() else _visible(data_dir)
-    quiet = (part for part in parts if not any(f"{path}/".startswith(f"{part.resolve()}/") for path in outputs))
-    return {name: path for part in quiet for name, path in _files_below(part, "" if part is data_dir else part.name)}
+    unchanging = (part for part in parts if not any(f"{path}/".startswith(f"{part.resolve()}/") for path in outputs))
+    return {
+        name: path for part in unchanging for name, path in _files_below(part, "" if part is data_dir else part.name)
+    }
 
 
 def _visible(folder: AnyPath) -> list[AnyPath]:

@@ -11,7 +11,7 @@ from estimator_harness.api.sources import Shard
 
 
 class Stream(enum.Enum):
-    """Independent uses of the one seed. The values are hashed, so renaming one changes every run."""
+    """The independent random streams derived from the run's seed. Changing a value changes every run."""
 
     ORDER = "order"
     TRAIN_EXAMPLES = "train examples"
@@ -22,12 +22,12 @@ class Stream(enum.Enum):
 
 
 def stream_seed(seed: int, stream: Stream) -> int:
-    """63 bits. With a step or a position beside it, it is the key of TensorFlow's stateless random ops."""
+    """Returns a stream's 63-bit seed. Paired with a step or a position, it is the key of a stateless random op."""
     return int.from_bytes(hashlib.sha256(f"{seed} {stream.value}".encode()).digest()[:8], "big") >> 1
 
 
 class ExampleOrder:
-    """Training reads one endless list: a fresh permutation of the examples for each epoch, end to end."""
+    """The order of training examples: an endless sequence that joins a fresh permutation for each epoch."""
 
     def __init__(self, count: int, batch_size: int, seed: int) -> None:
         self._count = count
@@ -36,11 +36,12 @@ class ExampleOrder:
         self._permutation = functools.lru_cache(maxsize=2)(self._shuffle)
 
     def positions(self, step: int, shard: Shard) -> NDArray[np.int64]:
-        """The places in that list which `shard` reads to get from `step` to `step + 1`."""
+        """Returns the positions in the sequence that `shard` reads to advance from `step` to `step + 1`."""
         part = shard.part_of(self._batch_size)
         return step * self._batch_size + np.arange(part.start, part.stop, dtype=np.int64)
 
     def examples(self, positions: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Returns the index of the example at each position of the sequence."""
         epochs, places = np.divmod(positions, self._count)
         indices = np.empty_like(positions)
         for epoch in np.unique(epochs):
@@ -48,5 +49,5 @@ class ExampleOrder:
         return indices
 
     def _shuffle(self, epoch: int) -> NDArray[np.int64]:
-        # NumPy keeps RandomState's sequences the same in every release, and not Generator's.
+        # NumPy guarantees the same sequences in every release for RandomState, but not for Generator.
         return np.random.RandomState([*divmod(self._seed, 2**32), epoch]).permutation(self._count)

@@ -1,4 +1,4 @@
-"""`tf.data` pipelines over indexed sources."""
+"""Builds `tf.data` pipelines over indexed sources, and finds the example that made a step fail."""
 
 import contextlib
 import itertools
@@ -16,13 +16,15 @@ from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
 from estimator_harness.run_folder.provenance.machine import count_cores
 
-# AutoGraph would rewrite the source of every function on the way, at each launch.
+# AutoGraph would otherwise convert the source of every mapped function at each launch.
 without_autograph = tf.autograph.experimental.do_not_convert
 
-_MOST_IN_ONE_READ = 32
+_MAX_EXAMPLES_PER_READ = 32
 
 
 class IndexedPipeline:
+    """Builds the training and evaluation batches that one shard reads from an `IndexedSource`."""
+
     def __init__(self, source: IndexedSource, batch_size: int, seed: int, shard: Shard) -> None:
         self._source = source
         self._batch_size = batch_size
@@ -31,7 +33,7 @@ class IndexedPipeline:
         self._order = ExampleOrder(source.count, batch_size, seed)
 
     def training_batches(self, steps: range, pieces: int = 1) -> tf.data.Dataset:
-        """Each step's examples come in `pieces` equal batches."""
+        """Returns this shard's batches for `steps`, with each step's examples split into `pieces` equal batches."""
 
         def examples_of(step: tf.Tensor) -> Any:
             pair = tf.numpy_function(self._training_examples, [step], (tf.int64, tf.int64), stateful=False)
@@ -43,13 +45,13 @@ class IndexedPipeline:
         return loaded.batch(local_batch, drop_remainder=True).prefetch(2 * pieces)
 
     def evaluation_batches(self, size: int) -> tf.data.Dataset:
-        """One pass in order. The last batch may be short."""
+        """Returns one ordered pass over this shard's examples, in batches of `size`. The last may be short."""
         indices = tf.data.Dataset.range(self._shard.index, self._source.count, self._shard.count)
         examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES, size)
         return examples.batch(size).prefetch(2)
 
     def evaluation_arrays(self, size: int, config: tf.compat.v1.ConfigProto) -> Generator[Any, None, None]:
-        """The same, from a session of its own."""
+        """Yields the batches of `evaluation_batches` as NumPy arrays, from a separate session."""
         with tf.Graph().as_default() as graph, tf.device("/cpu:0"):
             iterator = tf.compat.v1.data.make_initializable_iterator(self.evaluation_batches(size))
             batch = iterator.get_next()
@@ -66,15 +68,17 @@ class IndexedPipeline:
                 yield arrays
 
     def describe_training_step(self, step: int) -> list[str]:
+        """Returns the source's description of each example that this shard reads at `step`."""
         return [self._source.describe(int(index)).removesuffix(",") for index in self._training_examples(step)[0]]
 
     def blame_training_step(self, step: int) -> None:
         """After a failed step, raises a `UsageError` if one of its examples cannot be loaded."""
-        self._blame(zip(*self._training_examples(step), strict=True), Stream.TRAIN_EXAMPLES)
+        self._raise_for_bad_example(zip(*self._training_examples(step), strict=True), Stream.TRAIN_EXAMPLES)
 
     def blame_evaluation_batch(self, batch: int, size: int) -> None:
+        """After a failed evaluation batch, raises a `UsageError` if one of its examples cannot be loaded."""
         indices = range(self._shard.index, self._source.count, self._shard.count)[batch * size : (batch + 1) * size]
-        self._blame(zip(indices, indices, strict=True), Stream.EVAL_EXAMPLES)
+        self._raise_for_bad_example(zip(indices, indices, strict=True), Stream.EVAL_EXAMPLES)
 
     def _training_examples(self, step: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         positions = self._order.positions(int(step), self._shard)
@@ -83,24 +87,27 @@ class IndexedPipeline:
     def _load(self, examples: tf.data.Dataset, stream: Stream, batch_size: int = 1) -> tf.data.Dataset:
         def load(index: Any, position: tf.Tensor) -> Any:
             key = tf.stack([tf.constant(stream_seed(self._seed, stream), tf.int64), position])
-            # --use_xla would reach in here, and fail on shapes that differ from one example to the next.
+            # --use_xla would compile this function too, and fail on shapes that differ from one example to the next.
             with tf.xla.experimental.jit_scope(compile_ops=False):
                 return self._source.load(index, key)
 
         if read := self._source.read:
             # No group spans two batches, so a file that cannot be read fails its own step.
-            groups = examples.batch(max(size for size in range(1, _MOST_IN_ONE_READ + 1) if batch_size % size == 0))
+            groups = examples.batch(
+                max(size for size in range(1, _MAX_EXAMPLES_PER_READ + 1) if batch_size % size == 0)
+            )
             read_group = without_autograph(lambda indices, positions: (read(indices), positions))
             examples = groups.map(read_group, num_parallel_calls=count_cores(), deterministic=True).unbatch()
         # The autotuner's thread can sleep through its cancellation, and then closing the input takes up to a minute.
         options = tf.data.Options()
         options.autotune.enabled = False
-        # With fewer, the threads would wake each other for every example.
+        # With fewer examples in flight, the threads would wake each other for every example.
         in_flight = max(2 * count_cores(), batch_size)
         loaded = examples.map(without_autograph(load), num_parallel_calls=in_flight, deterministic=True)
         return loaded.with_options(options)
 
-    def _blame(self, examples: Iterable[tuple[int, int]], stream: Stream) -> None:
+    def _raise_for_bad_example(self, examples: Iterable[tuple[int, int]], stream: Stream) -> None:
+        """Loads the examples one at a time, and raises a `UsageError` that names the first one that fails."""
         with tf.Graph().as_default():
             inputs = tf.compat.v1.placeholder(tf.int64, [2])
             loaded = self._load(tf.data.Dataset.from_tensors((inputs[0], inputs[1])), stream).get_single_element()
@@ -116,20 +123,20 @@ class IndexedPipeline:
 
 
 def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf.data.Dataset:
-    """Skips `count` batches. That can take hours, all within the first step, so a signal ends the input."""
+    """Skips the first `count` batches. Skipping can take hours within one step, so a signal ends the input."""
 
-    def goes_on(number: tf.Tensor, _batch: Any) -> tf.Tensor:
+    def should_continue(number: tf.Tensor, _batch: Any) -> tf.Tensor:
         def is_wanted() -> tf.Tensor:
             return tf.ensure_shape(tf.numpy_function(lambda: not signal.ends_work, [], tf.bool), [])
 
         return tf.cond(number < count, is_wanted, lambda: tf.constant(True))
 
-    numbered = batches.enumerate().take_while(without_autograph(goes_on))
+    numbered = batches.enumerate().take_while(without_autograph(should_continue))
     return numbered.skip(count).map(without_autograph(lambda _, batch: batch))
 
 
 def reason_of(error: tf.errors.OpError) -> str:
-    """The one line of an `OpError` that is not a stack trace."""
+    """Returns the line of an `OpError` that states the cause, without stack traces or node names."""
     message = error.__context__.message if isinstance(error.__context__, tf.errors.OpError) else error.message
     line = re.sub(r"\{\{.*?\}\}", "", message.strip().splitlines()[0]).strip()
     return re.sub(r"^(Error in user-defined function .*? with iterator: \S+: )*(\w+Error: )?", "", line).strip(" .")

@@ -1,4 +1,4 @@
-"""Deals the batches of a plain `input_fn` to the replicas."""
+"""Splits the batches of a plain `input_fn` among the replicas."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from estimator_harness.inputs.pipelines import without_autograph
 
 
 def in_one_order(batches: tf.data.Dataset) -> tf.data.Dataset:
-    """Ranks that each take a part of one stream must all see the same stream."""
+    """Makes the order of a dataset deterministic, so that ranks that each take a part of it see the same stream."""
     graph = tf.compat.v1.get_default_graph().as_graph_def()
     nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
     if any(node.attr["deterministic"].s == b"false" or node.attr["sloppy"].b for node in nodes):
@@ -23,9 +23,11 @@ def in_one_order(batches: tf.data.Dataset) -> tf.data.Dataset:
 
 
 def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.data.Dataset:
-    """Cuts each batch in `count`, and yields these parts of it, each with its `first` position and its `share`.
+    """Splits each batch into `count` parts, and returns a dataset of the parts whose indices are in `parts`.
 
-    A part that a short batch leaves empty gets an example and no share, because a mean of nothing is NaN.
+    Each element is a dictionary: `batch` holds the rows, `first` their starting position in the whole batch, and
+    `share` their fraction of it. A part that a short batch leaves empty gets one example with a share of zero, because
+    the mean of no examples is NaN.
     """
 
     def parts_of(*batch: Any) -> tf.data.Dataset:
@@ -55,12 +57,13 @@ def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.dat
 
 
 def without_empty_parts(parts: tf.data.Dataset) -> tf.data.Dataset:
+    """Returns the rows of each split batch, dropping the parts whose share is zero."""
     filled = parts.filter(without_autograph(lambda part: part["share"] > 0))
     return filled.map(without_autograph(lambda part: part["batch"]))
 
 
 def batch_size_of(batch: Any) -> Any:
-    """Labels tell it best, and they come last."""
+    """Returns the first dimension of a batch's last non-scalar tensor, normally the labels, or 1 if there is none."""
     tensors = (part for part in reversed(tf.nest.flatten(batch)) if part is not None and part.shape.rank != 0)
     return next(
         (part.nrows(tf.int32) if isinstance(part, tf.RaggedTensor) else tf.shape(part)[0] for part in tensors), 1

@@ -1,1 +1,1 @@
-"""From declared flags and a command line to frozen settings."""
+"""Declares flags, and parses command lines and flagfiles into frozen settings."""

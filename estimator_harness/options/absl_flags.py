@@ -1,4 +1,4 @@
-"""Flags that a script has defined with absl, as ours, and our values back in its `FLAGS`."""
+"""Converts a script's absl flags to the harness's flag specs, and writes the parsed values back to its `FLAGS`."""
 
 import contextlib
 import re
@@ -11,7 +11,7 @@ from absl import flags
 from estimator_harness.base.console import warn
 from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import FlagSpec
-from estimator_harness.options.flag_copies import copy_of
+from estimator_harness.options.flag_copies import find_copying_statement
 from estimator_harness.options.values import ValueParser, as_text
 
 _LIBRARIES = ("absl", "tensorflow", "tensorflow_estimator", "tensorboard", "keras", "tf_keras")
@@ -20,25 +20,28 @@ _PLAIN_TYPES = {flags.BooleanParser: bool, flags.IntegerParser: int, flags.Float
 
 
 class _Published(NamedTuple):
-    """So that one launch's value does not become the default of the next in the same process."""
+    """Remembers a flag's earlier state, so that one launch's value is not the default of the next in the process."""
 
     own: Any
+    """The value that the script itself gave the flag."""
     ours: Any
+    """The value that the harness last wrote to the flag."""
     was_readable: bool
+    """Whether the script could read the flag before the harness first set it."""
 
 
 _published: weakref.WeakKeyDictionary[flags.Flag[Any], _Published] = weakref.WeakKeyDictionary()
 
 
 def aliases_of(flag_values: flags.FlagValues) -> dict[str, str]:
-    """From each `DEFINE_alias` to the long name that it stands for, which absl keeps only in the help text."""
+    """Maps each `DEFINE_alias` name to the flag that it stands for, which absl records only in the help text."""
     found = {name: re.fullmatch(r"Alias for --(\S+)\.", flag_values[name].help) for name in flag_values}
     direct = {name: match[1] for name, match in found.items() if match and match[1] in flag_values}
     return {name: direct.get(target, target) for name, target in direct.items()}
 
 
 def own_flags(flag_values: flags.FlagValues) -> dict[str, flags.Flag[Any]]:
-    """By long name, without aliases and those of libraries."""
+    """Returns the flags that the script itself defined, by long name, without aliases or libraries' flags."""
     from_libraries = {
         flag.name
         for module, defined in flag_values.flags_by_module_dict().items()
@@ -55,15 +58,19 @@ def specs_of_script(flag_values: flags.FlagValues) -> list[FlagSpec]:
 
 
 def default_for_common(own: FlagSpec, common: FlagSpec) -> Any:
-    """A script's `--model_dir` or `--seed` is the harness's. An action such as `--clean` must still be asked for."""
+    """Returns the default of a flag that both a script (`own`) and the harness (`common`) declare.
+
+    The script's default wins for a setting such as `--model_dir` or `--seed`. It does not for an action such as
+    `--clean`, which the user must still ask for.
+    """
     if (common.replayed or common.name == "model_dir") and own.default is not None:
-        with contextlib.suppress(UsageError):  # Such as a seed of -1 for none.
+        with contextlib.suppress(UsageError):  # The default may be invalid here, such as -1 for "no seed".
             return ValueParser(common).parse(as_text(own.default))
     return common.default
 
 
 def publish(settings: Mapping[str, Any], flag_values: flags.FlagValues) -> None:
-    """So that code which reads `FLAGS` sees the values in force."""
+    """Writes the settings to a script's absl flags, so that code which reads `FLAGS` sees the values in force."""
     stale = []
     try:
         for flag in own_flags(flag_values).values():
@@ -73,7 +80,7 @@ def publish(settings: Mapping[str, Any], flag_values: flags.FlagValues) -> None:
             flag.unparse()
             flag.value = own
             if value is not None and value != spec.default:
-                is_whole = spec.value_type is int and isinstance(value, float)  # Ours may be a float where its is not.
+                is_whole = spec.value_type is int and isinstance(value, float)  # The harness's flag may be a float.
                 flag.parse(list(value) if isinstance(value, tuple) else int(value) if is_whole else value)
                 stale += [flag.name] * was_readable
             _published[flag] = _Published(own, flag.value, was_readable)
@@ -86,21 +93,21 @@ def publish(settings: Mapping[str, Any], flag_values: flags.FlagValues) -> None:
 
 
 def _check_for_copies(names: list[str], flag_values: flags.FlagValues) -> None:
-    """These flags could be read before the harness set them, and a copy from then still has the old value."""
+    """Raises or warns about flags that were readable before the harness set them, since a copy would be stale."""
     for name in names:
-        if statement := copy_of(name, flag_values):
+        if statement := find_copying_statement(name, flag_values):
             raise UsageError(
                 f"`{statement}` ran at import, before the harness set --{name}, so training would use another value "
                 "than the one that is recorded. Read FLAGS only within functions."
             )
     warn(
-        f"FLAGS was parsed before the harness set {', '.join(f'--{name}' for name in names)}. A copy from then, such "
+        f"FLAGS was parsed before the harness set {', '.join(f'--{name}' for name in names)}. An earlier copy, such "
         "as one made at import, has the old value, and the record would be wrong. Read FLAGS only within functions."
     )
 
 
 def _own_value(flag: flags.Flag[Any]) -> Any:
-    """The default, unless the script has assigned or parsed another."""
+    """Returns the flag's value apart from the harness: its default, or what the script assigned or parsed."""
     last = _published.get(flag)
     return last.own if last and flag.value is last.ours else flag.value
 
@@ -113,7 +120,7 @@ def _spec(flag: flags.Flag[Any]) -> FlagSpec:
     if default is not None and is_list:
         default = tuple(map(str, default) if value_type is str else default)
     elif default is not None and value_type is str and not isinstance(default, str):
-        default = flag.serializer.serialize(default) if flag.serializer else str(default)  # Its own parser reads it.
+        default = flag.serializer.serialize(default) if flag.serializer else str(default)  # absl will parse it back.
     choices = getattr(value_type, "__members__", None) or getattr(parser, "enum_values", ())
     return FlagSpec(
         name=flag.name.replace("-", "_"),

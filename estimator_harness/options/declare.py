@@ -1,4 +1,4 @@
-"""Flags are the fields of frozen dataclasses, so that name, type, default and help stand in one place."""
+"""Declares flags as the fields of frozen dataclasses, which keeps a flag's name, type, default and help together."""
 
 import dataclasses
 import enum
@@ -14,17 +14,26 @@ _Group = TypeVar("_Group", bound="Flags")
 _VALUE_TYPES = (bool, int, float, str, Path, enum.Enum)
 
 REQUIRED: Any = dataclasses.MISSING
+"""The default of a flag that must be given."""
 
 Kind = Literal["free", "tracked", "fixed"]
+"""What a resume does if a flag has changed: records it ("free"), also shows it ("tracked"), or refuses ("fixed")."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class FlagSpec:
+    """The full description of one flag. The fields without a docstring are the arguments of `flag`."""
+
     name: str
+    """The long name, without dashes in front."""
     group: str
+    """The heading under which `--help` lists the flag."""
     value_type: type
+    """The type of the value, or of each item of a list."""
     is_list: bool
+    """Whether the value is a tuple of items."""
     is_optional: bool
+    """Whether the value may be None."""
     default: Any
     help: str = ""
     short: str | None = None
@@ -41,7 +50,7 @@ class FlagSpec:
     per_replica: bool = False
     rare: bool = False
     is_repeated: bool = False
-    """A list to which each mention adds one item, as with absl's `DEFINE_multi`."""
+    """Whether each occurrence of the flag appends one item to a list, as with absl's `DEFINE_multi`."""
 
 
 def flag(
@@ -62,20 +71,26 @@ def flag(
     per_replica: bool = False,
     rare: bool = False,
 ) -> Any:
-    """Declares a field of a `Flags` class. Without a default, the flag is required.
+    """Declares a flag as a field of a `Flags` class. The field gives the flag its name and type.
 
     Args:
-        choices: The values that a string flag may take.
-        minimum, maximum: Inclusive bounds of a number, or of each number in a list.
-        no_effect: Why the flag changes nothing. It is accepted, and setting it prints this reason.
+        default: The value if the flag is not given. Without a default, the flag is required.
+        help: The description in `--help`.
+        short: A second name for the flag, such as `lr`.
+        choices: The values that a string flag may have.
+        minimum: The lowest allowed value of a number, or of each number in a list.
+        maximum: The highest allowed value of a number, or of each number in a list.
+        no_effect: The reason why the flag changes nothing. The flag is accepted, and setting it prints this reason.
         supported: If false, any value but the default is refused.
-        on_resume: A new value is recorded ("free"), also shown ("tracked", the default), or refused ("fixed").
-        network: It shapes the network, so it is fixed, and a warm start takes it from the checkpoint's record.
-        replayed: False for an output path or an action, which must never be taken from another launch.
-        inherited: False if evaluation and prediction must not take it from the checkpoint's record.
-        secret: Whether to keep the value out of the run folder. By default the name decides.
-        per_replica: A batch size that counts for each rank or GPU. A resume compares the total.
-        rare: `--help` only names it, and `--helpfull` describes it.
+        on_resume: What a resume does with a changed value: "free" records it, "tracked" also shows it, and "fixed"
+            refuses it. The default is that of the flag's group, normally "tracked".
+        network: Whether the flag shapes the network. If so, it is fixed by default, and a warm start reads its value
+            from the checkpoint's record.
+        replayed: Whether the value may be reused from another launch. Pass false for an output path or an action.
+        inherited: Whether evaluation and prediction may read the value from the checkpoint's record (default: yes).
+        secret: Whether to keep the value out of the run folder. By default, the flag's name decides.
+        per_replica: Whether the flag is a batch size for each rank or GPU. If so, a resume compares the total.
+        rare: Whether `--help` only names the flag, and leaves its description to `--helpfull`.
     """
     details = {
         "help": help,
@@ -97,11 +112,11 @@ def flag(
 
 
 class Flags:
-    """A group of flags. Subclasses become frozen dataclasses, and their docstring heads the group in `--help`.
+    """A group of flags. Subclasses become frozen dataclasses, and their docstring is the heading in `--help`.
 
     A field is a `bool`, `int`, `float`, `str`, `Path` or `Enum`, one of these `| None`, or a `tuple[X, ...]` for a
     list. `__post_init__` may raise `UsageError`; it runs while the command line is parsed.
-    `class Logging(Flags, on_resume="free")` sets that for each flag of the group that does not say otherwise.
+    `class Logging(Flags, on_resume="free")` sets the default `on_resume` of the group's flags.
     """
 
     __dataclass_fields__: typing.ClassVar[dict[str, Any]]
@@ -111,21 +126,22 @@ class Flags:
         dataclass(frozen=True, kw_only=True)(cls)
         for name in inspect.get_annotations(cls):
             field = cls.__dataclass_fields__[name]
-            field.metadata = {"on_resume": _usual_kind(field.metadata, on_resume), **field.metadata}
+            field.metadata = {"on_resume": _default_kind(field.metadata, on_resume), **field.metadata}
 
     @classmethod
     def of(cls: type[_Group], values: Mapping[str, Any]) -> _Group:
-        """This group's typed view of `Settings` or `Params`."""
+        """Returns an instance of this group, filled from `Settings`, `Params` or another mapping of flag values."""
         return cls(**{field.name: values[field.name] for field in dataclasses.fields(cls)})
 
 
 def specs_of(group: type[Flags]) -> list[FlagSpec]:
+    """Returns the spec of each flag in a group, in the order of declaration."""
     title = inspect.cleandoc(group.__doc__ or "").splitlines()[0].rstrip(".")
     annotations = typing.get_type_hints(group)
     return [_spec(field, annotations[field.name], title) for field in dataclasses.fields(group)]
 
 
-def _usual_kind(details: Mapping[str, Any], of_group: Kind) -> Kind:
+def _default_kind(details: Mapping[str, Any], of_group: Kind) -> Kind:
     if details.get("no_effect") or not details.get("replayed", True):
         return "free"
     return "fixed" if details.get("network") else of_group

@@ -7,8 +7,8 @@ import sys
 from absl import flags
 
 
-def copy_of(name: str, flag_values: flags.FlagValues) -> str | None:
-    """Returns the statement, such as `RATE = FLAGS.rate`, if the module that defines the flag has run one."""
+def find_copying_statement(name: str, flag_values: flags.FlagValues) -> str | None:
+    """Returns a statement such as `RATE = FLAGS.rate` that the flag's defining module has run, or None."""
     defined_in = flag_values.find_module_defining_flag(name)
     module = sys.modules.get("__main__" if defined_in == sys.argv[0] else defined_in or "")
     try:

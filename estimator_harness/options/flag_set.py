@@ -18,6 +18,15 @@ from estimator_harness.options.values import ValueParser, as_assignment
 
 
 class FlagSet:
+    """The flags of one workload or command.
+
+    Args:
+        groups: `Flags` classes, and the absl `FlagValues` of scripts.
+        defaults: Defaults that replace the declared ones, by flag name.
+        aliases: Further names, each mapped to the flag that it stands for.
+        abbreviated: The names that may be shortened to any unambiguous prefix, as in argparse.
+    """
+
     def __init__(
         self,
         groups: Sequence[type[Flags] | flags.FlagValues],
@@ -54,11 +63,14 @@ class FlagSet:
         self._accepted = {**_by_every_name(specs_of(LibraryFlags)), **self.by_every_name}
 
     def parse(self, words: Sequence[str], operands: list[str] | None = None) -> Settings:
-        """With `operands`, words that belong to no flag are added to it, and are no error."""
+        """Reads a command line and validates the result. See `read` for `operands`."""
         return self.checked(self.read(words, operands))
 
     def read(self, words: Sequence[str], operands: list[str] | None = None) -> Settings:
-        """The values alone. A run's record may add to them before they are `checked` together."""
+        """Parses each flag's value without validating the flags together, since a run's record may still add values.
+
+        If `operands` is given, the words that belong to no flag are appended to it. Otherwise they are an error.
+        """
         specs = {spec.name: spec for spec in self._accepted.values()}
         flag_values = flags.FlagValues()
         for spec in specs.values():
@@ -87,6 +99,7 @@ class FlagSet:
         return Settings({name: tuple(v) if isinstance(v, list) else v for name, v in values.items()}, origins)
 
     def checked(self, settings: Settings) -> Settings:
+        """Returns `settings` after checking for unsupported and missing flags, and running each group's validation."""
         _refuse_unsupported(
             [n for n, s in self.specs.items() if not s.supported and settings[n] != s.default], settings
         )
@@ -98,6 +111,7 @@ class FlagSet:
         return settings
 
     def publish(self, settings: Settings) -> None:
+        """Writes the settings to the absl `FLAGS` of each script."""
         for flag_values in self._scripts:
             publish(settings, flag_values)
 
@@ -108,6 +122,7 @@ class FlagSet:
 
 
 def _as_one_flag(own: FlagSpec, declared: FlagSpec) -> FlagSpec:
+    """Merges a script's flag (`own`) with the declared flag of the same name, if their types agree."""
     kinds = [float if spec.value_type is int else spec.value_type for spec in (own, declared)]
     if kinds[0] is not kinds[1] or own.is_list != declared.is_list:
         raise _declared_twice(own, declared)
@@ -136,5 +151,7 @@ def _refuse_unsupported(names: Sequence[str], settings: Settings) -> None:
         return
     listed = ", ".join(as_assignment(name, settings[name]) for name in names)
     if recorded := [name for name in names if settings.origin_of(name).source in ("checkpoint", "hparams_from")]:
-        raise UsageError(f"Not supported yet: {listed}. The run's record sets --{recorded[0]}; a later flag overrides.")
+        raise UsageError(
+            f"Not supported yet: {listed}. The run's record sets --{recorded[0]}; override it on the command line."
+        )
     raise UsageError(f"Not supported yet: {listed}. Leave {'it' if len(names) == 1 else 'them'} out.")

@@ -1,4 +1,4 @@
-"""Tells the words of a command line that name a flag from those that are values."""
+"""Separates the flags on a command line from their values."""
 
 import re
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Reads absl flagfiles, also as editors and shell scripts leave them."""
+"""Reads absl flagfiles, including those saved by any editor or pasted from a shell script."""
 
 import os
 import re
@@ -20,7 +20,10 @@ _ABSL_SIGNS = (re.compile(r"^--logger_levels=", re.MULTILINE), re.compile(r"^--(
 
 
 def expand_flagfiles(words: Sequence[str], within: tuple[Path, ...] = ()) -> Iterator[Word]:
-    """`words`, with each `--flagfile` replaced by the file's words."""
+    """Yields the words with their origins, replacing each `--flagfile` by the words of that file.
+
+    `within` holds the flagfiles that are being expanded, outermost first.
+    """
     remaining = iter(words)
     for word in remaining:
         name, has_value, value = word.partition("=")
@@ -47,7 +50,7 @@ def _find(name: str, within: tuple[Path, ...]) -> Path:
     if path.parent == Path("flags"):
         folders += _RECIPE_ROOTS
     for folder in folders:
-        # Not `is_file`: a shell's <(...) is a pipe.
+        # `is_file` would reject a shell's <(...), which is a pipe.
         if (folder / path).exists():
             return (folder / path).resolve() if (folder / path).is_file() else folder / path
     raise UsageError(f"--flagfile={name}: there is no such file in {Path.cwd()}. Check the path.")
@@ -71,7 +74,7 @@ def _read_words(path: Path) -> list[str]:
 
 
 def _words_of(line: str, is_from_absl: bool) -> list[str]:
-    """absl quotes nothing and writes no comments, so in its files every character after the `=` is the value's."""
+    """Splits a line into words. In a file that absl wrote, everything after the `=` is the value, unquoted."""
     if line.startswith(("#", "//")):
         return []
     return [line] if is_from_absl and ASSIGNMENT.match(line) else split_line(line)

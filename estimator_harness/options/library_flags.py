@@ -1,4 +1,4 @@
-"""The flags that absl and TensorFlow add to every program, so that old command lines and flagfiles hold them."""
+"""The flags that absl and TensorFlow add to every program, which old command lines and flagfiles therefore contain."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -59,7 +59,7 @@ class LibraryFlags(Flags):
 
 
 def refuse_actions(library_values: Mapping[str, Any]) -> None:
-    """Under absl, each of these flags would end the program before it trains, so none may be ignored."""
+    """Raises `UsageError` for a flag such as `--helpxml`. absl would exit before training, so it cannot be ignored."""
     for name, advice in _INSTEAD_OF.items():
         if library_values.get(name):
             raise UsageError(f"--{name} is not supported here. {advice}.")

@@ -58,7 +58,10 @@ def without_secrets(value: Any) -> Any:
 
 
 def redact_words(words: Iterable[str], secret_by_name: Mapping[str, bool]) -> list[str]:
-    """Masks a command line. `secret_by_name` holds the known flags, and the name decides for any other."""
+    """Masks the secrets in a command line.
+
+    `secret_by_name` says for each declared flag whether it is secret. Any other flag is judged by its name.
+    """
     shown: list[str] = []
     awaits_a_secret = False
     for name, (first, *rest) in by_flag(words):
@@ -78,7 +81,7 @@ def holds_redaction(value: Any) -> bool:
 
 
 def has_changed(recorded: Any, now: Any) -> bool:
-    """Compares two values that `redact` has masked. A value that was masked as a whole cannot be compared.
+    """Returns whether two values differ after `redact`. A value that was masked as a whole counts as unchanged.
 
     >>> has_changed("<redacted>", "bpe"), has_changed("lr=1,pwd=<redacted>", "lr=2,pwd=<redacted>")
     (False, True)

@@ -1,4 +1,4 @@
-"""The values of all flags, frozen, and where each came from."""
+"""The frozen values of all flags, and the origin of each value."""
 
 import re
 from collections.abc import Mapping
@@ -8,12 +8,16 @@ from estimator_harness.base.errors import UsageError
 
 
 class Origin(NamedTuple):
+    """Describes where a flag's value came from."""
+
     source: str
+    """The kind of source, such as `command line`, `flagfile` or `checkpoint`."""
     file: str = ""
+    """The file that held the value, or the flag that implied it. Empty for other sources."""
     is_choice: bool = False
-    """The user chose the value: now, in an earlier launch of this run, or in a run that is replayed."""
+    """Whether the user chose the value: in this launch, in an earlier launch of the run, or in a replayed run."""
     kept_from: int | None = None
-    """If this launch leaves the flag off, this is the number of the launch that had it from `source`."""
+    """The number of the earlier launch whose value is kept because this launch omits the flag, or None."""
 
     def __str__(self) -> str:
         kept = "" if self.kept_from is None else f"kept from launch {self.kept_from}: "
@@ -21,7 +25,7 @@ class Origin(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Origin":
-        """Reads an origin as the history has it, which does not tell whether the value was a choice.
+        """Parses an origin as the history stores it. The stored text does not include `is_choice`.
 
         >>> Origin.parse("kept from launch 2: flagfile my flags")
         Origin(source='flagfile', file='my flags', is_choice=False, kept_from=2)
@@ -43,6 +47,7 @@ _DICT_METHODS = frozenset(name for name in dir(dict) if not name.startswith("_")
 
 
 def implied_by(assignment: str) -> Origin:
+    """Returns the origin of a value that another flag, given as `assignment`, implies."""
     return Origin(IMPLIED, assignment)
 
 
@@ -61,17 +66,17 @@ class AttributeDict(dict[str, Any]):
         raise AttributeError(f"There is no flag --{name}.")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copying and pickling would otherwise call `items`."""
+        """Supports copying and pickling without calling `items`, which a flag of that name would hide."""
         return type(self), (dict(self),), vars(self)
 
 
 class Settings(AttributeDict):
-    """Flag values by long name, with key and attribute access. They cannot be changed."""
+    """The immutable values of all flags, by long name. Read one as `settings.seed` or `settings["seed"]`."""
 
     replica_count: int = 1
     """The number of ranks, or of mirrored devices, that share each step."""
     trained_on: Mapping[str, Any] = {}
-    """The `Data.details` in the record of the checkpoint that the launch starts from."""
+    """The `Data.details` recorded with the checkpoint that the launch starts from. Empty if there is no record."""
     has_record: bool = False
     """Whether the launch starts from a checkpoint that has a record, even one without details."""
     _origins: Mapping[str, Origin]
@@ -86,7 +91,7 @@ class Settings(AttributeDict):
     ) -> None:
         super().__init__(values)
         if taken := [name for name in self if name in vars(Settings) and name not in _DICT_METHODS]:
-            raise UsageError(f"--{taken[0]} cannot be a flag, as settings.{taken[0]} is the harness's. Rename it.")
+            raise UsageError(f"--{taken[0]} cannot be a flag, as the harness uses settings.{taken[0]}. Rename it.")
         vars(self).update(
             replica_count=replica_count,
             trained_on=trained_on or {},
@@ -106,37 +111,40 @@ class Settings(AttributeDict):
         return f"Settings({dict(self)!r})"
 
     def origin_of(self, name: str) -> Origin:
+        """Returns where the value of the flag `name` came from."""
         return self._origins.get(name, DEFAULT)
 
     def was_given(self, name: str) -> bool:
-        """Whether the command line, a flagfile or `--hparams_from` set this flag, now or earlier in the run."""
+        """Returns whether the command line, a flagfile or `--hparams_from` set the flag, now or earlier in the run."""
         return self.origin_of(name).is_choice
 
     def is_kept(self, name: str) -> bool:
-        """Whether this launch leaves the flag off, and has its value from an earlier launch of the run."""
+        """Returns whether this launch omits the flag and keeps its value from an earlier launch of the run."""
         return self.origin_of(name).kept_from is not None
 
     def cause_of(self, name: str) -> str:
-        """Returns the flag as the user knows it, which may be another that implies it."""
+        """Returns the flag to name in a message: `--name`, or the other flag that implied its value."""
         origin = self.origin_of(name)
         return origin.file if origin.source == IMPLIED else f"--{name}"
 
     def given_after(self, name: str) -> list[str]:
-        """Returns the flags whose last value stands after that of `name`."""
+        """Returns the names of the flags that were last set after the flag `name`, which must have been set."""
         order = list(self._origins)
         return order[order.index(name) + 1 :]
 
     def with_values(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
+        """Returns a copy in which the flags in `values` have those values and the given origin."""
         origins = {**self._origins, **dict.fromkeys(values, origin)}
         return Settings({**self, **values}, origins, self.replica_count, self.trained_on, self.has_record)
 
     def with_replicas(self, count: int) -> "Settings":
+        """Returns a copy with `replica_count` set to `count`."""
         return Settings(self, self._origins, count, self.trained_on, self.has_record)
 
     def with_trained_on(self, details: Mapping[str, Any] | None) -> "Settings":
-        """Takes the details in the checkpoint's record, or None if there is no record."""
+        """Returns a copy with `trained_on` set to a checkpoint's recorded details. None means there is no record."""
         return Settings(self, self._origins, self.replica_count, details, has_record=details is not None)
 
     def with_findings(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
-        """Works as `with_values` does, but a value that is only confirmed keeps its origin."""
+        """Returns a copy like `with_values`, except that a flag whose value is unchanged keeps its origin."""
         return self.with_values({name: value for name, value in values.items() if value != self[name]}, origin)

@@ -1,4 +1,4 @@
-"""Rewrites absl's and argparse's ways to spell a flag as `--long_name=value`, and refuses all else."""
+"""Normalizes absl's and argparse's spellings of a flag to `--long_name=value`, and refuses any other word."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -15,11 +15,15 @@ from estimator_harness.options.values import BOOLEAN_WORDS, shown_assignment
 
 
 class Word(NamedTuple):
+    """One word of the command line or of a flagfile."""
+
     text: str
     origin: Origin
 
 
 class Assignment(NamedTuple):
+    """A flag's long name with the unparsed text of its value."""
+
     name: str
     value: str
     origin: Origin
@@ -31,7 +35,11 @@ class Assignment(NamedTuple):
 def assignments(
     words: Iterable[Word], specs: Mapping[str, FlagSpec], operands: list[str] | None = None
 ) -> list[Assignment]:
-    """`specs` holds each flag under its long name and its short ones."""
+    """Converts the words to assignments, in order.
+
+    `specs` holds each flag under every name that it has. If `operands` is given, the words that belong to no flag are
+    appended to it. Otherwise they raise `UsageError`, as an unknown flag does.
+    """
     remaining = deque(word for word in words if word.text != "--")
     optional_names = _take_undefok(remaining)
     result: list[Assignment] = []
@@ -46,7 +54,7 @@ def assignments(
         name, value = match["name"].replace("-", "_"), match["value"]
         if name in specs:
             spec = specs[name]
-            if _is_absl_s_copy_of_a_list(name, value, spec, origin):
+            if _is_absl_alias_dump(name, value, spec, origin):
                 continue
             result.append(Assignment(spec.name, _take_value(spec, remaining) if value is None else value, origin))
         elif negated := _negated(name, specs):
@@ -71,8 +79,8 @@ def _take_undefok(words: deque[Word]) -> set[str]:
     return {name.strip().replace("-", "_") for name in names}
 
 
-def _is_absl_s_copy_of_a_list(name: str, value: str | None, spec: FlagSpec, origin: Origin) -> bool:
-    """In a flagfile, absl writes a `DEFINE_multi` flag once more under each alias, as a Python list."""
+def _is_absl_alias_dump(name: str, value: str | None, spec: FlagSpec, origin: Origin) -> bool:
+    """Detects the extra line, a Python list, that absl writes to a flagfile for each alias of a `DEFINE_multi` flag."""
     return spec.is_repeated and name != spec.name and bool(origin.file) and (value or "").startswith("[")
 
 

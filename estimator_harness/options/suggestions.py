@@ -1,4 +1,4 @@
-"""Finds the flag that a user means by a name which the workload does not have."""
+"""Suggests the flag that a user probably meant by an unknown name."""
 
 import difflib
 import re
@@ -38,7 +38,7 @@ _OTHER_UNIT = {frozenset({"epoch"}): frozenset({"step"}), frozenset({"step"}): f
 
 
 def suggestion(name: str, specs: Collection[FlagSpec]) -> str:
-    """Returns a sentence that offers the flag which is meant, or the few that fit equally, or an empty string."""
+    """Returns a sentence that suggests the best-matching flags, or an empty string if none matches."""
     working = {spec.name: _words(spec.name) for spec in specs if spec.supported and not spec.no_effect}
     vocabulary = sorted({word for words in working.values() for word in words})
     asked = frozenset(_corrected(word, vocabulary) for word in _words(_USUAL_NAMES.get(name, name)))

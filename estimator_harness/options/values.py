@@ -41,7 +41,7 @@ class ValueParser(flags.ArgumentParser[Any]):
             raise UsageError(f"{shown_assignment(spec, argument)}: {error}") from None
 
     def from_json(self, value: Any) -> Any:
-        """A recorded value. An original trainer's may be a list of strings where numbers are meant."""
+        """Parses a recorded value. A record from another trainer may hold numbers as a list of strings."""
         spec = self._spec
         if value is None and spec.is_optional:
             return None
@@ -64,7 +64,7 @@ class ValueParser(flags.ArgumentParser[Any]):
                 raise ValueError(f"expected true or false. Write --{spec.name} or --no{spec.name}.")
             return BOOLEAN_WORDS[text.lower()]
         if issubclass(spec.value_type, enum.Enum):
-            # Either case, as in absl.
+            # Case is ignored, as in absl.
             members = {name.lower(): member for name, member in spec.value_type.__members__.items()}
             if text.lower() not in members:
                 raise ValueError(f"expected {expectation(spec)}.{did_you_mean(text, spec.choices)}")
@@ -87,7 +87,7 @@ class ValueParser(flags.ArgumentParser[Any]):
 
 
 def _check_brackets(text: str) -> None:
-    """A workload may read the text as JSON or as a Python literal, and those parsers recurse at each bracket."""
+    """Rejects deep nesting, because a workload may pass the text to a recursive JSON or Python literal parser."""
     steps = (1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", text))
     if any(depth > MAX_NESTING for depth in itertools.accumulate(steps, lambda depth, step: max(0, depth + step))):
         raise ValueError(f"it is nested more than {MAX_NESTING} levels deep, which is the limit. Flatten the value.")
@@ -104,6 +104,7 @@ def _within_bounds(number: float, spec: FlagSpec) -> bool:
 
 
 def expectation(spec: FlagSpec) -> str:
+    """Describes the valid values of a choice or number flag, such as "a whole number, 1 or more"."""
     if spec.choices:
         return "one of " + ", ".join(choice or '""' for choice in spec.choices)
     kind = "whole number" if spec.value_type is int else "number"
@@ -122,11 +123,12 @@ def shown_assignment(spec: FlagSpec, value: Any) -> str:
 
 
 def as_assignment(name: str, value: Any) -> str:
+    """Returns `--name=value` as it is typed on a command line, without masking."""
     return f"--{name}={as_text(value)}"
 
 
 def as_text(value: Any) -> str:
-    """A value as it is typed on a command line.
+    """Returns a value as it is typed on a command line.
 
     >>> as_text((1, 0.5)), as_text(False), as_text(None)
     ('1,0.5', 'false', '')

@@ -1,1 +1,1 @@
-"""What workloads may use to read, check, cache and write files."""
+"""Public tools with which workloads read, check, cache and write files."""

@@ -1,4 +1,4 @@
-"""The two formats of NVIDIA's dllogger, which users' scripts parse: `DLL` lines on stdout, `DLLL` lines in a file."""
+"""Writes NVIDIA dllogger's formats, which users' scripts parse: `DLL` lines on stdout and `DLLL` lines in a file."""
 
 import codecs
 import datetime
@@ -14,7 +14,14 @@ from estimator_harness.toolkit.output_files import check_output_folder
 
 
 class DLLogger:
-    """`step_format` shows the step on stdout. Making one begins the file, or with `append` goes on in it."""
+    """Logs metrics in the formats of NVIDIA's dllogger. Creating a logger creates its file.
+
+    Args:
+        path: The file for the `DLLL` JSON lines, or None to write no file.
+        append: Whether to continue an existing file instead of emptying it.
+        stdout: Whether to print a `DLL` line on stdout for each call of `log`.
+        step_format: The `str.format` template that shows the step on stdout.
+    """
 
     def __init__(self, path: AnyPath | None, *, append: bool, stdout: bool = True, step_format: str = "{}") -> None:
         self._path = path
@@ -27,12 +34,14 @@ class DLLogger:
             self._write("", "ab" if append else "wb")
 
     def declare(self, units: Mapping[str, str | None]) -> None:
+        """Declares the unit of each metric, or None for no unit, and writes a `METADATA` record for each."""
         self._units |= units
         for metric, unit in units.items():
             record = self._record(datetime.datetime.now(), ("timestamp", "elapsedtime", "datetime"))
             self._write_record({**record, "type": "METADATA", "metric": metric, "metadata": {"unit": unit}})
 
     def log(self, step: object, data: Mapping[str, Any]) -> None:
+        """Logs the metrics in `data` for a step, which may be a number, a tuple or any other label."""
         now = datetime.datetime.now()
         record = self._record(now, ("timestamp", "datetime", "elapsedtime"))
         self._write_record({**record, "type": "LOG", "step": step, "data": dict(data)})
@@ -58,12 +67,24 @@ class DLLogger:
 
 
 def is_json_log(path: AnyPath) -> bool:
+    """Returns whether a file starts with a dllogger `DLLL` line."""
     with path.open("rb") as file:
         return bool(file.read(8).removeprefix(codecs.BOM_UTF8).startswith(b"DLLL "))
 
 
 def check_log_file(path: AnyPath, flag: str, run_folder: AnyPath) -> None:
-    """Before any work, since a benchmark writes its only line at the end."""
+    """Checks that a dllogger file can be written at `path` without replacing a file of another kind.
+
+    Call this before any work, since a benchmark writes its only line at the end.
+
+    Args:
+        path: The log file, which need not exist.
+        flag: The flag that names the file, as the error message should show it.
+        run_folder: The run folder, which `path` must not be, even if the folder does not exist yet.
+
+    Raises:
+        UsageError: The path is a folder, is not writable, or holds something other than a dllogger log.
+    """
     if path.is_dir() or path.resolve() == run_folder.resolve():
         raise UsageError(f"{flag} names the folder {path}, and must name a file, such as {path / 'log.json'}.")
     if path.is_file() and path.stat().st_size and not is_json_log(path):

@@ -1,4 +1,4 @@
-"""Remembers what was learned from files until one of them changes."""
+"""Caches results that are computed from files, until one of the files changes."""
 
 import contextlib
 import hashlib
@@ -14,25 +14,35 @@ _may_write = True
 
 
 def set_cache_writable(may_write: bool) -> None:
+    """Sets whether `cached_for_files` may store new results. It reads stored results either way."""
     global _may_write
     _may_write = may_write
 
 
 def cache_folder() -> Path:
+    """Returns the harness's cache folder: `estimator-harness` in `$XDG_CACHE_HOME`, or else in `~/.cache`."""
     home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
     return Path(home, "estimator-harness")
 
 
 def cached_for_files(paths: Sequence[str | AnyPath], purpose: str, compute: Callable[[], bytes]) -> bytes:
-    """`compute()`, or its earlier result for these very files. A cache that is missing or broken only costs time.
+    """Returns the result of `compute()`, from the cache if none of the files has changed since it was stored.
 
-    Change `purpose` whenever `compute` changes. Raises `OSError` if one of the files is missing.
+    A file counts as changed if its size or its times differ. A missing or damaged cache only costs time.
+
+    Args:
+        paths: The files that the result depends on.
+        purpose: A name for the computation, which is part of the cache key. Change it whenever `compute` changes.
+        compute: Computes the result.
+
+    Raises:
+        OSError: One of the files is missing.
     """
     if not (names := list(map(str, paths))):
-        return compute()  # No file could tell that an earlier result is out of date.
+        return compute()  # Without files, nothing would show that a stored result is out of date.
     key = hashlib.sha256(repr((purpose, str(Path.cwd()) if any(map(_is_relative, names)) else "")).encode())
     for path in names:
-        # A Path for each of a million files takes seconds.
+        # Making a Path for each of a million files would take seconds.
         status = as_path(path).stat() if "://" in path else os.stat(path)  # noqa: PTH116
         if "://" in path and not status.st_mtime_ns:
             return compute()  # This file system keeps no times, so a change would go unseen.

@@ -1,4 +1,4 @@
-"""Checks many input files side by side, and reports all the bad ones in one message."""
+"""Checks many input files in parallel, and reports all the bad ones in one message."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_REPORTS = 10.0
 
 
 class BadFiles(Exception):
-    """Each argument names a file and what is wrong with it."""
+    """Reports unusable files to `check_all`. Each argument is a string that names a file and its problem."""
 
 
 def check_all(
@@ -28,20 +28,25 @@ def check_all(
     threads: int | None = None,
     way_out: str | None = None,
 ) -> list[_Result]:
-    """The results in order, unless a `check` raises `BadFiles`.
+    """Calls `check` on every part in parallel threads, and returns the results in the order of `parts`.
 
     Args:
-        what: Names the parts in the progress lines.
-        shown: How many problems the message lists; `None` is all.
-        threads: By default one a core, and 16 at most.
-        way_out: How to do without a bad file, where removing it is not enough.
+        parts: The things to check, such as files or groups of files.
+        check: Checks one part and returns a result, or raises `BadFiles`.
+        what: A plural noun for the parts, such as `shards`, for the progress messages.
+        shown: The most problems that the error message lists. None lists all.
+        threads: The number of threads. The default is one for each core, up to 16.
+        way_out: Advice on how to do without a bad file, if removing it is not enough. It follows "Replace them, or".
+
+    Raises:
+        UsageError: At least one check raised `BadFiles`. All parts are checked first.
     """
 
     def attempt(part: _Part) -> _Result | BadFiles:
         try:
             return check(part)
         except BadFiles as error:
-            return BadFiles(*error.args)  # Without the traceback, whose frames hold all that was read.
+            return BadFiles(*error.args)  # The copy drops the traceback, whose frames hold all the data read.
 
     results: list[_Result] = []
     problems: list[str] = []

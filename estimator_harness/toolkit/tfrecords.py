@@ -1,6 +1,6 @@
 """Reads TFRecord files one `tf.train.Example` at a time, so that a workload can note offsets and seek to them.
 
-TensorFlow's reader gives no offsets, and data is checked before TensorFlow is imported.
+TensorFlow's own reader reports no offsets, and the data is checked before TensorFlow is imported.
 """
 
 import functools
@@ -13,13 +13,18 @@ _CHECKSUM = struct.Struct("<I")
 
 
 class BadRecord(Exception):
-    """The argument says what is wrong, as in "its checksum is wrong"."""
+    """A TFRecord cannot be read. The argument is a clause that says why, such as "its checksum is wrong"."""
 
 
 def read_example(file: BinaryIO, *, most_bytes: int = 2**31) -> dict[str, Sequence[Any]]:
-    """Returns the bytes, floats or integers of each feature of the record at the file's position.
+    """Reads the `tf.train.Example` at the file's position, and returns the bytes, floats or integers of each feature.
 
-    A record that is longer than `most_bytes` is refused before it is read. The default is protobuf's own limit.
+    Args:
+        file: An uncompressed TFRecord file, open for binary reading. Its position moves to the next record.
+        most_bytes: The size above which a record is refused before it is read. The default is protobuf's own limit.
+
+    Raises:
+        BadRecord: The record is damaged, cut short, too long, or not a `tf.train.Example`.
     """
     from google.protobuf.message import DecodeError
 
@@ -61,7 +66,11 @@ def _masked_crc(content: bytes) -> int:
 
 @functools.cache
 def _example_class() -> Any:
-    """`tf.train.Example`, for protobuf's own parser."""
+    """Returns a protobuf class with the wire format of `tf.train.Example`.
+
+    The schema is declared here because importing the generated class, `tensorflow.core.example.example_pb2`, would
+    import all of TensorFlow.
+    """
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
     field = descriptor_pb2.FieldDescriptorProto

@@ -7,7 +7,7 @@ from support.ranks import teamwork
 
 @pytest.fixture(scope="session")
 def alone(tmp_path_factory):
-    """From flags to a run of `teamwork` in one process, on one device."""
+    """Returns a function that runs `teamwork` with the given flags in one process, on one device."""
 
     @functools.cache
     def run_with(*flags):

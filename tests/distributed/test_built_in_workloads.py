@@ -1,4 +1,4 @@
-"""Each trainer keeps its own meaning of batch size and length."""
+"""On several ranks, each built-in workload keeps its own meaning of batch size and run length."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Whatever befalls one rank, the whole job ends promptly, with one message and one status."""
+"""Whatever happens to one rank, the whole job ends promptly, with one message and one status."""
 
 import pytest
 from support.command_line import differing_weights, evaluated_steps, history, saved_steps

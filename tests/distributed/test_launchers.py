@@ -1,4 +1,4 @@
-"""`-np`, `horovodrun` and `mpirun`, each from the very start."""
+"""Launching ranks with `-np`, `horovodrun` and `mpirun`, each in fresh processes."""
 
 import shutil
 import signal
@@ -44,7 +44,7 @@ def ranks_of(process):
 
 
 @needs_horovod
-def test_np_stands_for_its_ranks_under_a_signal_and_a_kill(run):
+def test_a_signal_or_a_kill_of_np_reaches_its_ranks(run):
     import psutil
 
     words = [PROGRAM, "-np", "2", *teamwork(run, "--steps=1000000")]

@@ -1,4 +1,4 @@
-"""One process on several devices. Logical CPUs stand where GPUs would."""
+"""One process on several devices. Logical CPUs stand in for GPUs."""
 
 import signal
 
@@ -48,6 +48,6 @@ def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_dat
         (["--logical_cpus=2", "--total_loss"], "The loss includes another device's"),
     ],
 )
-def test_mistakes(run, flags, message):
+def test_mistakes_are_usage_errors(run, flags, message):
     assert message in refusal(*teamwork(run, *flags), env={"CUDA_VISIBLE_DEVICES": ""})
     assert not run.exists()

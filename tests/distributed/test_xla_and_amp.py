@@ -1,4 +1,4 @@
-"""Read from the graphs that the session really ran."""
+"""XLA and mixed precision, checked in the graphs that the session really ran."""
 
 import signal
 

@@ -28,7 +28,7 @@ print(json.dumps([[node.op for node in trace.partition_graphs[0].node], os.envir
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="oneDNN is turned on only for x86")
 @pytest.mark.parametrize("env", [{}, {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_GPU_THREAD_MODE": "global"}])
-def test_fast_kernels_are_on_and_the_user_s_variables_win(env):
+def test_fast_kernels_are_on_and_user_variables_win(env):
     ops, thread_mode = json.loads(command(sys.executable, "-c", FIRST_CONVOLUTION, env=env).stdout.splitlines()[-1])
     assert any("Mkl" in op for op in ops) == (not env)
     assert thread_mode == ("global" if env else "gpu_private")
@@ -40,7 +40,7 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
 """ + FIRST_CONVOLUTION.replace("assert gc", "# gc").replace("TF_GPU_THREAD_MODE", "TF_ENABLE_ONEDNN_OPTS")
 
 
-def test_the_record_tells_which_kernels_run_if_a_notebook_sets_the_variable_too_late():
+def test_the_record_states_which_kernels_run_if_a_notebook_sets_the_variable_too_late():
     done = command(sys.executable, "-c", TOO_LATE, env={"TF_ENABLE_ONEDNN_OPTS": "0"})
     ops, recorded = json.loads(done.stdout.splitlines()[-1])
     assert (any("Mkl" in op for op in ops), recorded) == (False, "0")
@@ -67,7 +67,7 @@ def pools(*arguments):
     return hardware.num_gpus, hardware.intra_op_parallelism_threads, hardware.inter_op_parallelism_threads
 
 
-def test_threads_are_narrowed_only_beside_a_gpu(machine_with_gpus, monkeypatch):
+def test_thread_pools_are_limited_only_with_a_gpu(machine_with_gpus, monkeypatch):
     assert pools(Hardware()) == (1, 1, 14)
     assert pools(Hardware(num_gpus=-1)) == (2, 1, 14)
     assert pools(Hardware(num_gpus=0)) == (0, 0, 0)

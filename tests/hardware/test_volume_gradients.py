@@ -20,7 +20,7 @@ def test_no_convolution_falls_to_a_reference_kernel_on_avx2(task, run):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_filter_gradients_through_planes_are_tensorflow_s_own(seed):
+def test_filter_gradients_through_planes_match_tensorflow(seed):
     draw = np.random.RandomState(seed)
     sizes, taps, strides = (draw.randint(low, high, 3).tolist() for low, high in ((4, 8), (1, 5), (1, 3)))
     padding = ["SAME", "VALID"][seed % 2]

@@ -45,7 +45,7 @@ def parse(*words):
         ("--undefok=gone --gone=3 --amp", {"amp": True}),
     ],
 )
-def test_spellings(line, expected):
+def test_each_spelling_of_a_flag_is_accepted(line, expected):
     settings = parse(*line.split())
     assert {name: settings[name] for name in expected} == expected
 
@@ -70,7 +70,7 @@ def test_spellings(line, expected):
         ("--flagfile=absent.flags", "absent.flags: there is no such file"),
     ],
 )
-def test_mistakes(line, message):
+def test_mistakes_are_usage_errors(line, message):
     with pytest.raises(UsageError) as error:
         parse(*line.split())
     assert message in str(error.value)
@@ -146,7 +146,7 @@ def test_any_command_line_parses_or_is_a_usage_error(words):
         assert str(error)
 
 
-def test_flags_without_effect_say_so_and_absl_s_own_are_not_recorded(capsys):
+def test_flags_without_effect_say_so_and_absl_builtins_are_not_recorded(capsys):
     settings = parse("--dali", "--alsologtostderr", "-v", "1")
     lines = capsys.readouterr().err.splitlines()
     assert "Warning: --dali has no effect: there is no DALI." in lines
@@ -204,7 +204,7 @@ def test_flagfiles_nest_and_the_later_value_wins(tmp_path):
         (b"--ofset=1", "in .*a.flags. Did you mean --offset?"),
     ],
 )
-def test_bad_flagfiles(tmp_path, content, message):
+def test_bad_flagfiles_are_refused(tmp_path, content, message):
     (tmp_path / "a.flags").write_bytes(content)
     with pytest.raises(UsageError, match=message):
         parse(f"--flagfile={tmp_path / 'a.flags'}")

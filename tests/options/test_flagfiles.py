@@ -1,4 +1,4 @@
-"""Lines as people type them, and whole files as absl writes them."""
+"""Flagfile lines as people type them, and whole flagfiles as absl writes them."""
 
 import enum
 import shlex
@@ -95,7 +95,7 @@ def test_a_file_that_absl_wrote_gives_the_same_values(tmp_path_factory, library_
     assert {name: read[name].value for name in own_flags(read)} == {n: written[n].value for n in own_flags(written)}
 
 
-def test_absl_s_own_flags_pass_in_silence_at_their_defaults(tmp_path, library_lines, capsys):
+def test_absl_builtin_flags_are_silent_at_their_defaults(tmp_path, library_lines, capsys):
     (tmp_path / "a.flags").write_text(library_lines + "--verbosity=0\n--flagfile=\n--undefok=\n--pdb\n")
     assert "pdb" not in FlagSet([script_flags()]).parse([f"--flagfile={tmp_path / 'a.flags'}"])
     assert [line.split()[1] for line in capsys.readouterr().err.splitlines()] == ["--pdb"]

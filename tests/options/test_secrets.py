@@ -1,4 +1,4 @@
-"""Every secret here is made up, and no URL is opened."""
+"""Masking of secrets. Every secret here is made up, and no URL is opened."""
 
 import json
 import time

@@ -1,4 +1,4 @@
-"""Tells from the name of a flag, a variable or a dictionary key whether its value is a secret."""
+"""Decides from the name of a flag, a variable or a dictionary key whether its value is a secret."""
 
 import re
 
@@ -6,7 +6,7 @@ _WORD = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORDS = frozenset({"password", "passwd", "passphrase", "secret", "credential", "creds", "authorization"})
 # These words mean a secret only at the end of a name, or beside a word of `_ISSUERS`.
 _LIKELY = frozenset({"token", "pass", "pwd", "pw", "auth", "cookie", "jwt", "bearer", "sas"})
-# These words mean a secret only beside a word of `_ISSUERS`, since `sort_key` and `stop_tokens` are none.
+# These words mean a secret only beside a word of `_ISSUERS`, since `sort_key` and `stop_tokens` are not secrets.
 _NEUTRAL = frozenset({"key", "keys", "tokens", "pat", "cookies"})
 _ISSUERS = frozenset(
     """
@@ -17,7 +17,7 @@ _ISSUERS = frozenset(
     signing sigopt slack smtp ssh ssl storage stripe subscription telegram tls twilio vault wandb webhook
     """.split()  # noqa: SIM905
 )
-# After a secret's word, each of these shows that the value only describes the secret or tells where it is kept.
+# After a secret's word, each of these shows that the value only describes the secret or says where it is kept.
 _DESCRIPTIONS = frozenset(
     """
     age algorithm arn backend bits cache col column count dim dir directory enabled endpoint env envvar expiration

@@ -1,4 +1,4 @@
-"""Masks the secrets that can be told by their form alone: well-known tokens, private keys and passwords in URLs."""
+"""Masks the secrets that their form alone gives away: well-known tokens, private keys and passwords in URLs."""
 
 import re
 
@@ -41,7 +41,8 @@ _SHAPES = tuple(
 
 
 def mask_shapes(text: str) -> str:
-    """
+    """Returns the text with `<redacted>` in place of each token, private key and URL password.
+
     >>> mask_shapes("postgres://me:hunter2@db/runs")
     'postgres://me:<redacted>@db/runs'
     """

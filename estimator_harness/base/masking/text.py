@@ -42,7 +42,7 @@ def mask_secrets(text: str) -> str:
 
 
 def mask_message(message: str) -> str:
-    """Works as `mask_secrets` for sentences, where a value ends at a space and a colon does not make a pair.
+    """Masks secrets like `mask_secrets`, but in prose, where a value ends at a space and a colon does not make a pair.
 
     >>> mask_message("--db=password=abc is wrong. The folder secrets: it is empty.")
     '--db=password=<redacted> is wrong. The folder secrets: it is empty.'

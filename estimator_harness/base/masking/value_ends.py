@@ -3,7 +3,7 @@
 import re
 
 _NEXT_NAME = r"""\s?\s?(?:--[A-Za-z]|\\{0,7}["']?[A-Za-z_][\w.-]{0,64}(?: \w{1,32})?\\{0,7}["']? ?[=:]|\Z)"""
-# The character before a name tells which separator its list uses, so that a password may hold the other ones.
+# The character before a name shows which separator its list uses, so that a password may hold the other ones.
 _SEPARATORS = {
     ";": ";",
     "&": r"[&#\s]",
@@ -31,7 +31,7 @@ class ValueEnds:
         self._first_opened = {closer: text.find(opener) for closer, opener in _OPENERS.items()}
 
     def of_string(self, start: int, quote: str, escapes: int) -> int:
-        """The string's opening quote had `escapes` backslashes, as in JSON that lies within another string."""
+        """Returns the end of a quoted string. Its opening quote had `escapes` backslashes, as in JSON within JSON."""
         doubled_at = -1
         for found in _QUOTES[quote].finditer(self._text, start):
             if len(found["escapes"]) % (2 * escapes + 2) != escapes or found.start() == doubled_at:
@@ -43,14 +43,14 @@ class ValueEnds:
         return len(self._text)
 
     def of_plain_value(self, start: int, style: str) -> int:
-        """`style` is the separator of the list that holds the pair, or is empty if that is not known."""
+        """Returns the end of an unquoted value. `style` is the separator of the enclosing list, or empty if unknown."""
         for found in _ENDS[style].finditer(self._text, self._after_brackets(start, style)):
             if not found["closer"] or 0 <= self._first_opened[found["closer"]] < start:
                 return found.start()
         return len(self._text)
 
     def of_indented_block(self, start: int, column: int) -> int:
-        """The block is YAML's, below a name that stands in `column`."""
+        """Returns the end of a YAML block below a name that starts in `column`."""
         lines = re.compile(rf"[^\n]*(?:\s*\n(?: {{{column + 1}}}| {{{column}}}- )[^\n]*)*")
         block = lines.match(self._text, start)
         return block.end() if block else start

@@ -4,10 +4,11 @@ import importlib.metadata
 from collections.abc import Sequence
 
 from estimator_harness import Data, Epochs, Export, Flags, Goal, Schedule, Settings, UsageError, Workload, flag, lazy
-from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
 from resnet_like.flags import Images
 from resnet_like.resnet.data_files import find_files
 from resnet_like.resnet.flags import Input
+from resnet_like.resnet.original.flags import IgnoredInput
 
 MODEL_IDS = {
     "mobilenet": (
@@ -52,7 +53,7 @@ def build() -> Workload:
     return Workload(
         name="garden",
         summary="Train a Model Garden backbone on image folders or TFRecord shards.",
-        flags=(Input, Images, Backbone, Training),
+        flags=(Input, Images, Backbone, Training, IgnoredInput),
         implied=lambda settings: {"backbone": {"model_id": MODEL_IDS[settings.backbone][0]}},
         model_fn=lazy("garden_model:model_fn"),
         check=_check,
@@ -76,10 +77,11 @@ def _check(settings: Settings) -> None:
 
 
 def _data(settings: Settings) -> Data:
-    from resnet_like.resnet.data import Recipe, data_of, find_dataset
+    from resnet_like.resnet.data import data_of, find_dataset
+    from resnet_like.resnet.example_options import ExampleOptions
 
     dataset = find_dataset(settings)
-    return data_of(settings, dataset, Recipe(Input.of(settings), dataset.classes))
+    return data_of(settings, dataset, ExampleOptions(Input.of(settings), dataset.classes))
 
 
 def _schedule(settings: Settings, data: Data) -> Schedule:

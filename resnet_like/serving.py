@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from resnet_like.data.geometry import Geometry
-from resnet_like.data.preprocessing import for_evaluation
+from resnet_like.data.pixels.geometry import Geometry
+from resnet_like.data.pixels.preprocessing import for_evaluation
 
 ENCODED = "binary_input"
 FLOATS = "preprocessed_input"

@@ -1,11 +1,12 @@
 """AutoAugment and RandAugment: which operations an image gets. Both take and give float pixels from 0 to 255."""
 
 import csv
-import importlib.resources
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from estimator_harness import read_text
 from resnet_like.augment.operations import OPERATIONS, Operations, as_bytes
 from resnet_like.keys import Keys
 
@@ -16,7 +17,7 @@ Step = tuple[str, float, float]
 
 
 def sub_policies(policy: str) -> list[tuple[Step, ...]]:
-    table = importlib.resources.files(__package__).joinpath("policies.csv").read_text().splitlines()
+    table = read_text(Path(__file__).with_name("policies.csv")).splitlines()
     rows = (row for row in csv.reader(table) if row[0] == policy)
     return [tuple((row[at], float(row[at + 1]), float(row[at + 2])) for at in (1, 4)) for row in rows]
 

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_harness import UsageError, tell, warn
-from resnet_like.data import folders, shards
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.dataset import Dataset, Request
-from resnet_like.data.folder_classes import open_folders
+from resnet_like.data.folders import folder_reader
+from resnet_like.data.folders.folder_classes import open_folders
 from resnet_like.data.layout import Layout
-from resnet_like.data.shard_classes import open_as_stored
+from resnet_like.data.shards import shard_reader
+from resnet_like.data.shards.shard_classes import open_as_stored
 
 
 def open_dataset(layout: Layout, **asked: Any) -> Dataset:
@@ -27,9 +28,9 @@ def training_pictures(layout: Layout) -> NDArray[np.int64] | None:
     """Returns the `pictures` of the training images for a launch that only evaluates, and so can do without them."""
     try:
         if layout.uses_shards and layout.shards["train"]:
-            return shards.read_index(layout.shards["train"]).pictures
+            return shard_reader.read_index(layout.shards["train"]).pictures
         if folder := layout.folders.get("train"):
-            return folders.read_split(folder, folders.class_names(folder)).pictures
+            return folder_reader.read_split(folder, folder_reader.class_names(folder)).pictures
     except UsageError as error:
         tell(f"The validation images are not compared with the training images, which cannot be read. {error}")
     return None

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from resnet_like.data.deep_images import Extent, PixelRange
+from resnet_like.data.pixels.high_bit_depth import Extent, PixelRange
 
 Extents: TypeAlias = "np.recarray[Any, Any]"
 """An `Extent` for each image of more than 8 bits, with the same fields as columns."""

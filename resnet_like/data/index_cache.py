@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_harness import BadFiles, cached_for_files
-from resnet_like.data.deep_images import Extent
 from resnet_like.data.images import Extents, as_extents
+from resnet_like.data.pixels.high_bit_depth import Extent
 
 _PURPOSE = "image index 4"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Final, Literal, NamedTuple
 
 from estimator_harness import Settings
-from resnet_like.data.deep_images import PixelRange
+from resnet_like.data.pixels.high_bit_depth import PixelRange
 
 FULL: Final = "full"
 Scaling = PixelRange | Literal["full"] | None

@@ -9,11 +9,11 @@ import numpy as np
 from estimator_harness import Data, IndexedSource, Settings, tell
 from resnet_like.data.class_names import UNUSED
 from resnet_like.data.dataset import Dataset
-from resnet_like.data.deep_images import PixelRange
 from resnet_like.data.discovery import training_pictures
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.overlap import check_overlap
-from resnet_like.data.pixel_ranges import check_scaling, choose_scaling, prepared_range
+from resnet_like.data.pixels.high_bit_depth import PixelRange
+from resnet_like.data.pixels.pixel_ranges import check_scaling, choose_scaling, prepared_range
 from resnet_like.data.record import OVERLAP, Record
 
 

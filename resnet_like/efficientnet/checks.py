@@ -4,7 +4,7 @@ from estimator_harness import Settings, UsageError, as_path, check_log_file, che
 from resnet_like.data.layout import Layout, find_layout
 from resnet_like.efficientnet.architecture import architecture_of
 from resnet_like.efficientnet.config import config_in_force
-from resnet_like.efficientnet.flags import trains
+from resnet_like.efficientnet.flags import runs_training_steps
 from resnet_like.flags import check_prediction
 
 
@@ -15,8 +15,10 @@ def check(settings: Settings) -> None:
         check_log_file(as_path(settings.log_filename), "--log_filename", as_path(settings.model_dir or ""))
     if settings.log_dir:
         check_output_folder(as_path(settings.log_dir), "--log_dir")
+    if settings.predict_dir and not settings.predict_only:
+        raise UsageError("--predict_dir asks for a prediction, and --nopredict_only forbids it. Leave one of them out.")
     check_prediction(settings, predicts=settings.predict_only)
-    if trains(settings):
+    if runs_training_steps(settings):
         if settings.export_dir and not settings.enable_checkpoint_saving:
             raise UsageError(
                 f"--noenable_checkpoint_saving leaves no checkpoint for {settings.cause_of('export_dir')}. "
@@ -31,7 +33,7 @@ def check(settings: Settings) -> None:
 
 def find_files(settings: Settings) -> Layout | None:
     """None if the launch reads no labelled image."""
-    if trains(settings):
+    if runs_training_steps(settings):
         splits = ["train", *["validation"] * (settings.mode == "train_and_eval" and not settings.benchmark)]
     elif settings.eval_only and not settings.skip_eval:
         splits = ["validation"]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from estimator_harness import Settings, UsageError, as_path, did_you_mean
-from resnet_like.efficientnet.config_text import read_config_file, read_overrides
+from resnet_like.efficientnet.original.config_files import read_config_file, read_overrides
 from resnet_like.efficientnet.presets import V1, V2, preset, preset_name
 
 Config = Mapping[str, Any]

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from typing import Any
 
 from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
-from resnet_like.data import folders
 from resnet_like.data.dataset import Dataset, Request
-from resnet_like.data.folder_classes import open_folders
+from resnet_like.data.folders import folder_reader
+from resnet_like.data.folders.folder_classes import open_folders
 from resnet_like.data.record import Record
-from resnet_like.data.shard_classes import open_from_zero
+from resnet_like.data.shards.shard_classes import open_from_zero
 from resnet_like.data.sources import as_data
 from resnet_like.efficientnet import presets
 from resnet_like.efficientnet.architecture import architecture_of
 from resnet_like.efficientnet.checks import find_files
 from resnet_like.efficientnet.config import TRAINING_KEYS, Config, config_in_force, is_from_the_record
-from resnet_like.efficientnet.config_text import read_overrides
-from resnet_like.efficientnet.flags import trains
+from resnet_like.efficientnet.flags import runs_training_steps
+from resnet_like.efficientnet.original.config_files import read_overrides
 from resnet_like.efficientnet.stages import stages_of
 
 _EXAMPLES = "resnet_like.efficientnet.examples"
@@ -31,12 +31,12 @@ def open_data(settings: Settings) -> Data:
     is_sized = settings.predict_only and settings.was_given("predict_img_size")
     side = settings.predict_img_size if is_sized else settings.eval_img_size
     loads = {"validation": functools.partial(lazy(f"{_EXAMPLES}:for_validation"), side)}
-    if trains(settings):
+    if runs_training_steps(settings):
         facts |= _lengths(settings, len(dataset.splits["train"]), batch_size)
         loads["train"] = functools.partial(lazy(f"{_EXAMPLES}:for_a_step"), settings, facts["stages"], batch_size)
     config = {**config, "num_classes": dataset.classes}
     shaping = [key for key in config if key not in (*TRAINING_KEYS, "num_classes")]
-    if not trains(settings):
+    if not runs_training_steps(settings):
         _warn_of_another_network(config, settings.trained_on.get("model_config", config), shaping)
     return as_data(
         settings,
@@ -62,7 +62,7 @@ def _dataset(settings: Settings, config: Config) -> Dataset:
     asked, record = _asked_classes(settings, config), Record.of(settings)
     if settings.predict_only:
         flag = "predict_dir" if settings.predict_dir else "predict_img_dir"
-        images = folders.read_unlabelled(as_path(settings[flag]), flag)
+        images = folder_reader.read_unlabelled(as_path(settings[flag]), flag)
         return Dataset({"validation": images}, asked or config["num_classes"], record.names, is_labelled=False)
     if not (layout := find_files(settings)):
         return Dataset({}, asked or config["num_classes"])

@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from resnet_like.augment.augmenters import auto_augment, rand_augment
 from resnet_like.augment.operations import Operations
-from resnet_like.data.geometry import RawPixels
 from resnet_like.data.images import LabelledImages
-from resnet_like.data.preprocessing import Augmenter, for_evaluation, for_training
+from resnet_like.data.pixels.geometry import RawPixels
+from resnet_like.data.pixels.preprocessing import Augmenter, for_evaluation, for_training
 from resnet_like.data.sources import Stored
 from resnet_like.efficientnet.flags import Augmentation
 from resnet_like.efficientnet.stages import Stage, stage_at

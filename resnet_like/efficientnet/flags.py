@@ -1,22 +1,14 @@
 """The flags of `efficientnet`: those of NVIDIA's trainer, and a few of our own."""
 
-import dataclasses
 import enum
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import Flags, Settings, UsageError, flag
+from estimator_harness import Flags, UsageError, flag, trains
 
 SAVED_MODEL = "savedmodel"
-COMMON_DEFAULTS = {"model_dir": "/results/", "data_dir": "/data/"}
-ALIASES = {"intraop_threads": "intra_op_parallelism_threads", "interop_threads": "inter_op_parallelism_threads"}
 
 Optimizer = enum.Enum("Optimizer", ["sgd", "momentum", "rmsprop", "adam", "adamw"])
-
-_MODES = ("train", "training_benchmark", "train_and_eval", "eval", "evaluate", "predict", "inference_benchmark")
-_NEVER_USED = "the original trainer never used it either"
-_NO_DALI = "the input pipeline is tf.data, and not DALI"
-_OURS = ("predict_only", "use_ema")
 
 
 class Network(Flags):
@@ -32,24 +24,6 @@ class Network(Flags):
         False, "With rescale_input=0, subtract ImageNet's mean.", network=True, rare=True
     )
     standardize_in_dpipe: bool = flag(False, "With rescale_input=0, divide by its deviation.", network=True, rare=True)
-    data_format: str = flag(
-        "channels_first", choices=("channels_first", "channels_last"), no_effect="TensorFlow picks the layout"
-    )
-    run_eagerly: bool = flag(False, no_effect="an Estimator always runs a graph")
-
-
-class Mode(Flags, on_resume="free"):
-    """Mode and files"""
-
-    mode: str = flag("train_and_eval", "What to do.", choices=_MODES)
-    resume_checkpoint: bool = flag(
-        True, "Go on from the newest checkpoint, and do not start afresh.", replayed=False, rare=True
-    )
-    enable_checkpoint_saving: bool = flag(True, "If off, only a signal causes a save.", rare=True)
-    save_checkpoint_freq: int = flag(5, "Epochs between the checkpoints that are never deleted.", minimum=1)
-    export_SavedModel: bool = flag(False, f"Write model_dir/{SAVED_MODEL} at the end.", replayed=False)
-    weights_format: str = flag("ckpt", "What evaluation loads.", choices=("ckpt", "saved_model"), rare=True)
-    use_ema: bool = flag(False, "Predict and export with the averaged weights.")
 
 
 class Training(Flags):
@@ -98,8 +72,6 @@ class Optimization(Flags):
     lr_decay_rate: float = flag(0.97, "For exponential.", minimum=0, rare=True)
     lr_decay_epochs: float = flag(2.4, "Its period.", minimum=1e-6, rare=True)
     lr_warmup_epochs: int = flag(5, "Linear ramp from 0.", minimum=0)
-    lookahead: bool = flag(False, no_effect=_NEVER_USED)
-    hvd_fp16_compression: bool = flag(True, no_effect="gradients are always averaged in float32")
 
 
 class Augmentation(Flags):
@@ -117,12 +89,6 @@ class Augmentation(Flags):
     )
     mixup_alpha: float = flag(0.0, "0 is off.", minimum=0)
     cutmix_alpha: float = flag(0.0, "0 is off.", minimum=0)
-    defer_img_mixing: bool = flag(False, no_effect="images are always mixed on the device that trains")
-    dataset: str = flag("ImageNet", no_effect=_NEVER_USED)
-    disable_map_parallelization: bool = flag(False, no_effect="the input pipeline's memory is bounded as it is")
-    train_use_dali: bool = flag(False, no_effect=_NO_DALI)
-    eval_use_dali: bool = flag(False, no_effect=_NO_DALI)
-    index_file: str | None = flag(None, no_effect=_NO_DALI)
 
 
 class Evaluation(Flags, on_resume="free"):
@@ -136,7 +102,7 @@ class Evaluation(Flags, on_resume="free"):
     )
     skip_eval: bool = flag(False, "Leave the closing evaluation out.", rare=True)
     n_repeat_eval: int = flag(1, "Passes with the raw weights in eval mode.", minimum=1, rare=True)
-    eval_num_examples: int = flag(50000, minimum=1, no_effect="every validation image is evaluated once")
+    use_ema: bool = flag(False, "Predict and export with the averaged weights.")
     predict_only: bool = flag(False, "The same as --mode=predict.", replayed=False, rare=True)
     predict_img_dir: str = flag("/infer_data", "Its images, at any depth.", replayed=False)
     predict_ckpt: str | None = flag(None, "A folder, prefix or SavedModel. Unset: model_dir.", replayed=False)
@@ -144,41 +110,6 @@ class Evaluation(Flags, on_resume="free"):
     predict_batch_size: int = flag(32, "Images in one pass.", minimum=1, rare=True)
 
 
-class Logging(Flags, on_resume="free"):
-    """Log"""
-
-    log_filename: str = flag("log.json", "The DLLL file, from the current folder.", replayed=False)
-    log_dir: str | None = flag(None, "Receives params.yaml. Unset: model_dir.", replayed=False, rare=True)
-    log_steps: int = flag(100, "Micro-batches between throughput records.", minimum=1)
-    time_history: bool = flag(True, "Write those records.", rare=True)
-    metrics: tuple[str, ...] = flag(
-        ("accuracy", "top_5"), "Those in the log's summaries.", choices=("accuracy", "acc", "top_1", "top_5"), rare=True
-    )
-    enable_tensorboard: bool = flag(False, no_effect="TensorBoard's events are always written")
-    tb_write_model_weights: bool = flag(False, no_effect="weights are not drawn as images")
-
-
-GROUPS = (Network, Mode, Training, Optimization, Augmentation, Evaluation, Logging)
-ORIGINAL_NAMES = (
-    *(field.name for group in GROUPS for field in dataclasses.fields(group) if field.name not in _OURS),
-    *("model_dir", "data_dir", "use_xla", "use_amp", "memory_limit", "seed", "benchmark", *ALIASES),
-)
-
-
-def implied(settings: Settings) -> dict[str, dict[str, Any]]:
-    by_mode = {"predict": "predict_only", "inference_benchmark": "benchmark"}
-    only_exports = settings.skip_eval and (settings.export_SavedModel or settings.export_dir)
-    by_mode |= dict.fromkeys(("eval", "evaluate"), "export_only" if only_exports else "eval_only")
-    exports = settings.export_SavedModel and not (
-        settings.mode == "predict" or settings.predict_dir or settings.predict_only
-    )
-    return {
-        "mode": {by_mode[settings.mode]: True} if settings.mode in by_mode else {},
-        "predict_dir": {"predict_only": True} if settings.predict_dir else {},
-        "export_SavedModel": {"export_dir": settings.model_dir} if exports else {},
-    }
-
-
-def trains(flags: Mapping[str, Any]) -> bool:
-    reads = flags["eval_only"] or flags["export_only"] or flags["predict_only"]
-    return not (reads or flags["mode"] == "inference_benchmark")
+def runs_training_steps(flags: Mapping[str, Any]) -> bool:
+    """Returns whether the launch updates weights. `--mode=inference_benchmark` is a benchmark that does not."""
+    return trains(flags) and flags["mode"] != "inference_benchmark"

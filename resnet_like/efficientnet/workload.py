@@ -18,10 +18,10 @@ from estimator_harness import (
     lazy,
     warn,
 )
-from resnet_like.efficientnet import flags, keras_checkpoints
 from resnet_like.efficientnet.architecture import CLASSIFIER
 from resnet_like.efficientnet.checks import check
-from resnet_like.efficientnet.log import EVALUATION_PARAMETERS, PARAMETER_FILES, TrainerLog
+from resnet_like.efficientnet.original import flags, keras_checkpoints
+from resnet_like.efficientnet.original.log import EVALUATION_PARAMETERS, PARAMETER_FILES, TrainerLog
 from resnet_like.efficientnet.variables import is_of_the_network
 from resnet_like.flags import Images, Origins, Prediction
 from resnet_like.results import pattern_beside
@@ -33,7 +33,7 @@ def build() -> Workload:
     return Workload(
         name="efficientnet",
         summary="Train an EfficientNet, B0 to B7 or V2-S, on image folders or TFRecord shards.",
-        flags=(*flags.GROUPS, Images, Origins, Prediction),
+        flags=(*flags.GROUPS, Images, Origins, Prediction, flags.Ignored),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.ALIASES,
         abbreviated=flags.ORIGINAL_NAMES,
@@ -44,9 +44,9 @@ def build() -> Workload:
         schedule=_schedule,
         goal=Goal("accuracy"),
         warm_start=_warm_start,
-        exports=lazy(f"{_HERE}.inference:exports"),
-        evaluator=lazy(f"{_HERE}.evaluation:evaluate"),
-        modes={"predict_only": lazy(f"{_HERE}.inference:run_prediction")},
+        exports=lazy(f"{_HERE}.inference.exports:exports"),
+        evaluator=lazy(f"{_HERE}.inference.evaluation:evaluate"),
+        modes={"predict_only": lazy(f"{_HERE}.inference.prediction:run_prediction")},
         timed_modes=("predict_only",),
         standalone=_standalone,
         importer=keras_checkpoints.import_for_launch,
@@ -91,7 +91,7 @@ def _warm_start(settings: Settings) -> WarmStart | None:
 def _standalone(settings: Settings) -> Job | None:
     if settings.eval_only and settings.skip_eval:
         return lambda predict, params: warn("--skip_eval leaves nothing to do.")
-    return lazy(f"{_HERE}.evaluation:time_inference") if settings.mode == "inference_benchmark" else None
+    return lazy(f"{_HERE}.inference.evaluation:time_inference") if settings.mode == "inference_benchmark" else None
 
 
 def _flags_of_checkpoint(shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:

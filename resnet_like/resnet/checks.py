@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from estimator_harness import Settings, UsageError, as_path, check_output_folder, warn
-from resnet_like.data.geometry import Inception, Stretched, parse_preprocessing_type
+from resnet_like.data.pixels.geometry import Inception, Stretched, parse_preprocessing_type
 from resnet_like.flags import check_prediction
-from resnet_like.resnet.data_files import find_files, is_new, trains
-from resnet_like.resnet.flags import FILE_LOGGER, Network
-from resnet_like.resnet.sides import check_sides
+from resnet_like.resnet.data_files import find_files, is_new, runs_training_steps
+from resnet_like.resnet.flags import Network
+from resnet_like.resnet.network.image_sizes import check_sides
+from resnet_like.resnet.original.flags import FILE_LOGGER
 
 
 def check(settings: Settings) -> None:
@@ -26,7 +27,7 @@ def check(settings: Settings) -> None:
         )
     if settings.benchmark_logger_type == FILE_LOGGER:
         _check_benchmark_folder(settings)
-    check_sides(settings, trains=trains(settings))
+    check_sides(settings, trains=runs_training_steps(settings))
     check_prediction(settings, predicts=bool(settings.predict_dir))
     if not settings.predict_dir:
         find_files(settings)

@@ -2,21 +2,22 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from estimator_harness import Data, Settings, UsageError, as_path, lazy, warn
-from resnet_like.data import built_in, folders
+from resnet_like.data import built_in
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.class_names import SHIFTED_NAMES
 from resnet_like.data.dataset import Dataset, Request, check_labels
 from resnet_like.data.discovery import open_dataset
-from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.data.folders import folder_reader
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
 from resnet_like.data.record import Record
-from resnet_like.data.shard_classes import names_by_stored_label
-from resnet_like.data.shards import DISTRACTOR, LOGITS_KEY
+from resnet_like.data.shards.shard_classes import names_by_stored_label
+from resnet_like.data.shards.shard_reader import DISTRACTOR, LOGITS_KEY
 from resnet_like.data.sources import as_data
 from resnet_like.resnet.data_files import (
     find_files,
@@ -26,6 +27,7 @@ from resnet_like.resnet.data_files import (
     only_exports,
     splits_to_read,
 )
+from resnet_like.resnet.example_options import ExampleOptions
 from resnet_like.resnet.flags import Input
 
 _SYNTHETIC_CLASSES = 1000
@@ -33,19 +35,10 @@ _SYNTHETIC_BATCHES = {"train": 10, "validation": 2}
 _LOADS = {"train": "for_a_step", "validation": "for_validation"}
 
 
-@dataclass(frozen=True)
-class Recipe:
-    input: Input
-    classes: int
-    kd_temp: float = 0.0
-    reads_pairs: bool = False
-    legacy_quirks: bool = False
-
-
 def open_data(settings: Settings) -> Data:
     options = Input.of(settings)
     if settings.predict_dir:
-        images = folders.read_unlabelled(as_path(settings.predict_dir), "predict_dir")
+        images = folder_reader.read_unlabelled(as_path(settings.predict_dir), "predict_dir")
         classes = _named_classes(options, "--predict_dir")
         dataset = Dataset({"validation": images}, classes, _trained_names(settings, classes), is_labelled=False)
     else:
@@ -54,14 +47,16 @@ def open_data(settings: Settings) -> Data:
         _check_has_queries(dataset)
     by_loss = dataset.is_labelled and not (settings.zeroshot_eval or only_exports(settings))
     kd_temp = _usable_temperature(settings, dataset, by_loss)
-    recipe = Recipe(options, dataset.classes, kd_temp, settings.mixup_type == 1, settings.legacy_quirks)
+    recipe = ExampleOptions(options, dataset.classes, kd_temp, settings.mixup_type == 1, settings.legacy_quirks)
     facts: dict[str, Any] = {"kd_temp": kd_temp}
     if settings.pool_type == "flatten":
         facts["flatten_order"] = settings.flatten_order or settings.data_format or "channels_last"
     return data_of(settings, dataset, recipe, by_loss=by_loss, **facts)
 
 
-def data_of(settings: Settings, dataset: Dataset, recipe: Recipe, *, by_loss: bool = True, **facts: object) -> Data:
+def data_of(
+    settings: Settings, dataset: Dataset, recipe: ExampleOptions, *, by_loss: bool = True, **facts: object
+) -> Data:
     """Without `by_loss`, validation needs no teacher."""
     recipes = {"train": recipe, "validation": recipe if by_loss else replace(recipe, kd_temp=0)}
     loads = {s: functools.partial(lazy(f"resnet_like.resnet.examples:{_LOADS[s]}"), recipes[s]) for s in _LOADS}

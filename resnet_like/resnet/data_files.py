@@ -1,12 +1,12 @@
 """Which splits a `resnet` launch reads, and where they are."""
 
-from estimator_harness import Settings, as_path
+from estimator_harness import Settings, as_path, trains
 from resnet_like.data.layout import Layout, find_layout, find_shards
 from resnet_like.resnet.flags import Input
 
 
-def trains(settings: Settings) -> bool:
-    return not (settings.eval_only or settings.export_only or settings.get("predict_dir")) and settings.train_epochs > 0
+def runs_training_steps(settings: Settings) -> bool:
+    return trains(settings) and settings.train_epochs > 0
 
 
 def only_exports(settings: Settings) -> bool:
@@ -14,7 +14,7 @@ def only_exports(settings: Settings) -> bool:
 
 
 def splits_to_read(settings: Settings) -> tuple[str, ...]:
-    return ("train", "validation") if trains(settings) else ("validation",)
+    return ("train", "validation") if runs_training_steps(settings) else ("validation",)
 
 
 def is_built_in(settings: Settings) -> bool:

@@ -10,20 +10,20 @@ import tensorflow as tf
 from resnet_like.augment.augmenters import auto_augment
 from resnet_like.augment.mixing import ASSEMBLE_ALPHA, blend
 from resnet_like.augment.operations import Operations
-from resnet_like.data.geometry import Inception, parse_preprocessing_type
 from resnet_like.data.images import LabelledImages
-from resnet_like.data.preprocessing import for_evaluation, for_training
+from resnet_like.data.pixels.geometry import Inception, parse_preprocessing_type
+from resnet_like.data.pixels.preprocessing import for_evaluation, for_training
 from resnet_like.data.sources import Stored, read
 from resnet_like.keys import Keys, folded
-from resnet_like.resnet.data import Recipe
+from resnet_like.resnet.example_options import ExampleOptions
 
 
-def for_validation(recipe: Recipe, images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
+def for_validation(recipe: ExampleOptions, images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
     geometry = parse_preprocessing_type(recipe.input.preprocessing_type)
     return _example(recipe, images, stored, lambda encoded: for_evaluation(encoded, geometry, recipe.input.dct_method))
 
 
-def for_a_step(recipe: Recipe, images: LabelledImages, stored: Stored, key: tf.Tensor) -> Any:
+def for_a_step(recipe: ExampleOptions, images: LabelledImages, stored: Stored, key: tf.Tensor) -> Any:
     first = _example(recipe, images, stored, _augmenting(recipe, key))
     if not recipe.reads_pairs:
         return first
@@ -32,7 +32,9 @@ def for_a_step(recipe: Recipe, images: LabelledImages, stored: Stored, key: tf.T
     return blend(first, second, Keys(folded(key, 2)).beta(ASSEMBLE_ALPHA))
 
 
-def _example(recipe: Recipe, images: LabelledImages, stored: Stored, prepare: Callable[[tf.Tensor], Any]) -> Any:
+def _example(
+    recipe: ExampleOptions, images: LabelledImages, stored: Stored, prepare: Callable[[tf.Tensor], Any]
+) -> Any:
     targets = {"label": tf.one_hot(stored.label, recipe.classes)}
     if recipe.kd_temp and (teacher := images.teacher):
         logits = tf.numpy_function(lambda i: teacher(int(i)), [stored.number], tf.float32, stateful=False)
@@ -40,7 +42,7 @@ def _example(recipe: Recipe, images: LabelledImages, stored: Stored, prepare: Ca
     return prepare(stored.encoded), targets
 
 
-def _augmenting(recipe: Recipe, key: tf.Tensor) -> Callable[[tf.Tensor], Any]:
+def _augmenting(recipe: ExampleOptions, key: tf.Tensor) -> Callable[[tf.Tensor], Any]:
     options, augmenter = recipe.input, None
     geometry = parse_preprocessing_type(options.preprocessing_type)
     if isinstance(geometry, Inception):

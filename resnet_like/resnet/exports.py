@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from estimator_harness import Data, Export, Params, Settings
-from resnet_like.data.geometry import parse_preprocessing_type
+from estimator_harness import Data, Export, Params, Settings, write_file
 from resnet_like.data.images import LabelledImages
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
 from resnet_like.resnet.retrieval import recalls
 from resnet_like.serving import ENCODED, FLOATS, Receivers
 
@@ -41,4 +41,4 @@ def _write_performance(validation: LabelledImages, folder: Path, params: Params)
     else:
         measure, value = "Top-1 accuracy", float(np.mean(outputs == validation.labels))
     report = f"{measure} of this export on {len(validation)} validation images: {value:.6f}\n"
-    (folder / "model_performance.txt").write_text(report)
+    write_file(folder / "model_performance.txt", report)

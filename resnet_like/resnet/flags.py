@@ -4,28 +4,10 @@ import re
 
 from estimator_harness import Flags, UsageError, flag
 from resnet_like.data.catalog import DATASETS
-from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.resnet.architectures import ARCHITECTURES, BIG_LITTLE_BLOCKS
-
-FILE_LOGGER = "BenchmarkFileLogger"
-TIMELINE = "timeline-{}.json"
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
+from resnet_like.resnet.network.architectures import ARCHITECTURES, BIG_LITTLE_BLOCKS
 
 _LAYOUTS = ("channels_first", "channels_last")
-_NEVER_USED = "the original trainer never used it either"
-_NO_BIGQUERY = "nothing is sent to BigQuery"
-_HOOKS = ("LoggingTensorHook", "LoggingMetricHook", "ExamplesPerSecondHook", "ProfilerHook")
-
-COMMON_DEFAULTS = {"model_dir": "/tmp", "data_dir": "/tmp", "keep_checkpoint_max": 20, "keep_ckpt_every_eval": True}
-COMMON_SHORT_NAMES = {
-    "md": "model_dir",
-    "dd": "data_dir",
-    "ed": "export_dir",
-    "ng": "num_gpus",
-    "ara": "all_reduce_alg",
-    "inter": "inter_op_parallelism_threads",
-    "intra": "intra_op_parallelism_threads",
-    "nbck": "num_best_ckpt_to_keep",
-}
 
 
 class Input(Flags):
@@ -49,7 +31,6 @@ class Input(Flags):
     use_fast_color_distort: bool = flag(True, "Colour jitter variant of inception_*.", rare=True)
     cb_distortion_range: float = flag(0.1, "Cb jitter of inception_*.", minimum=0, rare=True)
     cr_distortion_range: float = flag(0.1, "Cr jitter of inception_*.", minimum=0, rare=True)
-    with_drawing_bbox: bool = flag(False, no_effect=_NEVER_USED)
 
     def __post_init__(self) -> None:
         parse_preprocessing_type(self.preprocessing_type)
@@ -81,9 +62,6 @@ class Network(Flags):
     data_format: str | None = flag(
         None, "Names the export's folder, and orders flatten.", short="df", choices=_LAYOUTS, rare=True
     )
-    logit_type: str | None = flag(None, choices=("softmax", "arc_margin"), no_effect=_NEVER_USED)
-    arc_s: float = flag(80.0, no_effect=_NEVER_USED)
-    arc_m: float = flag(0.15, no_effect=_NEVER_USED)
 
     def __post_init__(self) -> None:
         if self.resnet_version == "2" and self.resnet_size not in BIG_LITTLE_BLOCKS:
@@ -167,7 +145,6 @@ class Optimization(Flags):
     dropblock_kp: tuple[float, ...] = flag(
         (1.0, 0.9), "First and last keep rate.", short="drblkp", minimum=0, maximum=1, rare=True
     )
-    use_ranking_loss: float | None = flag(None, no_effect=_NEVER_USED)
 
     def __post_init__(self) -> None:
         if len(self.dropblock_kp) != 2:
@@ -184,34 +161,3 @@ class Optimization(Flags):
             raise UsageError(
                 f"--piecewise_lr_boundary_epochs={','.join(map(str, boundaries))}: list them in rising order."
             )
-
-
-class Logging(Flags, on_resume="free"):
-    """Log lines"""
-
-    hooks: tuple[str, ...] = flag(
-        ("LoggingTensorHook",), f"Some of {', '.join(_HOOKS)}; or none.", short="hk", rare=True
-    )
-    benchmark_logger_type: str = flag(
-        "BaseBenchmarkLogger",
-        "Whether the hooks' metrics go to stdout or to files.",
-        choices=("BaseBenchmarkLogger", FILE_LOGGER, "BenchmarkBigQueryLogger"),
-        rare=True,
-    )
-    benchmark_log_dir: str | None = flag(None, "Folder of the file logger.", short="bld", replayed=False, rare=True)
-    benchmark_test_id: str | None = flag(None, "Text for the file logger's record.", short="bti", rare=True)
-    export_decoder_type: str = flag("jpeg", "An export cannot decode WebP.", choices=("jpeg", "webp"), rare=True)
-    gcp_project: str | None = flag(None, short="gp", no_effect=_NO_BIGQUERY)
-    bigquery_data_set: str = flag("test_benchmark", short="bds", no_effect=_NO_BIGQUERY)
-    bigquery_run_table: str = flag("benchmark_run", short="brt", no_effect=_NO_BIGQUERY)
-    bigquery_run_status_table: str = flag("benchmark_run_status", short="brst", no_effect=_NO_BIGQUERY)
-    bigquery_metric_table: str = flag("benchmark_metric", short="bmt", no_effect=_NO_BIGQUERY)
-    use_hyperdash: bool = flag(True, no_effect="nothing is sent to Hyperdash")
-
-    def __post_init__(self) -> None:
-        for hook in self.hooks:
-            if hook.lower() not in map(str.lower, _HOOKS):
-                raise UsageError(f"--hooks: {hook} is unknown. Expected some of {', '.join(_HOOKS)}.")
-
-    def has_hook(self, name: str) -> bool:
-        return name.lower() in map(str.lower, self.hooks)

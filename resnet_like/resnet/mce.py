@@ -9,18 +9,18 @@ import tensorflow as tf
 from PIL import Image
 
 from estimator_harness import AnyPath, Data, Params, Predict, Settings, UsageError, as_path, tell, warn
-from resnet_like.data import folders
 from resnet_like.data.class_names import UNUSED, canonical, has_background, label_of_first_line, read_names
-from resnet_like.data.geometry import parse_preprocessing_type
+from resnet_like.data.folders import folder_reader
 from resnet_like.data.images import LabelledImages, joined
-from resnet_like.data.pixel_ranges import check_scaling, choose_scaling
-from resnet_like.data.preprocessing import decode, standardized
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
+from resnet_like.data.pixels.pixel_ranges import check_scaling, choose_scaling
+from resnet_like.data.pixels.preprocessing import decode, standardized
 from resnet_like.data.record import LabelRange, Record
 from resnet_like.data.sources import Stored, as_source
 from resnet_like.metrics import prediction_spec
 from resnet_like.resnet.flags import Network
-from resnet_like.resnet.network import resnet
-from resnet_like.resnet.sides import check_side
+from resnet_like.resnet.network.builder import resnet
+from resnet_like.resnet.network.image_sizes import check_side
 
 ALEXNET_ERRORS = {
     **{"gaussian_noise": 0.8864, "shot_noise": 0.8945, "impulse_noise": 0.9226, "defocus_blur": 0.8199},
@@ -110,11 +110,11 @@ def _lines_and_offset(settings: Settings) -> tuple[list[str], int]:
 
 
 def _read_folder(folder: AnyPath, lines: list[str], offset: int, settings: Settings) -> LabelledImages:
-    present = set(folders.class_names(folder))
+    present = set(folder_reader.class_names(folder))
     classes = [line if line in present else line.partition(" ")[0] for line in lines]  # A synset may have its words.
     if unknown := sorted(present - set(classes)):
         raise UsageError(f"{folder / unknown[0]} is not a line of --label_file={settings.label_file}. Check that file.")
-    images = folders.read_split(folder, classes, offset)
+    images = folder_reader.read_split(folder, classes, offset)
     with Image.open(io.BytesIO(images.encoded(0))) as first:
         if first.size != (settings.image_size,) * 2:
             raise UsageError(

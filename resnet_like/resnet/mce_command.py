@@ -7,6 +7,7 @@ from typing import Any
 from estimator_harness import Command, Flags, Schedule, Settings, Workload, flag, lazy, train
 from resnet_like.flags import Pixels
 from resnet_like.resnet.flags import Network
+from resnet_like.resnet.original.flags import IgnoredNetwork
 from resnet_like.resnet.workload import CLASSIFIER_BIAS, is_optimizer_slot
 
 
@@ -39,7 +40,7 @@ class _Action(Flags):
 
 def build() -> Command:
     summary = "The mean corruption error of a resnet checkpoint on ImageNet-C."
-    return Command(summary=summary, flags=(Places, Corruptions, Pixels, Network), run=_run)
+    return Command(summary=summary, flags=(Places, Corruptions, Pixels, Network, IgnoredNetwork), run=_run)
 
 
 def _run(settings: Settings) -> None:

@@ -9,11 +9,11 @@ from resnet_like.augment.mixing import mix_halves
 from resnet_like.keys import Keys
 from resnet_like.metrics import classification_metrics, prediction_spec
 from resnet_like.objective import IN_PAIRS, cross_entropy, half_sum_of_squares
-from resnet_like.resnet.blocks import DropBlock
 from resnet_like.resnet.flags import Network, Optimization
-from resnet_like.resnet.network import Outputs, resnet
+from resnet_like.resnet.network.blocks import DropBlock
+from resnet_like.resnet.network.builder import Outputs, resnet
+from resnet_like.resnet.original.timelines import timeline_hooks
 from resnet_like.resnet.schedules import keep_probability, learning_rate
-from resnet_like.resnet.timelines import timeline_hooks
 
 v1 = tf.compat.v1
 ModeKeys = tf.estimator.ModeKeys

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_harness import Params, Predict, Shard, Spread
-from resnet_like.data.shards import DISTRACTOR
+from resnet_like.data.shards.shard_reader import DISTRACTOR
 
 _SIMILARITIES_AT_ONCE = 2**24
 

@@ -1,11 +1,9 @@
 """`resnet` as a workload. NumPy, Pillow and TensorFlow load only when they are needed, so that `--help` is quick."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness import (
-    AnyPath,
     Data,
     Epochs,
     Goal,
@@ -23,7 +21,9 @@ from resnet_like.flags import Images, Origins, Prediction
 from resnet_like.resnet import flags
 from resnet_like.resnet.checks import check
 from resnet_like.resnet.data_files import only_exports
-from resnet_like.resnet.log_lines import HookLines
+from resnet_like.resnet.original.files import timeline_files
+from resnet_like.resnet.original.flags import COMMON_DEFAULTS, COMMON_SHORT_NAMES, Ignored, Logging
+from resnet_like.resnet.original.log_lines import HookLines
 
 CLASSIFIER_BIAS = "resnet_model/dense/bias"
 
@@ -40,10 +40,11 @@ def build() -> Workload:
             flags.Length,
             flags.Optimization,
             Prediction,
-            flags.Logging,
+            Logging,
+            Ignored,
         ),
-        defaults=flags.COMMON_DEFAULTS,
-        aliases=flags.COMMON_SHORT_NAMES,
+        defaults=COMMON_DEFAULTS,
+        aliases=COMMON_SHORT_NAMES,
         implied=_implied,
         model_fn=lazy("resnet_like.resnet.model:model_fn"),
         check=check,
@@ -57,7 +58,7 @@ def build() -> Workload:
         modes={"predict_dir": _predict},
         flags_of_checkpoint=_flags_of_checkpoint,
         log=HookLines,
-        own_files=_timelines,
+        own_files=timeline_files,
     )
 
 
@@ -117,8 +118,3 @@ def _flags_of_checkpoint(shapes: Mapping[str, Sequence[int]], settings: Settings
     # Where there is data, that tells the classes, and the checkpoint must agree.
     has_no_data = settings.predict_dir or (only_exports(settings) and not settings.was_given("data_dir"))
     return {"num_classes": shapes[CLASSIFIER_BIAS][0]} if has_no_data and CLASSIFIER_BIAS in shapes else {}
-
-
-def _timelines(_settings: Settings, folder: AnyPath) -> list[AnyPath]:
-    found = folder.glob(flags.TIMELINE.format("*"))
-    return [path for path in found if re.fullmatch(flags.TIMELINE.format(r"\d+"), path.name)]

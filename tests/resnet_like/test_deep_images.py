@@ -12,10 +12,10 @@ from support.command_line import cli, history
 from support.tiny_data import jpeg, write_shard
 
 from estimator_harness import UsageError
-from resnet_like.data import pictures
-from resnet_like.data.geometry import RawPixels
-from resnet_like.data.prepare import Conversion
-from resnet_like.data.shard_writer import convert
+from resnet_like.data.pixels import decoding
+from resnet_like.data.pixels.geometry import RawPixels
+from resnet_like.data.shards.conversion_flags import Conversion
+from resnet_like.data.shards.shard_writer import convert
 from resnet_like.serving import Receivers
 
 
@@ -126,7 +126,7 @@ def test_shards_that_were_flattened_say_so(tmp_path, capsys):
     for number, split in enumerate(("train", "validation")):
         example = tf.train.Example()
         features = example.features.feature
-        features["image/encoded"].bytes_list.value.append(pictures.to_jpeg(png(steps(0) + 300 * number)))
+        features["image/encoded"].bytes_list.value.append(decoding.to_jpeg(png(steps(0) + 300 * number)))
         features["image/filename"].bytes_list.value.append(b"0.png")
         features["image/class/label"].int64_list.value.append(0)
         with tf.io.TFRecordWriter(str(tmp_path / f"{split}-0")) as writer:

@@ -9,7 +9,7 @@ from resnet_like.data import sources
 from resnet_like.data.images import LabelledImages
 from resnet_like.keys import Keys, folded
 from resnet_like.regularizers import drop_block, dropout
-from resnet_like.resnet.data import Recipe
+from resnet_like.resnet.example_options import ExampleOptions
 from resnet_like.resnet.examples import for_a_step
 from resnet_like.resnet.flags import Input
 
@@ -62,7 +62,7 @@ def test_mixup_of_type_1_reads_every_image_twice_an_epoch():
     read = []
     teacher = lambda index: np.float32(np.eye(6)[index] * 100)  # noqa: E731
     images = LabelledImages(np.arange(6), lambda index: read.append(index) or jpeg(index), str, np.arange(6), teacher)
-    recipe = Recipe(Input(preprocessing_type="imagenet_008"), classes=6, kd_temp=2, reads_pairs=True)
+    recipe = ExampleOptions(Input(preprocessing_type="imagenet_008"), classes=6, kd_temp=2, reads_pairs=True)
     for position in range(12):
         stored = sources.read(images, np.int64(position % 6))
         _, targets = for_a_step(recipe, images, stored, tf.constant([7, position], tf.int64))

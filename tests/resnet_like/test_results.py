@@ -4,9 +4,9 @@ import yaml
 from support.reference_arrays import params_of
 
 from resnet_like.efficientnet import workload as efficientnet
-from resnet_like.efficientnet.log import TrainerLog
+from resnet_like.efficientnet.original.log import TrainerLog
 from resnet_like.resnet import workload as resnet
-from resnet_like.resnet.log_lines import HookLines
+from resnet_like.resnet.original.log_lines import HookLines
 
 
 def test_each_evaluation_keeps_its_parameters(tmp_path):

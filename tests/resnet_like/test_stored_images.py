@@ -14,8 +14,8 @@ from support.tiny_data import jpeg, write_shard
 
 from estimator_harness import UsageError
 from resnet_like.data import built_in
-from resnet_like.data.prepare import Conversion
-from resnet_like.data.shard_writer import convert
+from resnet_like.data.shards.conversion_flags import Conversion
+from resnet_like.data.shards.shard_writer import convert
 
 PACKINGS = {
     "gzip": gzip.compress,

@@ -7,7 +7,7 @@ from support.tiny_efficientnet import tiny_efficientnet
 from estimator_harness import UsageError
 from resnet_like.efficientnet.architecture import architecture_of
 from resnet_like.efficientnet.config import model_config
-from resnet_like.efficientnet.flags import ORIGINAL_NAMES
+from resnet_like.efficientnet.original.flags import ORIGINAL_NAMES
 from resnet_like.efficientnet.workload import build
 
 OWN_CFG = '''"""Our lab's model."""

@@ -7,8 +7,8 @@ import pytest
 import tensorflow as tf
 from support.reference_arrays import figures, generator, session_with
 
-from resnet_like.data.geometry import RawPixels
-from resnet_like.data.preprocessing import for_evaluation
+from resnet_like.data.pixels.geometry import RawPixels
+from resnet_like.data.pixels.preprocessing import for_evaluation
 from resnet_like.efficientnet import flags
 from resnet_like.efficientnet.architecture import architecture_of
 from resnet_like.efficientnet.config import ACTIVATIONS, model_config

@@ -13,8 +13,8 @@ from support.command_line import cli, contents, evaluated_steps, history, hparam
 from support.tiny_data import CLASSES, jpeg, write_shard
 from support.tiny_efficientnet import LEARNING, TINY, log_records, summaries, tiny_efficientnet
 
-from resnet_like.data.geometry import RawPixels
-from resnet_like.data.preprocessing import for_evaluation
+from resnet_like.data.pixels.geometry import RawPixels
+from resnet_like.data.pixels.preprocessing import for_evaluation
 
 TIMING = {
     *("avg_exp_per_second_eval", "avg_exp_per_second_eval_per_GPU", "avg_time_per_exp_eval"),

@@ -9,8 +9,8 @@ from support.command_line import cli, contents, refusal, saved_steps, weights
 from support.tiny_data import jpeg
 from support.tiny_efficientnet import summaries, tiny_efficientnet
 
-from resnet_like.data.geometry import RawPixels
-from resnet_like.data.preprocessing import for_evaluation
+from resnet_like.data.pixels.geometry import RawPixels
+from resnet_like.data.pixels.preprocessing import for_evaluation
 
 layers, legacy = tf.keras.layers, tf.keras.optimizers.legacy
 IMAGES = tf.stack([for_evaluation(jpeg(100 + index), RawPixels(24, 24), "") for index in range(10)])

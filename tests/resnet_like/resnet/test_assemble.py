@@ -25,10 +25,10 @@ from support.command_line import (
 from support.tiny_data import CLASSES, jpeg, write_shards
 
 from estimator_harness import UsageError
-from resnet_like.resnet.blocks import DropBlock
 from resnet_like.resnet.flags import Network
-from resnet_like.resnet.network import resnet
-from resnet_like.resnet.sides import check_side
+from resnet_like.resnet.network.blocks import DropBlock
+from resnet_like.resnet.network.builder import resnet
+from resnet_like.resnet.network.image_sizes import check_side
 
 EVERYTHING = [
     *("--use_resnet_d", "--use_se_block", "--use_sk_block", "--anti_alias_type=sconv", "--anti_alias_filter_size=3"),
@@ -149,7 +149,7 @@ def test_exactly_the_sides_that_can_be_built_are_accepted(place):
 @pytest.mark.full_size
 def test_dropblock_sits_in_the_last_two_stages(monkeypatch):
     placed = []
-    monkeypatch.setattr("resnet_like.resnet.blocks.drop_block", lambda x, rate, *_: placed.append(rate) or x)
+    monkeypatch.setattr("resnet_like.resnet.network.blocks.drop_block", lambda x, rate, *_: placed.append(rate) or x)
     with tf.Graph().as_default():
         network = Network(resnet_version="2", use_sk_block=True)
         resnet(tf.zeros([1, 224, 224, 3]), network, 2, training=True, dropblock=DropBlock(0.0, None))

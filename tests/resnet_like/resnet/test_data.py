@@ -11,9 +11,9 @@ from support.command_line import cli, contents, evaluated_steps, hparams, refusa
 from support.tiny_data import CLASSES, jpeg, write_shard
 
 from estimator_harness import UsageError
-from resnet_like.data import pictures
 from resnet_like.data.discovery import open_dataset
 from resnet_like.data.layout import find_layout
+from resnet_like.data.pixels import decoding
 
 
 def opened(folder, dataset_name=None, splits=("train", "validation"), num_classes=None):
@@ -107,7 +107,7 @@ def test_the_data_s_counts_beat_the_table(shards, run):
 def test_the_check_is_remembered_until_a_file_changes(folders, own_shards, monkeypatch):
     before = [contents(data) for data in (folders, own_shards) if opened(data)]
     with monkeypatch.context() as patch:
-        patch.setattr(pictures, "inspect", None)
+        patch.setattr(decoding, "inspect", None)
         assert [contents(data) for data in (folders, own_shards) if opened(data)] == before
 
     image = folders / "train/ant/0.jpg"

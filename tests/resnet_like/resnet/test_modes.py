@@ -20,8 +20,8 @@ from support.command_line import (
 )
 from support.tiny_data import jpeg
 
-from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.data.preprocessing import for_evaluation
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
+from resnet_like.data.pixels.preprocessing import for_evaluation
 
 
 def test_eval_only_prints_the_result_and_leaves_the_record(trained, shards, tmp_path):

@@ -6,12 +6,12 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.data.preprocessing import for_evaluation, for_training
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
+from resnet_like.data.pixels.preprocessing import for_evaluation, for_training
 from resnet_like.metrics import classification_metrics, expected_calibration_error
 from resnet_like.resnet.flags import Network, Optimization
 from resnet_like.resnet.model import losses
-from resnet_like.resnet.network import resnet
+from resnet_like.resnet.network.builder import resnet
 
 v1 = tf.compat.v1
 

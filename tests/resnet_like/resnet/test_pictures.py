@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from PIL import ExifTags, Image
 
-from resnet_like.data import folders
+from resnet_like.data.folders import folder_reader
 
 WHITE, RED, BLUE = (255, 255, 255), (220, 30, 30), (30, 30, 220)
 
@@ -65,7 +65,7 @@ def test_picture(tmp_path, name, as_jpeg):
     image, options, left, right = CASES[name]
     (tmp_path / "class").mkdir()
     image.save(tmp_path / "class" / name, **options)
-    encoded = folders.read_split(tmp_path, ["class"], as_jpeg=as_jpeg).encoded(0)
+    encoded = folder_reader.read_split(tmp_path, ["class"], as_jpeg=as_jpeg).encoded(0)
     pixels = tf.io.decode_jpeg(encoded, channels=3).numpy().astype(int)
     assert pixels.shape == (32, 48, 3)
     assert np.abs(pixels[:, :12] - left).max() <= 6

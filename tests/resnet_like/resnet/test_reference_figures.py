@@ -12,11 +12,11 @@ from support.reference_arrays import figures, generator, session_with
 
 from estimator_harness import Epochs, UsageError
 from estimator_harness.options.values import as_text
-from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.data.preprocessing import for_evaluation
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
+from resnet_like.data.pixels.preprocessing import for_evaluation
 from resnet_like.resnet.flags import Network, Optimization
 from resnet_like.resnet.model import losses
-from resnet_like.resnet.network import resnet
+from resnet_like.resnet.network.builder import resnet
 from resnet_like.resnet.schedules import keep_probability, learning_rate
 from resnet_like.resnet.workload import build
 

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_harness import AnyPath, BadFiles, BadRecord, UsageError, check_all, read_example, warn
-from resnet_like.data import compression, pictures
-from resnet_like.data.deep_images import PixelRange
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.index_cache import Index, cached, digest_of
+from resnet_like.data.pixels import decoding
+from resnet_like.data.pixels.high_bit_depth import PixelRange
+from resnet_like.data.shards import compression
 
 IMAGE_KEY = "image/encoded"
 LABEL_KEY = "image/class/label"
@@ -67,7 +68,7 @@ def read_split(paths: Sequence[AnyPath], *, may_lack_labels: bool = False) -> La
 
     def scaled(pixel_range: PixelRange | None, index: int) -> bytes:
         image = record(index).image
-        return image if table[index, _IS_PLAIN] else pictures.to_png(image, pixel_range, obey_orientation=False)
+        return image if table[index, _IS_PLAIN] else decoding.to_png(image, pixel_range, obey_orientation=False)
 
     def describe(index: int) -> str:
         return f"{paths[shard_of(index)]}, record {index - starts[shard_of(index)] + 1},"
@@ -121,12 +122,12 @@ def _index_records(path: AnyPath, file: BinaryIO, size: int, *, is_compressed: b
         while (offset := file.tell()) < size:
             image, label, logits, file_name = _read_record(file)
             # The trainers that wrote users' checkpoints ignored the EXIF orientation of a record.
-            is_plain, picture, extent = pictures.inspect(image, obey_orientation=False)
+            is_plain, picture, extent = decoding.inspect(image, obey_orientation=False)
             digest, usable_logits = digest_of(image + logits.tobytes()), logits.size if np.isfinite(logits).all() else 0
-            was_flattened = is_plain and file_name.lower().endswith(_DEEP_EXTENSIONS) and pictures.is_faint_grey(image)
+            was_flattened = is_plain and file_name.lower().endswith(_DEEP_EXTENSIONS) and decoding.is_faint_grey(image)
             rows.append((offset, label, is_plain, digest, usable_logits, picture, was_flattened, size * is_compressed))
             extents.append(extent)
-    except (BadRecord, pictures.Unreadable, OSError) as error:
+    except (BadRecord, decoding.Unreadable, OSError) as error:
         raise BadFiles(f"{path}, record {len(rows) + 1}, cannot be read: {error}") from None
     if not rows:
         raise BadFiles(f"{path} is empty")

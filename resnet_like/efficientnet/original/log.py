@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import DLLogger, Log, as_path, warn, write_file
-from resnet_like.efficientnet.flags import ALIASES, trains
-from resnet_like.efficientnet.passes import passes_in
+from resnet_like.efficientnet.flags import runs_training_steps
+from resnet_like.efficientnet.inference.passes import passes_in
+from resnet_like.efficientnet.original.flags import ALIASES
 from resnet_like.efficientnet.variables import EMA
 from resnet_like.results import write_without_replacing
 
@@ -23,7 +24,7 @@ class TrainerLog(Log):
         shown["mparams"] = json.loads(json.dumps(params.model_config))
         self._dump(shown)
         path = as_path(params.log_filename) if params.log_filename else None
-        logger = DLLogger(path, append=bool(params.stored_variables) or not trains(params))
+        logger = DLLogger(path, append=bool(params.stored_variables) or not runs_training_steps(params))
         logger.log("PARAMETER", shown)
         return logger
 
@@ -87,9 +88,13 @@ class TrainerLog(Log):
             return
         training, reading, original = (folder / name for name in PARAMETER_FILES)
         try:
-            if trains(params) and training.is_file() and b"\nsave_checkpoints_secs:" not in training.read_bytes():
+            if (
+                runs_training_steps(params)
+                and training.is_file()
+                and b"\nsave_checkpoints_secs:" not in training.read_bytes()
+            ):
                 write_file(original, training.read_bytes())  # Not ours, and all that tells how the run began.
-            if trains(params):
+            if runs_training_steps(params):
                 write_file(training, yaml.safe_dump(dict(flags)))
             else:
                 write_without_replacing(reading, yaml.safe_dump(dict(flags)))

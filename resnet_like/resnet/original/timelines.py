@@ -6,7 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness import AnyPath, Params, as_path, write_output
-from resnet_like.resnet.flags import TIMELINE, Logging
+from resnet_like.resnet.original.files import TIMELINE
+from resnet_like.resnet.original.flags import Logging
 
 v1 = tf.compat.v1
 

@@ -1,18 +1,12 @@
 """Uses trained weights on new images: `--mode=predict`, `--predict_dir` and the exports."""
 
 import time
-from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_harness import Data, Export, Params, Predict, Settings, UsageError, tell
-from resnet_like.data.geometry import RawPixels
-from resnet_like.efficientnet.examples import DCT_METHOD
-from resnet_like.efficientnet.flags import SAVED_MODEL
-from resnet_like.efficientnet.log import TrainerLog
-from resnet_like.efficientnet.passes import better_weights, passes_in
+from estimator_harness import Params, Predict, UsageError
+from resnet_like.efficientnet.original.log import TrainerLog
 from resnet_like.efficientnet.variables import EMA, RAW, has_averages
 from resnet_like.prediction import classify, show, show_top_classes, write_table
-from resnet_like.serving import ENCODED, FLOATS, Receivers
 
 _BENCHMARK_PASSES = 50
 
@@ -42,20 +36,3 @@ def run_prediction(predict: Predict, params: Params) -> None:
     show(f"Latency: {seconds / count:.6f} s per image")
     if params.output_dir:
         write_table(results, params)
-
-
-def exports(settings: Settings, data: Data, results: Mapping[str, Any]) -> Sequence[Export]:
-    weights = EMA if settings.use_ema else better_weights(data.facts["passes"] or passes_in(results))
-    tell(f"Exporting the {'averaged' if weights == EMA else 'raw'} weights.")
-    geometry = RawPixels(settings.eval_img_size, settings.eval_img_size)
-    receivers = Receivers(
-        geometry,
-        DCT_METHOD,
-        lambda images: {weights: images},
-        takes_any_size=True,
-        pixel_range=data.facts["pixel_range"],
-    )
-    forms = [Export(receivers.floats, SAVED_MODEL, timestamped=False)] if settings.export_SavedModel else []
-    if settings.was_given("export_dir"):
-        forms += [Export(receivers.encoded, ENCODED), Export(receivers.floats, FLOATS)]
-    return forms

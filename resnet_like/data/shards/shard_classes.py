@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from estimator_harness import UsageError, warn
-from resnet_like.data import shards
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.class_names import (
     CLASSES_FILE,
@@ -22,6 +21,7 @@ from resnet_like.data.dataset import Dataset, Request, check_labels
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.layout import Layout
 from resnet_like.data.record import LabelRange, Record
+from resnet_like.data.shards import shard_reader
 
 _MOST_INFERRED_CLASSES = 1_000_000
 
@@ -29,7 +29,7 @@ _MOST_INFERRED_CLASSES = 1_000_000
 def open_as_stored(layout: Layout, request: Request) -> Dataset:
     """Keeps the labels as they are, as `resnet` does. Where they start at 1, the network has an unused class 0."""
     apart = {"validation"} if request.for_retrieval else set()
-    found = {s: shards.read_split(layout.shards[s], may_lack_labels=s in apart) for s in layout.splits}
+    found = {s: shard_reader.read_split(layout.shards[s], may_lack_labels=s in apart) for s in layout.splits}
     names = names_by_stored_label(layout, request) if layout.shards["train"] or not apart else []
     known = DATASETS[request.dataset_name].classes if request.dataset_name else None
     # Labels cannot show that the last classes are absent, so a data set's name or a list of classes comes first.
@@ -43,7 +43,7 @@ def open_as_stored(layout: Layout, request: Request) -> Dataset:
 
 def open_from_zero(layout: Layout, request: Request, usual_classes: int | None) -> Dataset:
     """Takes 1 off labels that start at 1, as `efficientnet` does. Those of bare shards are expected to."""
-    found, record = {split: shards.read_split(layout.shards[split]) for split in layout.splits}, request.record
+    found, record = {split: shard_reader.read_split(layout.shards[split]) for split in layout.splits}, request.record
     if names := names_by_stored_label(layout, request, may_guess=bool(layout.shards["train"])):
         is_trained_class = names[:1] == record.names[:1] or (request.num_classes == len(names) and not record.names)
         is_spare = has_background(names) and not is_trained_class and _labels_found(layout, request).lowest > 0
@@ -113,9 +113,9 @@ def _labels_found(layout: Layout, request: Request, listed: int = -1) -> LabelRa
     Validation labels up to `listed` count too. A higher one is an error that is reported with its record.
     """
     training, validation = layout.shards["train"], layout.shards["validation"]
-    labels = shards.read_index(training or validation).labels
+    labels = shard_reader.read_index(training or validation).labels
     if training and "validation" in layout.splits and not request.for_retrieval:
-        further = shards.read_index(validation).labels
+        further = shard_reader.read_index(validation).labels
         labels = np.concatenate([labels, further[further <= listed]])
     labels = labels[(labels >= 0) & (labels < _MOST_INFERRED_CLASSES)]
     return LabelRange(int(labels.min()), int(labels.max())) if labels.size else LabelRange(0, 0)

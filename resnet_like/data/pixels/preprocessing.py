@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from resnet_like.data.geometry import Geometry, Inception, Photographs, RawPixels, Stretched, Thumbnails
+from resnet_like.data.pixels.geometry import Geometry, Inception, Photographs, RawPixels, Stretched, Thumbnails
 from resnet_like.keys import Keys
 
 Augmenter = Callable[[tf.Tensor, Keys], tf.Tensor]

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from resnet_like.layers import BatchNorm, conv, dense, doubled, spatial_mean
-from resnet_like.resnet.architectures import ARCHITECTURES, BIG_LITTLE_BLOCKS, Architecture
-from resnet_like.resnet.blocks import Blocks, DropBlock, Projection
 from resnet_like.resnet.flags import Network
+from resnet_like.resnet.network.architectures import ARCHITECTURES, BIG_LITTLE_BLOCKS, Architecture
+from resnet_like.resnet.network.blocks import Blocks, DropBlock, Projection
 
 v1 = tf.compat.v1
 relu = tf.nn.relu

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import Params, Predict, Shard, Spread, tell, warn
-from resnet_like.efficientnet.flags import trains
-from resnet_like.efficientnet.log import TrainerLog
-from resnet_like.efficientnet.passes import MEASURES, Evaluated, as_row
+from estimator_harness import Params, Predict, Shard, Spread, latency_percentiles, tell, trains, warn
+from resnet_like.efficientnet.inference.passes import MEASURES, Evaluated, as_row
+from resnet_like.efficientnet.original.log import TrainerLog
 from resnet_like.efficientnet.variables import EMA, RAW, has_averages
 from resnet_like.flags import has_top_5
 
@@ -62,7 +61,7 @@ def timing_figures(seconds: Sequence[float], sizes: Sequence[int]) -> dict[str, 
         "avg_exp_per_second_eval_per_GPU": rate,
         "avg_time_per_exp_eval": 1000 / rate,
         "latency_pct": float(milliseconds[: max(1, len(seconds) - 1)].mean()),
-        **{f"latency_{rank}pct": float(np.percentile(milliseconds, rank)) for rank in (90, 95, 99)},
+        **{f"latency_{rank}pct": value for rank, value in latency_percentiles(seconds, (90, 95, 99)).items()},
     }
 
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from estimator_harness import AnyPath, Settings, UsageError, read_json, tell, warn
-from resnet_like.data.deep_images import PixelRange
 from resnet_like.data.images import Extents, LabelledImages
+from resnet_like.data.pixels.high_bit_depth import PixelRange
 from resnet_like.data.record import FULL, Record, Scaling
 
 RANGE_FILE = "pixel_range.json"

@@ -9,9 +9,9 @@ import numpy as np
 import simplejpeg
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from resnet_like.data import deep_images
-from resnet_like.data.deep_images import Extent, PixelRange
 from resnet_like.data.index_cache import digest_of
+from resnet_like.data.pixels import high_bit_depth
+from resnet_like.data.pixels.high_bit_depth import Extent, PixelRange
 
 EXTENSIONS = frozenset(
     (
@@ -59,8 +59,10 @@ def inspect(content: bytes, *, obey_orientation: bool) -> Findings:
     """Decodes the image to prove that it is whole."""
     try:
         with _open(content) as image:
-            if (values := deep_images.stored_values(image, lambda: _open(content))) is not None:
-                return Findings(False, digest_of(values.astype("<f8").tobytes()), deep_images.extent_of(values, image))
+            if (values := high_bit_depth.stored_values(image, lambda: _open(content))) is not None:
+                return Findings(
+                    False, digest_of(values.astype("<f8").tobytes()), high_bit_depth.extent_of(values, image)
+                )
             is_plain = image.format in _JPEG_FORMATS and image.mode in ("RGB", "L")
             if is_plain and (preview := _preview_of_flawless_jpeg(content)):
                 picture = digest_of(preview + content[content.rfind(_START_OF_SCAN) :])
@@ -123,10 +125,10 @@ def _as_seen(image: Image.Image, obey_orientation: bool = True) -> Image.Image:
 def _in_eight_bits(content: bytes, pixel_range: PixelRange | None) -> Image.Image:
     """Opens the image. Without a range it is scaled by its type's full one, which Pillow does itself for colours."""
     image = _open(content)
-    if not (pixel_range or deep_images.is_deep_grey(image)):
+    if not (pixel_range or high_bit_depth.is_deep_grey(image)):
         return image
-    if (values := deep_images.stored_values(image, lambda: _open(content))) is None:
+    if (values := high_bit_depth.stored_values(image, lambda: _open(content))) is None:
         return image
-    picture = deep_images.to_eight_bits(values, image, pixel_range or deep_images.full_range(image))
+    picture = high_bit_depth.to_eight_bits(values, image, pixel_range or high_bit_depth.full_range(image))
     picture.getexif()[ExifTags.Base.Orientation] = image.getexif().get(ExifTags.Base.Orientation, 1)
     return picture

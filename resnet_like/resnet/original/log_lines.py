@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import Log
-from resnet_like.resnet.benchmark_log import BenchmarkLog, print_line
-from resnet_like.resnet.flags import Logging
+from resnet_like.resnet.original.benchmark_log import BenchmarkLog, print_line
+from resnet_like.resnet.original.flags import Logging
 
 _LOGGED = ("cross_entropy", "learning_rate", "train_accuracy", "train_ece")
 _SECONDS_BETWEEN_METRICS = 600

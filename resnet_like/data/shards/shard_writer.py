@@ -9,13 +9,15 @@ from pathlib import Path
 import numpy as np
 
 from estimator_harness import AnyPath, UsageError, tell, warn
-from resnet_like.data import folders, layout, shards
+from resnet_like.data import layout
 from resnet_like.data.class_names import CLASSES_FILE, UNUSED
-from resnet_like.data.deep_images import PixelRange
+from resnet_like.data.folders import folder_reader
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.overlap import check_overlap
-from resnet_like.data.pixel_ranges import RANGE_FILE, check_scaling, find_scaling, range_file_text
-from resnet_like.data.prepare import Conversion
+from resnet_like.data.pixels.high_bit_depth import PixelRange
+from resnet_like.data.pixels.pixel_ranges import RANGE_FILE, check_scaling, find_scaling, range_file_text
+from resnet_like.data.shards import shard_reader
+from resnet_like.data.shards.conversion_flags import Conversion
 
 
 def convert(options: Conversion) -> None:
@@ -24,10 +26,10 @@ def convert(options: Conversion) -> None:
     if train_folder is None:
         raise UsageError(f"--input_dir={source} has no folder train/. Put the images in {source}/train/<class>/.")
     _check_is_free(target)
-    classes = folders.class_names(train_folder)
+    classes = folder_reader.class_names(train_folder)
     files = {CLASSES_FILE: _list_of(classes, options.first_label, train_folder)}
     splits = {
-        split: folders.read_split(folder, classes, options.first_label, as_jpeg=True)
+        split: folder_reader.read_split(folder, classes, options.first_label, as_jpeg=True)
         for split in layout.SPLIT_FOLDERS
         if (folder := layout.split_folder(source, split))
     }
@@ -87,10 +89,10 @@ def _write_split(images: LabelledImages, folder: Path, split: str, images_per_sh
                 for index in indices:
                     example = tf.train.Example()
                     features = example.features.feature
-                    features[shards.IMAGE_KEY].bytes_list.value.append(images.encoded(index))
-                    features[shards.LABEL_KEY].int64_list.value.append(images.labels[index])
+                    features[shard_reader.IMAGE_KEY].bytes_list.value.append(images.encoded(index))
+                    features[shard_reader.LABEL_KEY].int64_list.value.append(images.labels[index])
                     features["image/format"].bytes_list.value.append(b"JPEG")
-                    features[shards.FILE_NAME_KEY].bytes_list.value.append(
+                    features[shard_reader.FILE_NAME_KEY].bytes_list.value.append(
                         os.fsencode(Path(images.describe(index)).name)
                     )
                     writer.write(example.SerializeToString(deterministic=True))

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from estimator_harness import Params, as_path, write_file
-from resnet_like.resnet.flags import FILE_LOGGER
+from resnet_like.resnet.original.flags import FILE_LOGGER
 from resnet_like.results import write_without_replacing
 
 _VALUE_KEYS = {bool: "bool_value", int: "long_value", float: "float_value"}

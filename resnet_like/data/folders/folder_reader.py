@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from estimator_harness import AnyPath, BadFiles, UsageError, as_path, check_all, warn
-from resnet_like.data import pictures
 from resnet_like.data.class_names import canonical
-from resnet_like.data.deep_images import PixelRange
 from resnet_like.data.images import LabelledImages
 from resnet_like.data.index_cache import Index, cached, digest_of
+from resnet_like.data.pixels import decoding
+from resnet_like.data.pixels.high_bit_depth import PixelRange
 
 _SYSTEM_NAMES = ("__MACOSX", "@eaDir", "Thumbs.db", "desktop.ini")
 _FILES_PER_GROUP = 256
@@ -91,7 +91,7 @@ def _checked(
     table, extents = Index.joined(check_all(groups, lambda group: cached(group, lambda: _check(group)), what))
     is_plain, digests, shown = table.T
     paths = [path for group in groups for path in group]
-    convert = pictures.to_jpeg if as_jpeg else pictures.to_png
+    convert = decoding.to_jpeg if as_jpeg else decoding.to_png
 
     def scaled(pixel_range: PixelRange | None, index: int) -> bytes:
         content = as_path(paths[index]).read_bytes()
@@ -106,8 +106,8 @@ def _check(paths: Sequence[str]) -> Index:
     for path in paths:
         try:
             content = as_path(path).read_bytes()
-            is_plain, picture, extent = pictures.inspect(content, obey_orientation=True)
-        except (pictures.Unreadable, OSError) as error:
+            is_plain, picture, extent = decoding.inspect(content, obey_orientation=True)
+        except (decoding.Unreadable, OSError) as error:
             problems.append(f"{path} cannot be read: {error}")
         else:
             rows.append((is_plain, digest_of(content), picture))
@@ -118,7 +118,7 @@ def _check(paths: Sequence[str]) -> Index:
 
 
 def _is_image(name: str) -> bool:
-    return name[name.rfind(".") :].lower() in pictures.EXTENSIONS
+    return name[name.rfind(".") :].lower() in decoding.EXTENSIONS
 
 
 def _visible(folder: str) -> list[_Entry]:

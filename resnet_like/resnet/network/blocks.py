@@ -9,8 +9,8 @@ import tensorflow as tf
 from resnet_like.keys import Keys
 from resnet_like.layers import BatchNorm, average_and_halve, blur_and_halve, conv, spatial_mean, squeeze_excite
 from resnet_like.regularizers import drop_block
-from resnet_like.resnet.architectures import DROPBLOCK_SIDE
 from resnet_like.resnet.flags import Network
+from resnet_like.resnet.network.architectures import DROPBLOCK_SIDE
 
 v1 = tf.compat.v1
 relu = tf.nn.relu

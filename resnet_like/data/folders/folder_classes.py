@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from estimator_harness import AnyPath, UsageError, as_path, warn
-from resnet_like.data import folders
 from resnet_like.data.catalog import DATASETS
 from resnet_like.data.class_names import SHIFTED_NAMES, UNUSED, canonical, names_from_label_file
 from resnet_like.data.dataset import Dataset, Request, check_labels
+from resnet_like.data.folders import folder_reader
 from resnet_like.data.layout import Layout
 
 
@@ -17,8 +17,8 @@ def open_folders(layout: Layout, request: Request) -> Dataset:
     else:
         names = _evaluation_names(layout, request)
     found = {
-        split: folders.read_split(
-            layout.folders[split], folders.class_names(layout.folders[split]) if split in apart else names
+        split: folder_reader.read_split(
+            layout.folders[split], folder_reader.class_names(layout.folders[split]) if split in apart else names
         )
         for split in layout.splits
     }
@@ -66,13 +66,13 @@ def _evaluation_names(layout: Layout, request: Request) -> Sequence[str]:
 
 
 def _checked(folder: AnyPath, names: Sequence[str], expected: str) -> Sequence[str]:
-    if unknown := sorted(set(folders.class_names(folder)) - set(map(canonical, names))):
+    if unknown := sorted(set(folder_reader.class_names(folder)) - set(map(canonical, names))):
         raise UsageError(f"{folder / unknown[0]} is not {expected}")
     return names
 
 
 def _sorted_names(layout: Layout, request: Request) -> list[str]:
-    names = folders.class_names(layout.folders.get("train") or layout.folders["validation"])
+    names = folder_reader.class_names(layout.folders.get("train") or layout.folders["validation"])
     if not request.dataset_name:
         return names
     known = DATASETS[request.dataset_name]

@@ -3,9 +3,9 @@
 import itertools
 
 from estimator_harness import Settings, UsageError
-from resnet_like.data.geometry import parse_preprocessing_type
-from resnet_like.resnet.architectures import ARCHITECTURES, DROPBLOCK_SIDE
+from resnet_like.data.pixels.geometry import parse_preprocessing_type
 from resnet_like.resnet.flags import Network
+from resnet_like.resnet.network.architectures import ARCHITECTURES, DROPBLOCK_SIDE
 
 
 def check_sides(settings: Settings, *, trains: bool) -> None:

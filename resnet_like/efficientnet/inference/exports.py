@@ -1,0 +1,29 @@
+"""Uses trained weights on new images: `--mode=predict`, `--predict_dir` and the exports."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from estimator_harness import Data, Export, Settings, tell
+from resnet_like.data.pixels.geometry import RawPixels
+from resnet_like.efficientnet.examples import DCT_METHOD
+from resnet_like.efficientnet.inference.passes import better_weights, passes_in
+from resnet_like.efficientnet.original.flags import SAVED_MODEL
+from resnet_like.efficientnet.variables import EMA
+from resnet_like.serving import ENCODED, FLOATS, Receivers
+
+
+def exports(settings: Settings, data: Data, results: Mapping[str, Any]) -> Sequence[Export]:
+    weights = EMA if settings.use_ema else better_weights(data.facts["passes"] or passes_in(results))
+    tell(f"Exporting the {'averaged' if weights == EMA else 'raw'} weights.")
+    geometry = RawPixels(settings.eval_img_size, settings.eval_img_size)
+    receivers = Receivers(
+        geometry,
+        DCT_METHOD,
+        lambda images: {weights: images},
+        takes_any_size=True,
+        pixel_range=data.facts["pixel_range"],
+    )
+    forms = [Export(receivers.floats, SAVED_MODEL, timestamped=False)] if settings.export_SavedModel else []
+    if settings.was_given("export_dir"):
+        forms += [Export(receivers.encoded, ENCODED), Export(receivers.floats, FLOATS)]
+    return forms

@@ -1,4 +1,4 @@
-"""How a launch differs from the one that made its checkpoint, and whether it may."""
+"""Finds how a launch differs from a recorded one, and which of the differences `--allow_changes` permits."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -10,15 +10,17 @@ from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import has_changed, redact
 from estimator_harness.options.settings import DEFAULT, MACHINE, Settings
 from estimator_harness.options.values import as_text
-from estimator_harness.planning.inheritance.recorded_paths import names_the_same
+from estimator_harness.planning.inheritance.recorded_paths import names_same_paths
 from estimator_harness.run_folder.history import Launch
 
 DATA = "data"
-"""Stands for the data itself, in a change and in `--allow_changes`."""
+"""The name that stands for the data itself, in a `Change` and in `--allow_changes`."""
 _PARAMS = "params."
 
 
 class Change(NamedTuple):
+    """One difference between two launches: in a flag, in an entry of `Data.params`, or in the data."""
+
     flag: str
     kind: Kind
     before: Any
@@ -26,7 +28,7 @@ class Change(NamedTuple):
 
     @property
     def is_of_the_data(self) -> bool:
-        """A workload may also have a flag of that name."""
+        """Whether the data's content has changed, as opposed to a workload's flag that is named `data`."""
         return self.flag == DATA and isinstance(self.before, Mapping)
 
     def __str__(self) -> str:
@@ -43,7 +45,10 @@ def allowed_flags(settings: Settings, flag_set: FlagSet) -> set[str]:
 
 
 def allowed_names(settings: Settings, flag_set: FlagSet, data: Data) -> set[str]:
-    """Returns all that `--allow_changes` names, spelled as changes are. A parameter may lack its prefix."""
+    """Returns all that `--allow_changes` names, spelled as in `Change.flag`, and refuses an unknown name.
+
+    The user may name an entry of `Data.params` without the prefix `params.`.
+    """
     known = {name: spec.name for name, spec in flag_set.by_every_name.items()}
     known |= {DATA: DATA, "data_dir": DATA, data.batch_size_flag: data.batch_size_flag}
     allowed = set()
@@ -64,7 +69,7 @@ def _as_flag(name: str) -> str:
 
 
 def is_within(name: str, outer_names: Collection[str]) -> bool:
-    """Whether `name` is one of these, or an entry of a nested dictionary below one.
+    """Returns whether `name` is one of `outer_names`, or an entry of a nested dictionary below one of them.
 
     >>> is_within("model.depth", ["model"]), is_within("model_size", ["model"])
     (True, False)
@@ -73,12 +78,15 @@ def is_within(name: str, outer_names: Collection[str]) -> bool:
 
 
 def _is_protected(parameter: str, fixed: Collection[str]) -> bool:
-    """A dictionary that holds a fixed entry cannot be replaced as a whole either."""
+    """Returns whether the parameter is fixed, lies within a fixed dictionary, or holds a fixed entry."""
     return is_within(parameter, fixed) or any(is_within(each, [parameter]) for each in fixed)
 
 
 def differs(spec: FlagSpec, recorded: Any, now: Any) -> bool:
-    """`now` is masked already. The record may be from a version that masked other secrets."""
+    """Returns whether a flag's recorded value differs from `now`, whose secrets are masked already.
+
+    The recorded value is masked again, since an earlier version may have masked other secrets.
+    """
     return has_changed(_masked(spec, recorded), now)
 
 
@@ -86,8 +94,11 @@ def _masked(spec: FlagSpec, value: Any) -> Any:
     return redact({spec.name: value}, {spec.name: spec})[spec.name]
 
 
-def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_set: FlagSet) -> list[Change]:
-    """`flags` are this launch's, as they would be recorded. One that the record lacks cannot be compared."""
+def flag_changes(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_set: FlagSet) -> list[Change]:
+    """Returns the changes from the record's flags to `flags`, which are this launch's in recorded form.
+
+    A flag that the record lacks is not compared.
+    """
 
     def is_left_to_the_machine(name: str) -> bool:
         return (name == "num_gpus" or record.origin_of(name) == str(MACHINE)) and settings.origin_of(name) == DEFAULT
@@ -98,11 +109,12 @@ def of_flags(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_
         if spec.replayed
         and name in record.flags
         and differs(spec, record.flags[name], flags[name])
-        and not (is_left_to_the_machine(name) or names_the_same(record, spec, flags[name]))
+        and not (is_left_to_the_machine(name) or names_same_paths(record, spec, flags[name]))
     ]
 
 
-def of_params(record: Launch, params: Mapping[str, Any], fixed: Collection[str]) -> list[Change]:
+def param_changes(record: Launch, params: Mapping[str, Any], fixed: Collection[str]) -> list[Change]:
+    """Returns the changes in `Data.params`. Those within `fixed` count as fixed, and the others as tracked."""
     found = _differences(redact(params if record.start.params is None else record.start.params), params)
     return [Change(_PARAMS + n, "fixed" if _is_protected(n, fixed) else "tracked", old, new) for n, old, new in found]
 
@@ -110,6 +122,7 @@ def of_params(record: Launch, params: Mapping[str, Any], fixed: Collection[str])
 def _differences(
     before: Mapping[str, Any], after: Mapping[str, Any], prefix: str = ""
 ) -> Iterator[tuple[str, Any, Any]]:
+    """Yields the dotted name, the old value and the new value of each differing entry of two nested dictionaries."""
     for name in {**before, **after}:
         old, new = before.get(name), after.get(name)
         if isinstance(old, Mapping) and isinstance(new, Mapping):
@@ -118,10 +131,13 @@ def _differences(
             yield prefix + name, old, new
 
 
-def per_global_batch(
+def with_global_batch_fixed(
     changes: Sequence[Change], record: Launch, settings: Settings, flag_set: FlagSet, data: Data
 ) -> list[Change]:
-    """The global batch is fixed, whatever its flag declares. How the replicas share it is free."""
+    """Returns `changes` with another global batch counted as fixed, and another split among the replicas as free.
+
+    This holds whatever the batch size's flag declares.
+    """
     by_flag, name = {change.flag: change for change in changes}, data.batch_size_flag
     if name in by_flag:
         by_flag[name] = by_flag[name]._replace(kind="fixed")
@@ -135,19 +151,23 @@ def per_global_batch(
         if record.flags[flag] * old == settings[flag] * new:
             by_flag[flag] = Change(flag, "free", record.flags[flag], settings[flag])
         elif flag == name or spec.on_resume == "fixed":
-            by_flag[flag] = Change(flag, "fixed", _on(record.flags[flag], old), _on(settings[flag], new))
+            by_flag[flag] = Change(
+                flag, "fixed", _on_replicas(record.flags[flag], old), _on_replicas(settings[flag], new)
+            )
     return list(by_flag.values())
 
 
-def _on(value: int, replicas: int) -> str:
+def _on_replicas(value: int, replicas: int) -> str:
     return f"{value} on each of {replicas} replicas" if replicas > 1 else f"{value} on one replica"
 
 
-def of_the_data(record: Launch, fingerprints: Mapping[str, str]) -> list[Change]:
+def data_changes(record: Launch, fingerprints: Mapping[str, str]) -> list[Change]:
+    """Returns one fixed change if any part of the data has other content than recorded, and else none."""
     parts = differing_data(record, fingerprints)
     before, after = ({part: side[part] for part in parts} for side in (record.start.data or {}, fingerprints))
     return [Change(DATA, "fixed", before, after)] if parts else []
 
 
 def differing_data(record: Launch, fingerprints: Mapping[str, str]) -> list[str]:
+    """Returns the parts of the data, such as "train", whose fingerprints differ from the recorded ones."""
     return [part for part, now in fingerprints.items() if (record.start.data or {}).get(part, now) != now]

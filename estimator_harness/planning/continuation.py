@@ -1,34 +1,61 @@
-"""Decides whether a launch continues the folder's run, where the workload's resume flag leaves that open."""
+"""Finds the run that a launch may continue, and the reasons to start afresh instead."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 
 from estimator_harness.api.workload import Workload
+from estimator_harness.base.paths import AnyPath, as_path
 from estimator_harness.base.strict_json import plain
 from estimator_harness.options.settings import DEFAULT, Origin, Settings
 from estimator_harness.planning import changes
-from estimator_harness.planning.inheritance.kept_flags import Recorded, recorded_by
-from estimator_harness.planning.inheritance.recorded_paths import names_the_same
+from estimator_harness.planning.inheritance.kept_flags import recorded_by
+from estimator_harness.planning.inheritance.recorded_paths import names_same_paths
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.plan import Plan
-from estimator_harness.run_folder import history_events, metrics, records
+from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.planning.steps.checkpoint_search import find_checkpoint_dir
+from estimator_harness.planning.steps.mode import choose_mode
+from estimator_harness.run_folder import history, history_events, layout, metrics, records
 from estimator_harness.run_folder.history import Launch
 
 UNFINISHED_RUN = Origin("unfinished run")
+"""The origin of a resume flag that the planner has turned on."""
 _FINISHED = "the old run has finished"
 
 
-def is_left_open(workload: Workload, settings: Settings) -> bool:
-    """Whether the resume flag is off only because nobody has set it."""
+def launches_to_continue(invocation: Invocation, settings: Settings) -> list[Launch] | None:
+    """Returns the launches of the run that this launch may go on training, or None if there is no such run.
+
+    The list is empty for another trainer's checkpoints that only the workload's importer can read.
+    """
+    workload = invocation.workload
+    may_continue = is_left_to_the_planner(workload, settings) or not workload.starts_over(settings)
+    if choose_mode(workload, settings).mode is not Mode.TRAIN or not may_continue:
+        return None
+    if not settings.model_dir or _lies_below_a_file(as_path(settings.model_dir)):
+        return None
+    model_dir, folder = as_path(settings.model_dir), find_checkpoint_dir(workload, settings, continues=True)
+    run = model_dir if history.read(model_dir) or (owner := layout.run_that_owns(folder)) == folder else owner
+    launches = records.launches_in(run, invocation.flag_set, folder)
+    return launches if launches or any(folder.glob("*.index")) else None
+
+
+def _lies_below_a_file(path: AnyPath) -> bool:
+    """Returns whether the path is a file or lies below one. It then has no record, and the folder checks refuse it."""
+    return path.is_file() or (isinstance(path, Path) and any(parent.is_file() for parent in path.parents))
+
+
+def is_left_to_the_planner(workload: Workload, settings: Settings) -> bool:
+    """Returns whether the planner decides about resuming, because the resume flag is off only by default."""
     flag = workload.resume_flag
     return bool(flag and not settings[flag] and settings.origin_of(flag) == DEFAULT and not settings.clean)
 
 
-def as_continuing(workload: Workload, settings: Settings) -> Settings:
+def with_resume_flag_on(workload: Workload, settings: Settings) -> Settings:
     return settings.with_values({str(workload.resume_flag): True}, UNFINISHED_RUN)
 
 
 def reason_in_the_record(invocation: Invocation, given: Settings, launches: Sequence[Launch]) -> str | None:
-    """Returns why the launch starts afresh, if that is clear before any data is read."""
+    """Returns why the launch starts afresh, if the old run's record shows that before any data is read."""
     if not (latest := records.latest_training(launches)):
         return None
     if (other := latest.start.workload) not in (None, invocation.workload.name):
@@ -37,7 +64,7 @@ def reason_in_the_record(invocation: Invocation, given: Settings, launches: Sequ
         return _FINISHED
     specs, recorded = invocation.flag_set.specs, recorded_by(latest, invocation.flag_set)
     allowed = changes.allowed_flags(given, invocation.flag_set)
-    # A batch for each replica is compared later, once the replicas are counted.
+    # A per-replica batch size is compared later, once the replicas are counted.
     fixed = (n for n in recorded if specs[n].on_resume == "fixed" and not specs[n].per_replica and n not in allowed)
     shown = invocation.shown(given)
     differing = [
@@ -45,38 +72,41 @@ def reason_in_the_record(invocation: Invocation, given: Settings, launches: Sequ
         for name in fixed
         if given.was_given(name)
         and changes.differs(specs[name], recorded[name].value, shown[name])
-        and not names_the_same(latest, specs[name], plain(given[name]))
+        and not names_same_paths(latest, specs[name], plain(given[name]))
         and shown[name] not in (latest.flags.get(name), None, [])
     ]
-    return _differences(differing)
+    return _as_reason(differing)
 
 
 def reason_in_the_plan(plan: Plan) -> str | None:
-    """Returns why the launch starts afresh after all, given the plan for continuing."""
+    """Returns why the launch starts afresh after all, if the draft for continuing the old run shows a reason."""
     if plan.start is None and not plan.schedule.saves and metrics.read(plan.model_dir):
         return "the old run saved no checkpoint"
-    is_unrecorded = plan.latest is None or plan.latest.mode != history_events.TRAIN
+    latest = plan.old_run.latest
+    is_unrecorded = latest is None or latest.mode != history_events.TRAIN
     if is_unrecorded and plan.start and not plan.steps:
         return _FINISHED
-    return _differences(plan.refused_changes())
+    return _as_reason(plan.refused_changes())
 
 
 def reason_in_the_data(fresh: Plan, latest: Launch) -> str | None:
-    """Returns why the launch starts afresh if its plan for doing so reads other data than the old run did."""
+    """Returns why the launch starts afresh, if the draft for a new run reads other data than the old run did."""
     is_allowed = changes.DATA in changes.allowed_names(fresh.settings, fresh.invocation.flag_set, fresh.data)
-    recorded = recorded_by(latest, fresh.invocation.flag_set)
-    # Other data that only a forgotten flag causes is no reason.
-    forgets = any(each.origin.is_choice and not fresh.asked.was_given(name) for name, each in _weighty(recorded, fresh))
-    return None if is_allowed or forgets else _differences(changes.of_the_data(latest, fresh.fingerprints))
-
-
-def _weighty(recorded: Mapping[str, Recorded], plan: Plan) -> list[tuple[str, Recorded]]:
-    specs = plan.invocation.flag_set.specs
-    return [(name, each) for name, each in recorded.items() if specs[name].on_resume != "free" or name == "data_dir"]
+    specs, opened = fresh.invocation.flag_set.specs, fresh.opened_data
+    # If the data differs only because the user has left off a flag of the old run, that is no reason.
+    omits_a_flag = any(
+        recorded.origin.is_choice and not opened.settings.was_given(name)
+        for name, recorded in recorded_by(latest, fresh.invocation.flag_set).items()
+        if specs[name].on_resume != "free" or name == "data_dir"
+    )
+    return None if is_allowed or omits_a_flag else _as_reason(changes.data_changes(latest, opened.fingerprints))
 
 
 def _has_finished(latest: Launch, launches: Sequence[Launch]) -> bool:
-    """A later launch of the same length counts too, as it may have made an evaluation or export that was owed."""
+    """Returns whether the run was trained to its end, and exported if that was asked for.
+
+    A later launch of the same length counts too, as it may have made an evaluation or export that was owed.
+    """
     return any(
         launch.mode == history_events.TRAIN
         and launch.start.total_steps == latest.start.total_steps
@@ -88,5 +118,5 @@ def _has_finished(latest: Launch, launches: Sequence[Launch]) -> bool:
     )
 
 
-def _differences(found: Sequence[changes.Change]) -> str | None:
+def _as_reason(found: Sequence[changes.Change]) -> str | None:
     return f"the old run differs in what must stay fixed ({'; '.join(map(str, found))})" if found else None

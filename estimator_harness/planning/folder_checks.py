@@ -1,4 +1,4 @@
-"""Refuses folders that cannot serve, before anything is written to them."""
+"""Refuses folders that a launch cannot use, before anything is written to them."""
 
 import os
 import re
@@ -14,6 +14,7 @@ from estimator_harness.run_folder.checkpoints import Checkpoint
 
 
 def check_folders(workload: Workload, settings: Settings, checkpoint_dir: AnyPath, *, trains: bool) -> None:
+    """Refuses a run, checkpoint or export folder that cannot hold files, or that `--clean` must not delete."""
     if not settings.model_dir:
         raise UsageError("--model_dir is required. Name the folder for this run.")
     model_dir = as_path(settings.model_dir)
@@ -40,7 +41,7 @@ def check_export_dir(settings: Settings) -> None:
 
 
 def check_urls(settings: Settings) -> None:
-    """That gfile can reach each one."""
+    """Refuses a path flag whose URL `tf.io.gfile` cannot reach."""
     for flag in ("model_dir", "data_dir", "export_dir", "hparams_from"):
         if not isinstance(path := as_path(settings[flag] or ""), Path):
             try:
@@ -50,7 +51,7 @@ def check_urls(settings: Settings) -> None:
 
 
 def check_has_no_wildcard(path: AnyPath, flag: str) -> None:
-    """Refuses a URL that TensorFlow cannot match with itself. A local path is read through a symbolic link."""
+    """Refuses a URL that TensorFlow would read as a pattern. A local path is safe, as it is read through a link."""
     if not isinstance(path, Path) and (found := re.search(r"[\[\\]", str(path))):
         raise UsageError(
             f"--{flag}={path}: TensorFlow takes the {found[0]} for a pattern, and cannot read checkpoints there. "
@@ -59,20 +60,20 @@ def check_has_no_wildcard(path: AnyPath, flag: str) -> None:
 
 
 def check_can_start_afresh(model_dir: AnyPath, checkpoint_dir: AnyPath) -> None:
-    """For a folder without a checkpoint."""
+    """Refuses a folder without a checkpoint if it holds the remains of a run, or another program's `hparams.json`."""
     is_past_the_start = checkpoints.named_in_state(checkpoint_dir) not in (None, Checkpoint(checkpoint_dir, 0).name)
     if is_past_the_start or metrics.read(model_dir) or checkpoint_copies.ranking(checkpoint_dir):
         where = "" if checkpoint_dir == model_dir else f" in {checkpoint_dir}"
         raise UsageError(
             f"--model_dir={model_dir} holds a run, but none of its model.ckpt-<step> files{where}. "
-            + ways_out(checkpoint_dir)
+            + recovery_advice(checkpoint_dir)
         )
     if (record := hparams.read(model_dir)) and not hparams.describes_a_run(record):
         raise UsageError(f"--model_dir={model_dir} has an {hparams.FILE_NAME} that is not a run's. Use another folder.")
 
 
-def ways_out(checkpoint_dir: AnyPath) -> str:
-    """For a run that has no checkpoint to go on from."""
+def recovery_advice(checkpoint_dir: AnyPath) -> str:
+    """Returns a sentence that says what a user can do about a run that has no usable checkpoint."""
     copies = (
         checkpoints.newest(checkpoint_dir / name) for name in (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL)
     )

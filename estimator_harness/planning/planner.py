@@ -1,136 +1,147 @@
-"""Decides what a launch will do, and refuses it if it cannot work. Nothing is written."""
+"""`make_plan`, which decides what a launch will do, and refuses a launch that cannot work."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
-from estimator_harness.base.console import muted
+from estimator_harness.base import console
 from estimator_harness.base.errors import UsageError
-from estimator_harness.planning import continuation, folder_checks, starting_point
-from estimator_harness.planning.draft import Premises, draft_plan
-from estimator_harness.planning.fixed_changes import FixedChangesRefused
+from estimator_harness.planning import continuation
+from estimator_harness.planning.cache import PlanningCache
+from estimator_harness.planning.draft import Request, draft_plan
 from estimator_harness.planning.inheritance import kept_flags
 from estimator_harness.planning.inheritance.overruling import overruling_flags
+from estimator_harness.planning.inheritance.recorded_flags import ShapeReader
 from estimator_harness.planning.inheritance.replay import replay
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.modes import choose_mode
-from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoint_copies, history, metrics, records
+from estimator_harness.planning.plan import Mode, OldRun, Plan
+from estimator_harness.planning.steps.comparison import check_before_training, compare_with_run, must_replace_step_0
+from estimator_harness.run_folder import records
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 
 
-def make_plan(invocation: Invocation, damaged: Mapping[Checkpoint, str]) -> Plan:
-    """`damaged` holds the checkpoints to pass over, each with the reason."""
-    workload = invocation.workload
-    given, replayed = replay(invocation)
-    premises = Premises(invocation=invocation, settings=given, replayed=replayed, damaged=damaged)
-    settings = workload.with_implied(given)
-    is_open = continuation.is_left_open(workload, settings)
-    may_continue = choose_mode(workload, settings)[0] is Mode.TRAIN and (is_open or not workload.starts_over(settings))
-    launches = starting_point.launches_to_continue(invocation, settings) if may_continue else None
+class _Draft(NamedTuple):
+    """A plan that has not been compared with its run, and the request that it was drafted from."""
+
+    plan: Plan
+    request: Request
+
+
+def _variable_shapes(prefix):
+    from estimator_harness.engine.core.integrity import variable_shapes
+
+    return variable_shapes(prefix)
+
+
+def make_plan(
+    invocation: Invocation,
+    damaged: Mapping[Checkpoint, str],
+    *,
+    read_shapes: ShapeReader = _variable_shapes,
+    cache: PlanningCache | None = None,
+) -> Plan:
+    """Returns the plan of a launch. Nothing is written to the run folder.
+
+    Args:
+        invocation: The workload and its command line.
+        damaged: The checkpoints to skip, each with what is wrong with it.
+        read_shapes: Reads the shapes of a checkpoint's variables, which needs TensorFlow. It is called only for a
+            checkpoint that has no record.
+        cache: Keeps the opened data, in case the launch is planned again.
+
+    Raises:
+        UsageError: The flags, the data or the run folder do not allow the launch.
+    """
+    settings, replayed = replay(invocation)
+    request = Request(
+        invocation=invocation,
+        settings=settings,
+        replayed=replayed,
+        damaged=damaged,
+        read_shapes=read_shapes,
+        cache=cache or PlanningCache(),
+    )
+    plan, request = _continue_or_start_afresh(request)
+    if plan.mode is not Mode.TRAIN:
+        return plan
+    check_before_training(plan)
+    if plan.starts_over or plan.start is None:
+        return plan
+    if must_replace_step_0(plan):
+        with console.muted():
+            return draft_plan(replace(request, damaged={}, replaces_step_0=True))
+    return replace(plan, comparison=compare_with_run(plan))
+
+
+def _continue_or_start_afresh(request: Request) -> _Draft:
+    """Drafts the plan, with the old run's flags if the launch continues that run."""
+    invocation, workload = request.invocation, request.invocation.workload
+    settings = workload.with_implied(request.settings)
+    launches = continuation.launches_to_continue(invocation, settings)
     if launches is None:
-        return _completed(draft_plan(premises), premises)
+        return _Draft(draft_plan(request), request)
 
     latest = records.latest_training(launches)
-    if not is_open:
-        return _completed(*_draft_with_kept_flags(replace(premises, latest=latest)))
+    if not continuation.is_left_to_the_planner(workload, settings):
+        return _continue(request, latest)
     if reason := continuation.reason_in_the_record(invocation, settings, launches):
-        return _afresh(premises, reason)
-    return _continued_if_the_same_run(premises, latest)
+        return _start_afresh(request, reason)
+    return _continue_if_the_same_run(request, latest)
 
 
-def _continued_if_the_same_run(premises: Premises, latest: Launch | None) -> Plan:
-    settings = continuation.as_continuing(premises.invocation.workload, premises.settings)
+def _continue_if_the_same_run(request: Request, latest: Launch | None) -> _Draft:
+    """Drafts a plan that continues the old run, and falls back on a new run if that draft shows them to differ."""
+    settings = continuation.with_resume_flag_on(request.invocation.workload, request.settings)
     try:
-        plan, kept = _draft_with_kept_flags(replace(premises, settings=settings, latest=latest))
+        draft = _continue(replace(request, settings=settings), latest)
     except UsageError:
         # A workload may refuse other data for the old run before the harness can compare the two.
-        if reason := _reason_in_the_data(premises, latest):
-            return _afresh(premises, reason)
+        if latest and (fresh := _start_afresh_on_other_data(request, latest)):
+            return fresh
         raise
-    if reason := continuation.reason_in_the_plan(plan):
-        return _afresh(premises, reason)
-    return _completed(plan, kept)
+    if reason := continuation.reason_in_the_plan(draft.plan):
+        return _start_afresh(request, reason)
+    return draft
 
 
-def _reason_in_the_data(premises: Premises, latest: Launch | None) -> str | None:
-    try:
-        with muted():
-            return continuation.reason_in_the_data(draft_plan(premises), latest) if latest else None
-    except UsageError:
-        return None  # The launch cannot start afresh either, so the first refusal stands.
-
-
-def _draft_with_kept_flags(premises: Premises, overruled: Collection[str] = ()) -> tuple[Plan, Premises]:
-    """Returns the draft, and the premises with the flags that it keeps."""
-    if not (latest := premises.latest):
-        return draft_plan(premises), premises
-    kept = replace(premises, settings=kept_flags.with_kept(premises.invocation, premises.settings, latest, overruled))
-    with kept_flags.naming_kept_flags(kept.settings, premises.invocation.flag_set):
-        plan = draft_plan(kept)
+def _continue(request: Request, latest: Launch | None, overruled: Collection[str] = ()) -> _Draft:
+    """Drafts a plan that keeps the flags of the launch `latest`, except those that a newly given flag overrules."""
+    if not latest:
+        return _Draft(draft_plan(request), request)
+    settings = kept_flags.with_kept_flags(request.invocation, request.settings, latest, overruled)
+    keeping = replace(request, settings=settings, old_run=OldRun(latest=latest))
+    with kept_flags.naming_kept_flags(settings, request.invocation.flag_set):
+        plan = draft_plan(keeping)
     if not overruled and plan.mode is Mode.TRAIN and (names := overruling_flags(plan, latest)):
-        with muted():
-            return _draft_with_kept_flags(premises, names)
-    return plan, kept
+        with console.muted():
+            return _continue(request, latest, names)
+    return _Draft(plan, keeping)
 
 
-def _afresh(premises: Premises, reason: str) -> Plan:
+def _start_afresh(request: Request, reason: str) -> _Draft:
+    """Drafts a plan for a new run. A refusal explains why the old run's flags were not kept."""
+    request = replace(request, old_run=OldRun(reason_to_start_afresh=reason))
     try:
-        plan = draft_plan(premises)
+        return _Draft(draft_plan(request), request)
     except UsageError as error:
         error.args = (
             f"{error}\nThis launch would start afresh and keep no flags, as {reason}. "
-            f"To continue that run, add --{premises.invocation.workload.resume_flag}.",
+            f"To continue that run, add --{request.invocation.workload.resume_flag}.",
         )
         raise
-    return _completed(replace(plan, reason_to_start_afresh=reason), premises)
 
 
-def _completed(plan: Plan, premises: Premises) -> Plan:
-    """Compares a draft for training with the run that it continues."""
-    if plan.mode is not Mode.TRAIN:
-        return plan
-    refused = plan.refused_changes()
-    if plan.starts_over:
-        return plan
-    # These are read now, so that a damaged file is reported before any step.
-    checkpoint_copies.ranking(plan.checkpoint_dir)
-    history.read(plan.model_dir)
-    results = metrics.evaluation_at(plan.model_dir, plan.first_step)
-    if plan.start is None:
-        folder_checks.check_can_start_afresh(plan.model_dir, plan.checkpoint_dir)
-        return plan
-
-    if record := plan.record:
-        found = plan.changes_since(record)
-        is_unchanged = all(change.kind == "free" for change in found)
-        if not is_unchanged and starting_point.has_only_initial_weights(plan):
-            with muted():
-                return draft_plan(replace(premises, damaged={}, replaces_step_0=True))
-        plan = replace(plan, changes=found, halted=is_unchanged and record.halted_at == plan.first_step)
-        if refused:
-            raise FixedChangesRefused(plan)
-        _check_length_survives_rescaling(plan)
-    return _with_owed_evaluation(plan, results)
-
-
-def _with_owed_evaluation(plan: Plan, results: metrics.Row | None) -> Plan:
-    if not (plan.can_evaluate and (plan.halted or plan.schedule.evaluates_at(plan.first_step))):
-        return plan
-    if results:
-        return replace(plan, threshold_reached=plan.workload.goal.reached(results, plan.schedule.stop_threshold))
-    return replace(plan, evaluation_owed=True)
-
-
-def _check_length_survives_rescaling(plan: Plan) -> None:
-    """A length that is summed over the replicas would mean other steps, although the user has changed no flag."""
-    settings, latest = plan.settings, plan.latest
-    if not latest or latest.replica_count in (None, settings.replica_count):
-        return
-    rescaled = [name for name in settings if settings.origin_of(name).source == kept_flags.RESCALED]
-    before, now = latest.start.total_steps, plan.schedule.total_steps
-    if rescaled and before != now and all(change.kind == "free" for change in plan.changes_since(latest)):
-        raise UsageError(
-            f"The run has {before} steps on {latest.replica_count} replica(s), and its flags mean {now} steps on "
-            f"{settings.replica_count}. Launch it on as many as before, or give its length again with another value."
-        )
+def _start_afresh_on_other_data(request: Request, latest: Launch) -> _Draft | None:
+    """Drafts a plan for a new run, and returns it only if it reads other data than the launch `latest` did."""
+    try:
+        with console.held_back() as messages:
+            plan = draft_plan(request)
+            reason = continuation.reason_in_the_data(plan, latest)
+    except UsageError:
+        return None  # The launch cannot start afresh either, so the first refusal stands.
+    if not reason:
+        return None
+    for line in messages:
+        console.say(line)
+    return _Draft(replace(plan, old_run=OldRun(reason_to_start_afresh=reason)), request)

@@ -5,10 +5,15 @@ import dataclasses
 from estimator_harness import Data, Flags, Schedule, UsageError, Workload, flag
 from estimator_harness.engine.core.guarantee import Guarantee
 from estimator_harness.engine.training import launch_record
+from estimator_harness.planning.cache import PlanningCache
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.planner import make_plan
 from estimator_harness.run_folder import history, records
+from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history_events import End
+
+SHAPES = {"embedding": [30, 8]}
+"""The variables that every checkpoint is taken to hold."""
 
 
 class Own(Flags):
@@ -61,11 +66,14 @@ WORKLOAD = Workload(
 )
 
 
-def planned(run, *words, ranks=1, **fields):
+def planned(run, *words, ranks=1, damaged=(), cache=None, **fields):
+    """Plans a launch of `WORKLOAD` with `fields` replaced, skipping the checkpoints of the `damaged` steps."""
     workload = dataclasses.replace(WORKLOAD, **fields)
     flag_set, words = workload.flag_set(), [f"--model_dir={run}", *words]
     given = flag_set.read(words)
-    return make_plan(Invocation(workload=workload, flag_set=flag_set, argv=words, given=given, rank_count=ranks), {})
+    invocation = Invocation(workload=workload, flag_set=flag_set, argv=words, given=given, rank_count=ranks)
+    skipped = {Checkpoint(run, step): "it is cut short" for step in damaged}
+    return make_plan(invocation, skipped, read_shapes=lambda prefix: SHAPES, cache=cache or PlanningCache())
 
 
 def launched(run, *words, saves=None, ended="stopped", **options):

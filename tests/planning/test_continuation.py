@@ -28,10 +28,11 @@ OPEN = {"resume_flag": "resume"}
 def test_an_unfinished_run_is_continued_unless_it_is_another(run, words, reason):
     launched(run, "--rate=0.5", saves=10, ended=None, **OPEN)
     plan = planned(run, *words.split(), **OPEN)
-    seen = (plan.first_step, plan.asked.resume, plan.asked.rate, plan.asked.has_record, plan.asked.trained_on)
+    asked = plan.opened_data.settings
+    seen = (plan.first_step, asked.resume, asked.rate, asked.has_record, asked.trained_on)
     assert seen == ((10, True, 0.5, True, {"scale": 255}) if reason is None else (0, False, 0.1, False, {}))
     assert plan.starts_over == (reason is not None)
-    assert (reason or "") in plan.reason_to_start_afresh
+    assert (reason or "") in plan.old_run.reason_to_start_afresh
 
 
 @pytest.mark.parametrize("workload_refuses", [False, True])
@@ -42,7 +43,8 @@ def test_other_data_starts_afresh(run, workload_refuses):
         return Data(train=lambda: None, batch_size=1, fingerprints={"train": settings.corpus})
 
     launched(run, saves=10, data=data, **OPEN)
-    assert "the data (train) has other" in planned(run, "--corpus=books", data=data, **OPEN).reason_to_start_afresh
+    plan = planned(run, "--corpus=books", data=data, **OPEN)
+    assert "the data (train) has other" in plan.old_run.reason_to_start_afresh
 
 
 def test_with_the_flag_given_a_fixed_change_is_refused(run):

@@ -1,1 +1,1 @@
-"""The flags that a launch takes from a record: on a resume, for an evaluation, and with `--hparams_from`."""
+"""Fills in flags from a run's record: on a resume, for an evaluation or warm start, and with `--hparams_from`."""

@@ -1,4 +1,4 @@
-"""A launch that continues a run keeps the recorded value of each flag that it leaves off."""
+"""Keeps the recorded value of each flag that a launch leaves off when it continues a run."""
 
 import contextlib
 import shlex
@@ -13,19 +13,20 @@ from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import holds_redaction, redact
 from estimator_harness.options.settings import COMMAND_LINE, DATA, DEFAULT, IMPLIED, MACHINE, Origin, Settings
 from estimator_harness.options.values import as_assignment, as_text
-from estimator_harness.planning.inheritance.recorded_flags import ask_for_secrets, replayable, typed
+from estimator_harness.planning.inheritance.recorded_flags import ask_for_secrets, parse_recorded, replayable
 from estimator_harness.planning.inheritance.recorded_paths import exists
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.run_folder import hparams
 from estimator_harness.run_folder.history import Launch
 
 RESCALED = "rescaled"
-_FOUND_AGAIN = (DATA.source, MACHINE.source, IMPLIED)
+"""The source of a per-replica value that was adjusted to another number of replicas."""
+_RECOMPUTED = (DATA.source, MACHINE.source, IMPLIED)
 _TYPED = (COMMAND_LINE.source, "flagfile", RESCALED)
 
 
 class Recorded(NamedTuple):
-    """What a launch was asked to use for one flag, as a JSON value."""
+    """The value, in JSON form, that a launch was asked to use for one flag, and where that value came from."""
 
     value: Any
     origin: Origin
@@ -35,9 +36,9 @@ def recorded_by(launch: Launch, flag_set: FlagSet) -> dict[str, Recorded]:
     """Returns the launch's flags as they were before the data or the machine replaced any of the user's choices."""
     entries = {name: {"value": value, "origin": launch.origin_of(name)} for name, value in launch.flags.items()}
     if launch.origin_of("num_gpus") == str(MACHINE) and (launch.flags["num_gpus"] or 0) > 1:
-        entries["num_gpus"] = {"value": -1, "origin": str(COMMAND_LINE)}  # Nothing else lets the machine find several.
+        entries["num_gpus"] = {"value": -1, "origin": str(COMMAND_LINE)}  # Only -1 lets the machine choose several.
     elif launch.start.origins is None:
-        entries.pop("num_gpus", None)  # An original trainer's default is the count on its own machine.
+        entries.pop("num_gpus", None)  # Another trainer recorded its own machine's GPU count as the default.
     entries |= {name: dict(entry) for name, entry in (launch.start.asked or {}).items()}
     specs = flag_set.specs
     return {name: _recorded(launch, specs[name], **entry) for name, entry in entries.items() if name in specs}
@@ -51,8 +52,10 @@ def _recorded(launch: Launch, spec: FlagSpec, value: Any, origin: str | None) ->
     return Recorded(value, parsed._replace(is_choice=is_choice, kept_from=number))
 
 
-def with_kept(invocation: Invocation, given: Settings, launch: Launch, overruled: Collection[str] = ()) -> Settings:
-    """Fills in what `given` leaves off from `launch`. The `overruled` flags keep their defaults."""
+def with_kept_flags(
+    invocation: Invocation, given: Settings, launch: Launch, overruled: Collection[str] = ()
+) -> Settings:
+    """Returns `given` with the values of `launch` for the flags that are left off, except those in `overruled`."""
     specs, recorded = invocation.flag_set.specs, recorded_by(launch, invocation.flag_set)
     dropped = {
         *overruled,
@@ -66,7 +69,7 @@ def with_kept(invocation: Invocation, given: Settings, launch: Launch, overruled
     chosen = {name: value for name, value in secrets.items() if recorded[name].origin.source != DEFAULT.source}
     ask_for_secrets(chosen, invocation.flag_set, "The run's record", needed=("tracked", "fixed"))
 
-    values = typed(stored, invocation.flag_set, launch, "The run's record")
+    values = parse_recorded(stored, invocation.flag_set, launch, "The run's record")
     actions = _actions(invocation, given.with_values(values, DEFAULT))
     for name in values.keys() - actions:
         origin = recorded[name].origin
@@ -76,6 +79,7 @@ def with_kept(invocation: Invocation, given: Settings, launch: Launch, overruled
 
 
 def names_to_reset(given: Settings, flag_set: FlagSet) -> set[str]:
+    """Returns the long names of the flags that `--reset_flags` names, and refuses an unknown name."""
     known = flag_set.by_every_name
     names = [name.lstrip("-").replace("-", "_") for name in given.reset_flags]
     if unknown := next((name for name in names if name not in known), None):
@@ -84,8 +88,9 @@ def names_to_reset(given: Settings, flag_set: FlagSet) -> set[str]:
 
 
 def _is_worth_keeping(spec: FlagSpec, recorded: Recorded) -> bool:
+    """Returns whether to keep a recorded value, rather than to compute it again or use the current default."""
     value, source = recorded.value, recorded.origin.source
-    if source in _FOUND_AGAIN or (value is None and not spec.is_optional):
+    if source in _RECOMPUTED or (value is None and not spec.is_optional):
         return False
     # A default that is computed from the workload's own place follows the project when that moves.
     has_moved = source == DEFAULT.source and str(value).startswith("/") and not exists(str(value))
@@ -104,7 +109,7 @@ def _implied_anew(invocation: Invocation, given: Settings, recorded: Mapping[str
 
 
 def _other_devices(invocation: Invocation, given: Settings, recorded: Mapping[str, Recorded]) -> Iterator[str]:
-    """Ranks, GPUs and logical CPUs exclude each other, so the kind that this launch asks for wins."""
+    """Yields the recorded device flags that conflict with this launch: ranks, GPUs and logical CPUs do not mix."""
     gpus = recorded["num_gpus"].value if "num_gpus" in recorded else None
     if invocation.rank_count > 1 or (given.was_given("num_gpus") and given.num_gpus):
         yield "logical_cpus"
@@ -119,7 +124,10 @@ def _actions(invocation: Invocation, settings: Settings) -> set[str]:
 
 
 def with_same_global_batch(settings: Settings, launch: Launch | None, flag_set: FlagSet) -> Settings:
-    """Shares the run's batch among another number of replicas, if its flag is left off and it splits evenly."""
+    """Rescales each per-replica flag that is left off, so that another number of replicas keeps the global batch.
+
+    A value that does not split evenly among the new replicas stays as it is.
+    """
     if not (launch and launch.replica_count):
         return settings
     before, now = launch.replica_count, settings.replica_count
@@ -133,13 +141,14 @@ def with_same_global_batch(settings: Settings, launch: Launch | None, flag_set: 
 
 
 def tell_kept(settings: Settings, flag_set: FlagSet) -> None:
+    """Prints the kept flags that differ from their defaults."""
     if kept := _kept_assignments(settings, flag_set):
         tell(f"Kept from the run's record: {shlex.join(kept.values())}")
 
 
 @contextlib.contextmanager
 def naming_kept_flags(settings: Settings, flag_set: FlagSet) -> Iterator[None]:
-    """Adds to a refusal where a flag came from, if it blames one that is not on the command line."""
+    """Extends a `UsageError` that names a kept flag, to say that the value comes from the run's record."""
     try:
         yield
     except UsageError as error:

@@ -20,13 +20,15 @@ _EFFECTS: Mapping[Kind, Callable[[Schedule, Settings], object]] = {
     "tracked": lambda schedule, settings: schedule.total_steps,
     "free": lambda schedule, settings: settings.save_checkpoints_steps or schedule.save_steps,
 }
-"""By the kind of the new flag, the part of the schedule that it may be meant to set."""
+"""Maps the `on_resume` kind of a newly given flag to the part of the schedule that the flag may be meant to set."""
 
 
 def overruling_flags(plan: Plan, latest: Launch) -> set[str]:
-    """`latest` is the launch that the kept flags come from."""
+    """Returns the flags kept from the launch `latest` that must be reset for a newly given flag to have an effect."""
     settings, specs = plan.settings, plan.invocation.flag_set.specs
-    optional = [name for name in _numbers(settings) if settings.is_kept(name) and specs[name].default in _UNSET]
+    optional = [
+        name for name in _positive_numbers(settings) if settings.is_kept(name) and specs[name].default in _UNSET
+    ]
     new = [name for name in _newly_given(plan, latest) if specs[name].on_resume in _EFFECTS]
     with muted():
         found = {
@@ -35,17 +37,18 @@ def overruling_flags(plan: Plan, latest: Launch) -> set[str]:
             for kept in optional
             if not _has_effect(plan, name, {}) and _has_effect(plan, name, {kept: specs[kept].default})
         }
-        plan.invocation.flag_set.publish(plan.asked)
+        plan.invocation.flag_set.publish(plan.opened_data.settings)
     return found
 
 
-def _numbers(settings: Settings) -> list[str]:
+def _positive_numbers(settings: Settings) -> list[str]:
     return [name for name in settings if type(settings[name]) in (int, float) and settings[name] > 0]
 
 
 def _newly_given(plan: Plan, latest: Launch) -> Iterator[str]:
+    """Yields the positive numeric flags that this launch gives, unless they repeat a choice of the launch `latest`."""
     settings, recorded = plan.settings, recorded_by(latest, plan.invocation.flag_set)
-    for name in _numbers(settings):
+    for name in _positive_numbers(settings):
         before = recorded.get(name)
         is_repeated = before is not None and before.origin.is_choice and before.value == settings[name]
         if settings.was_given(name) and not settings.is_kept(name) and not is_repeated:
@@ -53,7 +56,7 @@ def _newly_given(plan: Plan, latest: Launch) -> Iterator[str]:
 
 
 def _has_effect(plan: Plan, name: str, other_values: Mapping[str, Any]) -> bool:
-    """Whether doubling the flag changes its part of the schedule."""
+    """Returns whether doubling the flag `name` changes its part of the schedule, with `other_values` in force."""
 
     def effect(value: float) -> object:
         settings = plan.settings.with_values({**other_values, name: value}, COMMAND_LINE)

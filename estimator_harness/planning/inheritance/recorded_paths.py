@@ -9,12 +9,12 @@ from typing import Any
 from estimator_harness.options.declare import FlagSpec
 from estimator_harness.run_folder.history import Launch
 
-_NAME_OF_A_PATH = re.compile(r"(?i)(dir|directory|folder|root|path|file|filename|ckpt|checkpoint)s?$")
+_PATH_FLAG_NAME = re.compile(r"(?i)(dir|directory|folder|root|path|file|filename|ckpt|checkpoint)s?$")
 
 
-def as_seen_by(launch: Launch, path: str) -> str:
-    """A relative path starts where that launch was started, unless the project has moved since."""
-    there = str(_start_of(launch) / path)
+def resolve_recorded_path(launch: Launch, path: str) -> str:
+    """Returns a recorded path as seen from the launch's working directory, or unchanged if nothing is there now."""
+    there = str(_working_dir(launch) / path)
     if "://" in path or not exists(there) or os.path.realpath(there) == os.path.realpath(path):
         return path
     return there + "/" * path.endswith("/")
@@ -24,20 +24,20 @@ def relocated(launch: Launch, spec: FlagSpec, value: Any) -> Any:
     """Returns a flag's recorded value so that it names the same files from the current folder."""
     if isinstance(value, tuple | list):
         return type(value)(relocated(launch, spec, item) for item in value)
-    return type(value)(as_seen_by(launch, str(value))) if _is_path(spec, value) else value
+    return type(value)(resolve_recorded_path(launch, str(value))) if _is_path(spec, value) else value
 
 
-def names_the_same(launch: Launch, spec: FlagSpec, value: Any) -> bool:
-    """Whether `value` is only another spelling of the paths that the launch recorded for this flag."""
+def names_same_paths(launch: Launch, spec: FlagSpec, value: Any) -> bool:
+    """Returns whether `value` is only another spelling of the paths that the launch recorded for this flag."""
     before, now = _items(launch.flags.get(spec.name)), _items(value)
     return len(before) == len(now) and all(
-        old == new or (_is_path(spec, old) and _is_path(spec, new) and _is_same_place(_start_of(launch) / old, new))
+        old == new or (_is_path(spec, old) and _is_path(spec, new) and _is_same_place(_working_dir(launch) / old, new))
         for old, new in zip(before, now, strict=True)
     )
 
 
 def exists(path: str) -> bool:
-    """Whether a local path means a file, a folder, a checkpoint's prefix or a pattern that matches some."""
+    """Returns whether a local path names a file, a folder or a checkpoint's prefix, or is a pattern with a match."""
     matches = glob.iglob(path)  # noqa: PTH207 (Path.glob takes no absolute pattern.)
     return any(map(os.path.exists, (path, f"{path}.index"))) or any(matches)
 
@@ -47,16 +47,16 @@ def _items(value: Any) -> list[Any]:
 
 
 def _is_path(spec: FlagSpec, value: Any) -> bool:
-    """A bare word such as `--dataset=mnist` is no path, even if a folder has that name."""
+    """Returns whether a value looks like a path. `--dataset=mnist` does not, even if a folder has that name."""
     if not isinstance(value, str | Path) or not value or spec.choices:
         return False
     has_the_form = "/" in str(value) or (bool(Path(value).suffix) and not glob.has_magic(str(value)))
-    return spec.value_type is Path or has_the_form or bool(_NAME_OF_A_PATH.search(spec.name))
+    return spec.value_type is Path or has_the_form or bool(_PATH_FLAG_NAME.search(spec.name))
 
 
 def _is_same_place(old: Path, new: str | Path) -> bool:
     return exists(str(old)) and os.path.realpath(old) == os.path.realpath(new)
 
 
-def _start_of(launch: Launch) -> Path:
+def _working_dir(launch: Launch) -> Path:
     return Path(launch.start.cwd or ".")

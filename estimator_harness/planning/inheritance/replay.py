@@ -1,4 +1,4 @@
-"""`--hparams_from`, which acts as if a run's flags stood in its place."""
+"""Applies `--hparams_from`, which acts as if a run's flags stood in its place on the command line."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,15 +11,15 @@ from estimator_harness.options.secrets import holds_redaction
 from estimator_harness.options.settings import COMMAND_LINE, DATA, DEFAULT, IMPLIED, MACHINE, Origin, Settings
 from estimator_harness.options.values import shown_assignment
 from estimator_harness.planning.inheritance.kept_flags import names_to_reset
-from estimator_harness.planning.inheritance.recorded_flags import ask_for_secrets, replayable, typed
-from estimator_harness.planning.inheritance.recorded_paths import as_seen_by
+from estimator_harness.planning.inheritance.recorded_flags import ask_for_secrets, parse_recorded, replayable
+from estimator_harness.planning.inheritance.recorded_paths import resolve_recorded_path
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.run_folder import checkpoints, history, hparams, layout, records
 from estimator_harness.run_folder.history import Launch
 
 
 def replay(invocation: Invocation) -> tuple[Settings, Launch | None]:
-    """The settings, and the launch that they repeat if a history tells it."""
+    """Returns the settings after `--hparams_from`, and the launch that they repeat if the run's history has it."""
     given, flag_set = invocation.given, invocation.flag_set
     if not given.hparams_from:
         return given, None
@@ -38,7 +38,7 @@ def replay(invocation: Invocation) -> tuple[Settings, Launch | None]:
     names = replayable(invocation, stored.keys() - found - set(given.given_after("hparams_from")))
     secrets = {name: stored[name] for name in names if holds_redaction(stored[name])}
     _ask_for_secrets(invocation, secrets, launch, source)
-    values = typed({name: stored[name] for name in names if name not in secrets}, flag_set, launch, source)
+    values = parse_recorded({name: stored[name] for name in names if name not in secrets}, flag_set, launch, source)
     for name, value in values.items():
         if given.origin_of(name) == COMMAND_LINE and strict_json.plain(value) != strict_json.plain(given[name]):
             warn(f"{source} overrides the earlier --{name} with {shown_assignment(flag_set.specs[name], value)}.")
@@ -48,6 +48,7 @@ def replay(invocation: Invocation) -> tuple[Settings, Launch | None]:
 
 
 def _ask_for_secrets(invocation: Invocation, secrets: Mapping[str, Any], launch: Launch | None, source: str) -> None:
+    """Refuses the replay if it needs a secret that was masked in the record. A dry run only warns."""
     for name, value in secrets.items():
         if invocation.given.was_given(name) or (launch and launch.origin_of(name) == str(DEFAULT)):
             continue
@@ -56,10 +57,11 @@ def _ask_for_secrets(invocation: Invocation, secrets: Mapping[str, Any], launch:
         except UsageError as error:
             if not invocation.given.dry_run:
                 raise
-            warn(f"A real launch would be refused. {error}")  # Another's run can be looked at without their secrets.
+            warn(f"A real launch would be refused. {error}")  # A dry run needs none of the owner's secrets.
 
 
 def _read(invocation: Invocation, source: str) -> tuple[dict[str, Any], Launch | None]:
+    """Returns the flags that `--hparams_from` refers to, and the launch that recorded them if there is one."""
     named = as_path(invocation.given.hparams_from)
     path = named / hparams.FILE_NAME if named.is_dir() else named
     if not path.exists():
@@ -80,9 +82,12 @@ def _read(invocation: Invocation, source: str) -> tuple[dict[str, Any], Launch |
 
 
 def _warm_start(launches: Sequence[Launch]) -> dict[str, Any]:
-    """It acts at step 0 alone, whatever later launches said. The very checkpoint, as its folder may have moved on."""
+    """Returns the warm-start flags as they were at step 0, the only step at which they have an effect.
+
+    The value is the exact checkpoint, since its folder may hold newer ones by now.
+    """
     if not (first := history.launch_that_saved(launches, 0)):
         return {}
     flags = {launch.start.warm_start_flag for launch in launches} & first.flags.keys()
     prefix = first.start.warm_start
-    return {flag: as_seen_by(first, prefix) if prefix else first.flags[flag] for flag in filter(None, flags)}
+    return {flag: resolve_recorded_path(first, prefix) if prefix else first.flags[flag] for flag in filter(None, flags)}

@@ -6,7 +6,7 @@
 #   ./run.sh horovod builds Horovod, as the first ./run.sh -np N does
 #   ./run.sh add     adds PACKAGE... or -r FILE for your own scripts, and lists them in extra-requirements.txt
 #   ./run.sh ARGS    estimator-harness ARGS
-# --stack=current before any of these takes the newest TensorFlow in place of 2.15.
+# --stack=current before any of these uses the newest TensorFlow in place of 2.15.
 set -euo pipefail
 
 script=${BASH_SOURCE[0]}
@@ -28,7 +28,7 @@ use_stack() {
     current) venv=$root/.venv-current pins=requirements-current.txt pythons=(3.13 3.12 3.11) wants_horovod=false ;;
     *) fail "--stack=$stack: expected classic (TensorFlow 2.15) or current (the newest)." 2 ;;
   esac
-  # Written last, so an install that was cut short has none.
+  # The stamp files record what is installed. Each is written last, so an interrupted install has none.
   stamp=$venv/installed-from
   cuda_stamp=$venv/installed-cuda
   horovod_stamp=$venv/installed-horovod
@@ -36,11 +36,11 @@ use_stack() {
 }
 
 fall_back() {
-  say "no Python 3.10 or 3.11 could be had, so the current stack is used. --stack=classic looks for one again."
+  say "Python 3.10 and 3.11 are not available, so the current stack is used. --stack=classic looks for them again."
   use_stack current
 }
 
-# The checkout's path counts too, because a virtual environment does not survive a move.
+# Prints what the stamp must hold. That includes the checkout's path, as a virtual environment cannot be moved.
 wanted() { printf '%s\n' "$root" "$(<"$root/$pins")" "$(<"$root/pyproject.toml")"; }
 is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wanted)" ]]; }
 lacks_cuda() { [[ ! -f $cuda_stamp && $(nvidia-smi -L 2>/dev/null) == *GPU\ [0-9]* ]]; }
@@ -48,7 +48,7 @@ asks_for_ranks() { [[ "${1:-} ${2:-}" =~ ^(-np|--np|--num-proc)[\ =]0*([2-9]|[1-
 lacks_horovod() { $wants_horovod && [[ ! -f $horovod_stamp || $(<"$horovod_stamp") != "$(<"$root/requirements-horovod.txt")" ]]; }
 lacks_extras() { [[ -s $extras && ( ! -f $extras_stamp || $(<"$extras_stamp") != "$(<"$extras")" ) ]]; }
 
-# For a Python without pip and ensurepip, as Debian and Ubuntu ship it.
+# Downloads uv for a Python that has neither pip nor ensurepip, as Debian and Ubuntu ship it.
 download_uv() {
   "$1" - "${UV_INSTALLER_GITHUB_BASE_URL:-https://github.com}" "$uv_version" "$2" <<'PYTHON'
 import io, os, platform, sys, tarfile, urllib.request
@@ -84,7 +84,7 @@ find_uv() {
   rm -rf -- "$staging"
 }
 
-# One that is installed, also under pyenv, comes before a download.
+# Creates the virtual environment. An installed Python, also one under pyenv, is preferred to a download.
 make_venv() {
   local version python
   for version in "${pythons[@]}"; do
@@ -101,7 +101,7 @@ extra_packages() {
     "$venv/bin/python" -I -m estimator_harness.commands.installing.extra_packages "$uv" "$root/$pins" "$extras" "$@"
 }
 
-# A listed package that fails keeps nothing from running. It is tried again, and named again, at each call.
+# Installs the extra packages. One that fails does not stop the run, and is tried and reported again at each call.
 install_extras() {
   local is_complete=true outcome=0
   if lacks_extras; then
@@ -113,7 +113,7 @@ install_extras() {
   return "$outcome"
 }
 
-# A subshell: the folder, the variables and the lock must not reach the run.
+# Installs whatever is missing. It is a subshell, so that its folder, variables and lock do not reach the run.
 install() (
   set -e
   local callers_folder=$PWD
@@ -161,7 +161,7 @@ install() (
   install_extras "$@"
 )
 
-# `set -e` is off within a condition, so the subshell's status is taken without one.
+# `set -e` is off within a condition, so the subshell's status is read from $? instead.
 install_if_needed() {
   status=0
   if ! is_installed || lacks_cuda || lacks_horovod || lacks_extras || [[ ${#to_add[@]} -gt 0 ]]; then
@@ -189,7 +189,7 @@ use_stack "${asked_stack:-classic}"
 if [[ -z $asked_stack && -f $fallback_stamp && ! -d $venv ]]; then fall_back; fi
 if [[ ${1:-} == horovod ]]; then
   [[ $stack == classic ]] || fail "Horovod does not work with a TensorFlow after 2.15. Use --stack=classic." 2
-  # It may be asked for because MPI or NCCL has come since. The wheel's cache tells.
+  # MPI or NCCL may have been installed since the last build. The wheel cache decides whether to build again.
   rm -f -- "$horovod_stamp"
 fi
 install_if_needed
@@ -221,5 +221,5 @@ elif [[ $1 == test ]]; then
   done
   exec "$venv/bin/python" -m pytest "${options[@]}"
 fi
-# So that the command printed for continuing names this script.
+# These variables make the printed resume command name this script and the stack.
 ESTIMATOR_HARNESS_WRAPPER=$0 ESTIMATOR_HARNESS_STACK=$asked_stack exec "$venv/bin/estimator-harness" "$@"

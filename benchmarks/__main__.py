@@ -49,11 +49,21 @@ _MOST_STOLEN = 0.05
 
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("./run.sh bench", description=__doc__)
-    parser.add_argument("measures", nargs="*", metavar="MEASURE", help=f"default: all of {', '.join(MEASURES)}")
-    parser.add_argument("--quick", action="store_true", help="fewer turns, less data, and by default only resnet20")
-    parser.add_argument("--network", action="append", choices=TITLES, help="only this one; may be repeated")
-    parser.add_argument("--cifar", type=_holding("train"), help="32x32 images in train/<class>/; default: made ones")
-    parser.add_argument("--hippocampus", type=_holding("dataset.json"), help="that Decathlon task; default: made cases")
+    parser.add_argument(
+        "measures", nargs="*", metavar="MEASURE", help=f"what to measure; default: all of {', '.join(MEASURES)}"
+    )
+    parser.add_argument("--quick", action="store_true", help="measure briefly, and by default only resnet20")
+    parser.add_argument("--network", action="append", choices=TITLES, help="a network to measure; may be repeated")
+    parser.add_argument(
+        "--cifar",
+        type=_holding("train"),
+        help="a folder with 32x32 images in train/<class>/; default: synthetic images",
+    )
+    parser.add_argument(
+        "--hippocampus",
+        type=_holding("dataset.json"),
+        help="the folder of the Decathlon's hippocampus task; default: synthetic cases",
+    )
     options = parser.parse_intermixed_args()
     if unknown := [name for name in options.measures if name not in MEASURES]:
         parser.error(f"there is no measure {unknown[0]}. Choose from {', '.join(MEASURES)}.")

@@ -1,4 +1,4 @@
-"""What all measures share: the data, the programs that train on it, and how long to measure."""
+"""Holds what all measures share: the data, the programs that train on it, and how long to measure."""
 
 import functools
 import itertools
@@ -60,7 +60,7 @@ class Bench:
         return self.cifar or made_data.image_folders(self.scratch / "thumbnails", (32, 32), classes=10, per_class=100)
 
     def harness(self, network: str, *flags: str, probe: str = "stamped", data: Path | None = None) -> Program:
-        """A training launch as a user's, in a new folder. `flags` override."""
+        """Returns the command of an ordinary training launch in a new folder. `flags` override the recipe's."""
         folders = (f"--data_dir={data or self.data_of(network)}", f"--model_dir={self.new_folder()}")
         return self.probe(probe, *_FLAGS[network], f"--batch_size={RECIPES[network].batch}", *folders, *flags)
 
@@ -75,7 +75,7 @@ class Bench:
         return Program([_torch_python(), "-m", "benchmarks.baselines.plain_torch", network, self.data_of(network)])
 
     def rates(self, ours: Program, theirs: Program, batch: int, steps: int) -> tuple[list[float], list[float]]:
-        """Examples a second, in turns of `steps`."""
+        """Returns both programs' examples per second, in alternating turns of `steps` steps."""
         rates = self.rates_by_name({"ours": ours, "theirs": theirs}, batch, steps)
         return rates["ours"], rates["theirs"]
 

@@ -29,7 +29,7 @@ _POLL_SECONDS = 0.001
 
 
 def outcome(run: Path) -> dict[str, Any]:
-    """All that must not depend on kills. Equal checkpoint files hold equal weights and optimizer state."""
+    """Returns all of a run that must not depend on kills. Equal checkpoints mean equal weights and optimizer state."""
     kept = (path for path in run.rglob("*") if path.name.startswith(("model.ckpt-", files.UNFINISHED)))
     rows = metrics.read(run)
     return {
@@ -100,7 +100,7 @@ class Reference:
 
 
 def kill(launch: Launch, aim: str, reference: Reference, generator: random.Random) -> str | None:
-    """The phase that it met, or None if the run finished first."""
+    """Kills the launch near the phase `aim`. Returns the phase that the kill hit, or None if the run finished first."""
     lead, within = generator.random(), generator.random()
     if aim == "start-up":
         time.sleep(within * reference.start_up_seconds)
@@ -147,9 +147,9 @@ def crash_test(words: list[str], kills: int, seed: int, folder: Path) -> dict[st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--seed", type=int, default=0, help="decides the aims and the delays")
-    parser.add_argument("--least_per_phase", type=int, default=10, help="fewer kills in a phase fail the test")
+    parser.add_argument("--kills", type=int, default=100, help="the total number of kills")
+    parser.add_argument("--seed", type=int, default=0, help="the seed for each kill's phase and delay")
+    parser.add_argument("--least_per_phase", type=int, default=10, help="the fewest kills that must hit each phase")
     parser.add_argument("--keep", type=Path, help="a new folder for the runs; by default they are deleted")
     parser.add_argument("words", nargs="*", default=DEMO, help="a command line with a --seed, in place of the demo")
     options = parser.parse_args()
@@ -161,7 +161,7 @@ def main() -> None:
     if report["differences"]:
         sys.exit("Some runs differ from the unbroken one.")
     if rare := [phase for phase in PHASES if report["kills"][phase] < options.least_per_phase]:
-        sys.exit(f"Too few kills met: {', '.join(rare)}. Raise --kills.")
+        sys.exit(f"Too few kills hit these phases: {', '.join(rare)}. Raise --kills.")
 
 
 if __name__ == "__main__":

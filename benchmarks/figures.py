@@ -12,12 +12,12 @@ class Figure(NamedTuple):
     unit: str
     ours: Sequence[float]
     theirs: Sequence[float]
-    """Each was measured next to the one of `ours` in the same place."""
+    """The baseline's measurements. Each was taken right beside the one at the same index of `ours`."""
     at_least: float | None = None
     at_most: float | None = None
 
     def row(self) -> str:
-        """The ratio is the median of the pairs' ratios, which a slow spell of the machine leaves alone."""
+        """Returns the Markdown row. Its ratio is the median of the pairs' ratios, which resists slow spells."""
         ratios = [ours / theirs for ours, theirs in zip(self.ours, self.theirs, strict=True)]
         ratio, spread, target = statistics.median(ratios), "", ""
         if len(ratios) > 1:

@@ -1,4 +1,4 @@
-"""Data that the benchmarks make, for where no real set is named or none is needed."""
+"""Generates synthetic data for the benchmarks that need no real data set or are given none."""
 
 import io
 import json
@@ -15,7 +15,7 @@ IMAGENET_SIZE = (500, 375)
 
 
 def photographs(size: tuple[int, int]) -> Iterator[bytes]:
-    """Endless JPEG crops of the two photographs that ship with scikit-learn."""
+    """Yields endless JPEG crops of the two photographs that ship with scikit-learn."""
     rng, originals = np.random.default_rng(0), load_sample_images().images
     while True:
         for original in originals:
@@ -26,7 +26,7 @@ def photographs(size: tuple[int, int]) -> Iterator[bytes]:
 
 
 def image_folders(folder: Path, size: tuple[int, int], classes: int, per_class: int) -> Path:
-    """With two validation images, so that an evaluation is one short batch."""
+    """Writes class folders of images. There are only two validation images, so an evaluation is one short batch."""
     images = photographs(size)
     for split, labels, count in (("train", classes, per_class), ("validation", 2, 1)):
         for label in range(labels):
@@ -37,7 +37,7 @@ def image_folders(folder: Path, size: tuple[int, int], classes: int, per_class: 
 
 
 def decathlon_task(folder: Path, cases: int) -> Path:
-    """Smooth noise of the hippocampus task's size, labelled by its brightness."""
+    """Writes a Decathlon task of smooth noise in the hippocampus task's size, labelled by its brightness."""
     rng = np.random.default_rng(0)
     folder.mkdir()
     listed = [{"image": f"image_{number}.nii.gz", "label": f"label_{number}.nii.gz"} for number in range(cases)]

@@ -18,7 +18,7 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 class Failed(Exception):
-    """A benchmark that cannot give an honest figure."""
+    """Raised when a benchmark cannot give a valid figure."""
 
 
 class Stamp(NamedTuple):
@@ -34,7 +34,7 @@ class Program:
 
 
 class Running:
-    """Leaving its `with` block kills the program."""
+    """A started program whose stamps can be read. Leaving the `with` block kills the program."""
 
     def __init__(self, program: Program) -> None:
         self.seen: list[Stamp] = []
@@ -55,7 +55,7 @@ class Running:
         self._errors.close()
 
     def take(self, event: str, count: int) -> list[Stamp]:
-        """The next stamps of that event."""
+        """Waits for the next `count` stamps of `event`, and returns them."""
         stamps = self._stamps(event)
         return [next(stamps) for _ in range(count)]
 
@@ -66,7 +66,7 @@ class Running:
         self._signal(signal.SIGSTOP)
 
     def turn(self, steps: int) -> float:
-        """Seconds a step. The one that the pause had cut in two does not count."""
+        """Lets the paused program run `steps` steps, not counting the paused one, and returns the seconds per step."""
         resumed = time.monotonic()
         self._signal(signal.SIGCONT)
         first = next(stamp for stamp in self._stamps("step") if stamp.time > resumed)
@@ -108,7 +108,7 @@ class Running:
 
 
 def _family(parent: int) -> list[int]:
-    """Horovod's ranks leave their launcher's process group."""
+    """Returns the ids of a process and all its descendants. Horovod's ranks leave their launcher's process group."""
     children: dict[int, list[int]] = {}
     for path in Path("/proc").glob("[0-9]*/stat"):
         with contextlib.suppress(OSError):
@@ -120,7 +120,10 @@ def _family(parent: int) -> list[int]:
 
 
 def take_turns(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int = 3) -> dict[str, list[float]]:
-    """Seconds a step in each turn. One runs while the others are paused, so all meet the same spells of a machine."""
+    """Returns each program's seconds per step in each turn.
+
+    One program runs while the others are paused, so that the machine's slow spells affect all of them alike.
+    """
     with contextlib.ExitStack() as stack:
         running = {}
         for name, program in programs.items():

@@ -1,4 +1,4 @@
-"""The lines by which a timed program tells what it has done, and when. It needs only the standard library."""
+"""Prints stamps: the lines by which a timed program reports what it has done, and when. It needs only Python."""
 
 import time
 from pathlib import Path
@@ -7,10 +7,10 @@ MARK = "stamp"
 
 
 def stamp(event: str, value: float = 0) -> None:
-    """On Linux, all processes read the same monotonic clock."""
+    """Prints an event with a value and the time. On Linux, all processes read the same monotonic clock."""
     print(f"{MARK} {event} {value} {time.monotonic()}\n", end="", flush=True)  # One write, so that ranks do not mix.
 
 
 def peak_bytes(process: int | str = "self") -> int:
-    """Of resident memory. `getrusage` would also count what the parent held when it forked."""
+    """Returns a process's peak resident memory. `getrusage` would also count what the parent held when it forked."""
     return 1024 * int(Path(f"/proc/{process}/status").read_text().partition("VmHWM:")[2].split()[0])

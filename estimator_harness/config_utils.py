@@ -1,4 +1,7 @@
-"""For scripts that keep their own Estimator loop. `flags_obj` is any object with the named attributes."""
+"""Helpers for scripts that keep their own Estimator loop.
+
+Each `flags_obj` may be absl's `FLAGS`, or any other object with the attributes that the function names.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -21,7 +24,11 @@ enable_estimator()
 
 
 def get_session_config(flags_obj: Any) -> tf.compat.v1.ConfigProto:
-    """Soft placement and the two thread counts; also `use_xla`, `use_amp` and `memory_limit`, if present."""
+    """Returns a session config with soft placement and the thread counts that `flags_obj` asks for.
+
+    It reads `inter_op_parallelism_threads`, `intra_op_parallelism_threads`, `use_xla`, `use_amp` and `memory_limit`.
+    Each of them may be absent.
+    """
     names = ("inter_op_parallelism_threads", "intra_op_parallelism_threads", "use_xla", "use_amp", "memory_limit")
     hardware = Hardware(**{name: getattr(flags_obj, name) for name in names if getattr(flags_obj, name, None)})
     if hardware.memory_limit:
@@ -33,9 +40,11 @@ def get_session_config(flags_obj: Any) -> tf.compat.v1.ConfigProto:
 def get_run_config(
     flags_obj: Any, flags_core: Any, session_config: tf.compat.v1.ConfigProto, num_images_train: int
 ) -> tf.estimator.RunConfig:
-    """The strategy for the GPU count, `keep_checkpoint_max`, and a save every `save_checkpoints_epochs`.
+    """Returns a `RunConfig` with a distribution strategy for the number of GPUs.
 
-    `flags_core` is the Model Garden's `official.utils.flags.core`, or None to read `num_gpus`.
+    The config keeps `keep_checkpoint_max` checkpoints, and saves one every `save_checkpoints_epochs` epochs of
+    `num_images_train` examples in batches of `batch_size`. `flags_core` is the Model Garden's
+    `official.utils.flags.core`, or None to read the number of GPUs from `flags_obj.num_gpus`.
     """
     gpus = flags_obj.num_gpus if flags_core is None else flags_core.get_num_gpus(flags_obj)
     if gpus is None or gpus < 0:
@@ -47,12 +56,17 @@ def get_run_config(
         session_config,
         strategy=configs.distribution_strategy(gpus, getattr(flags_obj, "all_reduce_alg", None)),
         keep_checkpoint_max=flags_obj.keep_checkpoint_max,
-        save_checkpoints_steps=max(1, interval),  # Estimator takes 0 to mean never.
+        save_checkpoints_steps=max(1, interval),  # To Estimator, 0 means never.
     )
 
 
 def get_epoch_schedule(flags_obj: Any, schedule: Sequence[int], num_images: Mapping[str, int]) -> list[int]:
-    """What remains of `schedule`, a list of epochs per cycle, after the newest checkpoint in `model_dir`."""
+    """Returns the part of `schedule` that remains after the newest checkpoint in `flags_obj.model_dir`.
+
+    `schedule` and the result list the number of epochs in each cycle of training and evaluation. The function also
+    reads `train_epochs`, `ratio_fine_eval` and `batch_size` from `flags_obj`, and the number of training examples from
+    `num_images["train"]`.
+    """
     newest = tf.train.latest_checkpoint(str(flags_obj.model_dir))
     step = int(tf.train.load_variable(newest, "global_step")) if newest else 0
     cycles = refine_cycles(schedule, flags_obj.train_epochs, flags_obj.ratio_fine_eval)
@@ -60,7 +74,10 @@ def get_epoch_schedule(flags_obj: Any, schedule: Sequence[int], num_images: Mapp
 
 
 def dump_hparam() -> None:
-    """Records absl's global flags, without those of libraries, in their `model_dir`: `hparams.json` and the history."""
+    """Records absl's global flags in `hparams.json` and `history.jsonl`, in the folder that `--model_dir` names.
+
+    The flags that libraries define are left out.
+    """
     if not getattr(flags.FLAGS, "model_dir", None):
         raise UsageError("dump_hparam() has nowhere to write. Define the flag --model_dir and set it.")
     record_script(as_path(str(flags.FLAGS.model_dir)))
@@ -69,7 +86,7 @@ def dump_hparam() -> None:
 def monkey_patch_assert_broadcastable() -> BroadcastPatch:
     """Drops the run-time shape checks of weighted losses and metrics, and keeps the static ones.
 
-    The result has `undo()`, and is a context manager.
+    The returned patch has an `undo()` method, and also works as a context manager.
     """
     return BroadcastPatch()
 

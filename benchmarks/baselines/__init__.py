@@ -1,1 +1,1 @@
-"""The trainers that the harness is compared with. They import nothing of it."""
+"""The plain trainers that the harness is compared with. They import nothing from the harness."""

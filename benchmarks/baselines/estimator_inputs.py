@@ -17,7 +17,10 @@ _FEATURES = {
 
 
 def images(data: Path, split: str, recipe: Classifier) -> tf.data.Dataset:
-    """From class folders or from shards. Only training is shuffled, augmented and endless."""
+    """Returns batches from class folders or TFRecord shards.
+
+    Only the training split is shuffled, augmented and repeated.
+    """
     training = split == "train"
     read: Callable[..., Any]
     if (data / split).is_dir():

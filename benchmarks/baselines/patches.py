@@ -15,7 +15,7 @@ Pair = tuple[Any, Any]
 
 
 def patches(task: Path, recipe: Segmenter) -> Iterator[Pair]:
-    """Without end, and without a batch or a channel axis."""
+    """Yields augmented patches and their labels endlessly, without a batch or a channel axis."""
     cases = [_read(task, case, recipe) for case in json.loads((task / "dataset.json").read_text())["training"]]
     rng = np.random.default_rng(0)
     while True:

@@ -1,4 +1,4 @@
-"""What the baselines train: the four networks, with the settings that the harness's side is given as flags."""
+"""The settings of the four networks that the baselines train. The harness gets the same settings as flags."""
 
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ class Classifier(NamedTuple):
 
     @property
     def is_small(self) -> bool:
-        """Basic blocks and shifted crops, in place of bottlenecks and stretched boxes."""
+        """Whether the recipe is CIFAR's, with basic blocks and shifted crops and not bottlenecks and resized boxes."""
         return self.side == 32
 
 
@@ -21,7 +21,7 @@ class Segmenter(NamedTuple):
     patch: tuple[int, int, int]
     widths: tuple[int, ...]
     is_nnunet: bool
-    """With deep supervision, weight decay and its own augmentations."""
+    """Whether the recipe is nnU-Net's, with deep supervision, weight decay and its own augmentations."""
     batch: int = 1
     classes: int = 3
 

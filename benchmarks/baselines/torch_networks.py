@@ -39,7 +39,7 @@ def _normed(inputs: int, channels: int, size: int, stride: int = 1) -> list[Any]
 
 
 class InstanceNorm(nn.BatchNorm3d):  # type: ignore[misc]
-    """For a batch of one, where this is faster than `InstanceNorm3d` and `GroupNorm`, which also refuse one voxel."""
+    """Instance normalization for a batch of one. `InstanceNorm3d` and `GroupNorm` are slower, and refuse one voxel."""
 
     def forward(self, x: Any) -> Any:
         return torch.batch_norm(x, self.weight, self.bias, None, None, True, 0.0, self.eps, False)

@@ -1,1 +1,1 @@
-"""One module for each group of figures."""
+"""The measures, with one module for each group of figures."""

@@ -1,4 +1,4 @@
-"""Memory and start-up with ten times the images, beside the smallest network, where a growth would stand out."""
+"""Measures memory and start-up with ten times the images. The network is the smallest, so that growth stands out."""
 
 import io
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _IMAGENET_SHARDS = 1024
 def with_ten_times_the_images(bench: Bench) -> Iterator[Figure]:
     most = 40 if bench.is_quick else _IMAGENET_SHARDS
     sets = [_tiny_records(bench.new_folder(), shards) for shards in (most, most // 10)]
-    # For each launch, of which the first makes the index: the large set's figures, then the small one's.
+    # Each item holds the large set's figures and then the small set's. The first launch builds the index.
     launches = [[_launch(bench, data) for data in sets] for _ in range(1 + 2 * bench.launches)]
     seconds, peaks = ([[pair[side][part] for pair in launches] for side in (0, 1)] for part in (0, 1))
     sizes = f"{most * _RECORDS_PER_SHARD:,} images against a tenth"
@@ -28,7 +28,7 @@ def with_ten_times_the_images(bench: Bench) -> Iterator[Figure]:
 
 
 def _launch(bench: Bench, data: Path) -> tuple[float, float]:
-    """Seconds to the first step, and peak megabytes after twenty."""
+    """Returns the seconds to the first step, and the peak megabytes after twenty steps."""
     flags = ["--resnet_size=8", "--batch_size=32", "--allow_validation_overlap"]  # All shards are copies of one.
     with Running(bench.harness("resnet20", *flags, data=data)) as run:
         return run.take("step", 20)[0].time - run.began, run.peak_bytes() / 1e6

@@ -1,4 +1,4 @@
-"""The input pipeline without a network."""
+"""Measures the speed of the input pipeline without a network."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""How close each network comes to the machine's rate of matrix products, and where the rest of a step goes."""
+"""Measures how close each network comes to the machine's rate of matrix products, and where a step's time goes."""
 
 import statistics
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The time that training loses between its steps."""
+"""Measures the time that training loses between its steps."""
 
 import itertools
 import statistics
@@ -11,12 +11,15 @@ from benchmarks.probes.blocking_save import PHASES, STEPS_PER_PHASE
 from benchmarks.running import Program, Running
 
 _SMALL_BATCH = "--batch_size=4"
-"""A checkpoint is as large with any batch, and short steps blur the time between them less."""
+"""A small batch, which leaves a checkpoint as large and makes the time between steps easier to measure."""
 _STEPS_PER_CYCLE = 10
 
 
 def per_step(bench: Bench) -> Iterator[Figure]:
-    """Means, so that the steps which write a summary count too. The batch is the CIFAR recipe's."""
+    """Compares the mean time of a step with a bare `session.run`, at the CIFAR recipe's batch size.
+
+    It uses means, so that the steps which write a summary count too.
+    """
     means: dict[str, list[float]] = {"inside": [], "bare": []}
     for _ in range(bench.launches):
         with Running(bench.harness("resnet20", "--batch_size=50", probe="bare_steps")) as run:
@@ -40,7 +43,10 @@ def per_checkpoint(bench: Bench) -> Iterator[Figure]:
 
 
 def per_evaluation(bench: Bench) -> Iterator[Figure]:
-    """The one batch that is evaluated counts as lost too. The first cycle builds the graph, and does not count."""
+    """Compares the time that an evaluation cycle loses, including its one batch, with plain Estimator's.
+
+    The first cycle builds the graph, and does not count.
+    """
     folder = bench.new_folder()
     data = made_data.image_folders(folder, made_data.IMAGENET_SIZE, classes=4, per_class=_STEPS_PER_CYCLE)
     ours: list[float] = []

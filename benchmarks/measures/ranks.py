@@ -1,4 +1,4 @@
-"""Two Horovod ranks on a core each, against twice what one process does on one core."""
+"""Compares two Horovod ranks on one core each with twice the rate of one process on one core."""
 
 import os
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ def two_against_one(bench: Bench) -> Iterator[Figure]:
         raise Failed("Two ranks need two cores.")
     for network in bench.networks:
         batch = RECIPES[network].batch
-        whole = [f"--batch_size={2 * batch}"] if network.startswith("resnet") else []  # The others' is a rank's.
+        whole = [f"--batch_size={2 * batch}"] if network.startswith("resnet") else []  # Segmenters count per rank.
         two = list(bench.harness(network, *whole, probe="on_one_core").words)
         two[_FIRST_FLAG:_FIRST_FLAG] = ["-np", "2"]
         programs = {

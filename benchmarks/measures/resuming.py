@@ -1,4 +1,4 @@
-"""The first step of a resumed demo, late in a run and early.
+"""Measures the time to the first step of a resumed demo, late in a run and early.
 
 The runs are made by renumbering: they have the weights of step 100, and a row for every hundredth step.
 """

@@ -1,4 +1,4 @@
-"""The current stack against the classic one."""
+"""Compares the throughput of the current stack with that of the classic stack."""
 
 from collections.abc import Iterator
 

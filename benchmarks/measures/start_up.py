@@ -1,4 +1,4 @@
-"""From the launch to the end of the first step."""
+"""Measures the time from the launch to the end of the first step."""
 
 from collections.abc import Iterator
 

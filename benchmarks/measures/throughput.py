@@ -1,4 +1,4 @@
-"""Examples a second, with the input and its augmentation."""
+"""Measures training throughput in examples per second, including the input and its augmentation."""
 
 import dataclasses
 import subprocess
@@ -31,7 +31,7 @@ def against_estimator(bench: Bench) -> Iterator[Figure]:
 
 
 def as_on_an_older_cpu(bench: Bench) -> Iterator[Figure]:
-    """Both sides are held to AVX2, and the baseline gets what stock TensorFlow chooses there: no oneDNN."""
+    """Compares with Estimator while both are limited to AVX2, on which stock TensorFlow does not use oneDNN."""
     for network in bench.networks if _stock_tensorflow_uses_onednn() else ():
         stock = {**_AS_AN_OLDER_CPU, "TF_ENABLE_ONEDNN_OPTS": "0"}
         ours = dataclasses.replace(bench.harness(network), variables=_AS_AN_OLDER_CPU)

@@ -1,4 +1,4 @@
-"""The peak memory of the segmentation workloads with ten times the cases.
+"""Measures the peak memory of the segmentation workloads with ten times the cases.
 
 Each launch checks and prepares the raw folder, trains, and evaluates its whole fold. The copies of a case differ in
 scale, so that none shares its prepared files with another.
@@ -17,7 +17,7 @@ from benchmarks.figures import Figure
 from benchmarks.running import Running
 
 _STEPS = 50
-# Small networks, beside which a growing input would stand out.
+# The networks are small, so that a growing input stands out.
 _FLAGS = {
     "nnunet": ("--patch_size=40,56", "--dim=2", "--batch_size=4", "--epochs=1", f"--steps_per_epoch={_STEPS}"),
     "unet3d": (

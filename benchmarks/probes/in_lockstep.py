@@ -1,4 +1,7 @@
-"""Two runs on a core each, which exchange no gradients, but wait for each other after each step. One is stamped."""
+"""Trains two runs on one core each, which wait for each other after each step but exchange no gradients.
+
+Only one of the two prints stamps.
+"""
 
 import os
 import socket

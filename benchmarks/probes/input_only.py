@@ -1,4 +1,4 @@
-"""A workload whose steps only take a batch."""
+"""Runs a workload whose steps only fetch a batch."""
 
 import sys
 from typing import Any

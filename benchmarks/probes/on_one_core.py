@@ -1,4 +1,4 @@
-"""A workload on the one core that its rank's number picks."""
+"""Runs a workload pinned to one core, which is chosen by its rank."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""Traces a workload's steps, and stamps the time of each kind of operation, and the step's arithmetic.
+"""Traces a workload's steps, and stamps the time of each kind of op and the step's floating-point operations.
 
 python -m benchmarks.probes.op_times WORKLOAD FLAGS
 """
@@ -39,7 +39,7 @@ def _hook(spec: Any) -> Any:
 
 
 def _operations(loss: Any) -> int:
-    """Multiplications and additions in the convolutions and products of a step, padding included.
+    """Counts the multiplications and additions in a step's convolutions and matrix products, padding included.
 
     Each layer is computed once forward, once for its weights' gradient, and but for the first once for its input's.
     """

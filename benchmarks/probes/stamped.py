@@ -1,4 +1,4 @@
-"""A built-in workload, unchanged but for a log that stamps each step.
+"""Runs a built-in workload, unchanged except for a log that prints a stamp for each step.
 
 python -m benchmarks.probes.stamped WORKLOAD FLAGS
 """
@@ -27,7 +27,10 @@ class Stamps(estimator_harness.Log):
 
 
 def run(hook: Callable[[Any], Any] | None = None, **changes: Any) -> int:
-    """`hook` makes a further training hook from the `EstimatorSpec`. `changes` replace fields of the workload."""
+    """Runs the workload that `sys.argv` names, and returns the exit status.
+
+    `hook` makes a further training hook from the `EstimatorSpec`. `changes` replace fields of the workload.
+    """
     workload = entry_points(group="estimator_harness.workloads")[sys.argv.pop(1)].load()()
 
     def model_fn(features: Any, labels: Any, mode: str, params: Any) -> Any:

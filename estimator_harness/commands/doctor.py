@@ -1,4 +1,4 @@
-"""`doctor`: what this environment can do, or what a script needs of it, and how to get what is lacking."""
+"""The `doctor` command, which checks this environment or a TF1 script, and says how to fix what is missing."""
 
 import sys
 

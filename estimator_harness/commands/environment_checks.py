@@ -1,4 +1,4 @@
-"""The checks of `doctor`. Each tries the thing itself, rather than trust a version number."""
+"""Checks the environment for `doctor`. Each check tries the feature itself, and does not trust a version number."""
 
 import contextlib
 import dataclasses
@@ -27,13 +27,15 @@ _BUILD_HOROVOD = (
 
 
 class Finding(NamedTuple):
+    """One row of `doctor`'s output."""
+
     subject: str
     state: str
     fix: str = ""
 
 
 def check_environment(_settings: object) -> None:
-    """Only a TensorFlow that cannot train is an error, as all else is optional."""
+    """Prints the state of the environment. Only a broken TensorFlow is an error, as all else is optional."""
     toolchain = Toolchain.find()
     findings = [Finding("Python", f"{platform.python_version()} at {sys.executable}")]
     try:
@@ -58,7 +60,7 @@ def _tensorflow() -> Iterator[Finding]:
     tf.estimator.RunConfig()
     estimator = importlib.metadata.version("tensorflow-estimator")
     yield Finding("TensorFlow", f"{tf.__version__}, with Estimator {estimator} and NumPy {np.__version__}")
-    yield Finding("Stack", "classic" if compat.is_classic() else "current, with Estimator revived on Keras 2")
+    yield Finding("Stack", "classic" if compat.is_classic() else "current, with Estimator 2.15 running on Keras 2")
 
 
 def _cpu() -> Iterator[Finding]:
@@ -109,7 +111,7 @@ def _gpus(toolchain: Toolchain) -> Iterator[Finding]:
     elif not toolchain.has_gpu:
         yield Finding("GPUs", "none, and nvidia-smi lists none")
     elif (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) in ("", "-1"):
-        yield Finding("GPUs", f"none, as CUDA_VISIBLE_DEVICES={visible} hides them", "Unset it.")
+        yield Finding("GPUs", f"none, as CUDA_VISIBLE_DEVICES={visible} hides them", "Unset that variable.")
     else:
         fix = "Add the CUDA libraries: run.sh does, or `pip install 'tensorflow[and-cuda]'`."
         yield Finding("GPUs", "nvidia-smi lists some, but TensorFlow sees none", fix)

@@ -1,4 +1,4 @@
-"""Prints `docs/reference/flags.md` from the flags' definitions. A test keeps the two equal."""
+"""Builds `docs/reference/flags.md` from the flags' definitions. A test keeps the page up to date."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""A launch without a command line."""
+"""Starts a launch from Python, without a command line."""
 
 import csv
 import io
@@ -21,9 +21,14 @@ from estimator_harness.tf1.old_code_errors import explained_for_workloads
 
 
 def train(workload: Workload | str, /, **flags: Any) -> Result:
-    """Does what the command line with these flags does, and raises a `HarnessError` where that prints one.
+    """Trains a workload as the command line would with the same flags, and returns the result.
 
-    `workload` may also be a name, as on the command line. `eval_only=True` and the other modes work too.
+    Args:
+        workload: A `Workload`, or a workload's name as on the command line.
+        **flags: The flags by name, such as `model_dir="runs/a"`. `eval_only=True` and the other modes work too.
+
+    Raises:
+        HarnessError: In each case in which the command line would print an error message.
     """
     prepare_environment()
     name, workload = (workload, find_workload(workload)) if isinstance(workload, str) else (workload.name, workload)

@@ -1,4 +1,4 @@
-"""The text of `--help`."""
+"""Builds the text of `--help`."""
 
 import itertools
 import shutil
@@ -14,6 +14,7 @@ _INDENT = 40
 
 
 def overview() -> str:
+    """Returns the list of workloads and commands that a bare `--help` prints."""
     entries = {name: registry.find_workload(name).summary for name in sorted(registry.installed("workloads").names)}
     entries["package.module:build"] = "Train your own workload, from a module."
     entries["path/to/file.py"] = "Train your own workload, from a file."
@@ -26,12 +27,15 @@ def overview() -> str:
     rows = "\n".join(f"  {name:<22}{summary}" for name, summary in entries.items())
     return (
         f"Usage: {PROGRAM} [-np N] WORKLOAD|COMMAND [flags]\n\n{rows}\n\n"
-        f"-np N trains in N processes, through Horovod. {PROGRAM} NAME --help lists the flags of one."
+        f"-np N trains in N processes, through Horovod. {PROGRAM} NAME --help lists the flags of NAME."
     )
 
 
 def flag_help(name: str, summary: str, specs: Iterable[FlagSpec], *, full: bool) -> str:
-    """The short form only names the rare flags, and leaves out those that have no effect or are not supported."""
+    """Returns the help for one workload or command.
+
+    Unless `full` is set, rare flags are only named, and flags that have no effect or are not supported are left out.
+    """
     specs = list(specs)
     shown = [spec for spec in specs if full or (spec.supported and not spec.no_effect)]
     parts = [f"Usage: {PROGRAM} {name} [--flagfile=FILE] [flags]\n{summary}".strip()]
@@ -43,6 +47,7 @@ def flag_help(name: str, summary: str, specs: Iterable[FlagSpec], *, full: bool)
 
 
 def description(spec: FlagSpec) -> str:
+    """Returns a flag's help, followed by its choices and by whether it is required, ignored or unsupported."""
     notes = [spec.help]
     if spec.choices:
         notes.append(f"{expectation(spec).replace('one', 'One', 1)}.")

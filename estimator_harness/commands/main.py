@@ -27,12 +27,17 @@ _HELP_WORDS = {"--help", "-help", "-h", "-?", "--helpshort", "--helpfull"}
 
 
 def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None) -> int:
-    """Runs a command line and returns its exit status. With `workload`, `argv` holds only flags."""
+    """Runs a command line, and returns its exit status.
+
+    Args:
+        argv: The arguments after the program's name. The default is `sys.argv[1:]`.
+        workload: The workload to launch. If it is given, `argv` holds only flags and names no workload.
+    """
     words = list(sys.argv[1:] if argv is None else argv)
     try:
         if words[:1] == [registry.RUN] and not workload:
             return _run_script(words)
-        # First, because a user's workload may import TensorFlow as soon as it is loaded.
+        # This comes first, because a user's workload may import TensorFlow as soon as it is loaded.
         prepare_environment()
         ranks, rest = split_rank_count(words)
         program = [*program_before(words), *words[: len(words) - len(rest)]]
@@ -51,7 +56,7 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
 
 
 def _run_script(words: list[str]) -> int:
-    """In the user's environment as it is. What follows the script, `--help` too, is the script's."""
+    """Handles `run`, without changing the user's environment. All words after the script go to it, even `--help`."""
     if _HELP_WORDS.isdisjoint(words[1:2]):
         return run_script.run_script(words[1:], is_this_process=words == sys.argv[1:])
     print(f"Usage: {PROGRAM} {registry.RUN} {run_script.OPERANDS}\n{run_script.SUMMARY} {run_script.HELP}")
@@ -125,7 +130,7 @@ def _run_workload(name: str, load: Callable[[], Workload], program: list[str], w
         finally:
             atexit.register(ignore_signals)
 
-    # Before the workload is loaded, which takes seconds if it imports TensorFlow.
+    # Signals are caught before the workload is loaded, which takes seconds if it imports TensorFlow.
     with StopSignal() as signal:
         cluster = join_cluster(signal) if _HELP_WORDS.isdisjoint(words) else Cluster()
         cluster.run(job)

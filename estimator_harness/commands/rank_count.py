@@ -1,4 +1,4 @@
-"""`-np N`, which stands before the workload as it does in a `horovodrun` line."""
+"""Parses `-np N`, which stands before the workload as it does in a `horovodrun` line."""
 
 import sys
 from collections.abc import Sequence
@@ -10,7 +10,8 @@ RANK_COUNT_WORDS = ("-np", "--np", "--num-proc")
 
 
 def split_rank_count(words: Sequence[str]) -> tuple[int, list[str]]:
-    """
+    """Returns the number of ranks that the words ask for, and the words after `-np N`.
+
     >>> split_rank_count(["-np", "2", "resnet"]), split_rank_count(["resnet"])
     ((2, ['resnet']), (1, ['resnet']))
     """
@@ -26,7 +27,7 @@ def split_rank_count(words: Sequence[str]) -> tuple[int, list[str]]:
 
 
 def command_again(words: Sequence[str], *, has_own_workload: bool) -> list[str]:
-    """What each rank runs. It keeps `-np`, so the record and the command for continuing have it too."""
+    """Returns the command that each rank runs. It keeps `-np`, so the history and the resume command have it too."""
     if list(words) == sys.argv[1:]:
         is_whole = sys.orig_argv[-len(words) :] == list(words)
         return [sys.executable, *(sys.orig_argv[1:] if is_whole else sys.argv)]

@@ -34,7 +34,7 @@ def find_command(family: str, name: str) -> Command:
 
 
 def find_workload(name: str) -> Workload:
-    """`name` is an entry point, `package.module:attribute` or `path/to/file.py[:attribute]`."""
+    """Loads the workload that `name` names: an entry point, `package.module:attribute` or `file.py[:attribute]`."""
     location, _, attribute = name.partition(":")
     if location.endswith(".py"):
         module = _import_file(Path(location))
@@ -69,7 +69,7 @@ def _import_module(name: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    # Not the file's own name, which may be that of a module already loaded, such as `random`.
+    # The module gets a prefix, because the file's own name may be that of a module already loaded, such as `random`.
     spec = importlib.util.spec_from_file_location(f"workload_{path.stem}", path)
     if not path.is_file() or spec is None or spec.loader is None:
         raise UsageError(f"There is no file {path}. Check the path.")

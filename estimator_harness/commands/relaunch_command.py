@@ -1,4 +1,4 @@
-"""The command that started a launch, and the one that continues it."""
+"""Reconstructs the command that started a launch, and builds the command that continues it."""
 
 import os
 import shlex
@@ -15,7 +15,7 @@ from estimator_harness.planning.invocation import Invocation
 
 
 def program_before(words: Sequence[str]) -> list[str]:
-    """How this process was started, up to `words`. Our own name, if Python code made them up."""
+    """Returns the part of this process's command line before `words`, or the program's name if Python passed them."""
     if list(words) != sys.argv[1:]:
         return [PROGRAM]
     if Path(sys.argv[0]).name == PROGRAM:
@@ -25,7 +25,10 @@ def program_before(words: Sequence[str]) -> list[str]:
 
 
 def how_to_start_again(invocation: Invocation) -> str:
-    """For a launch that has saved nothing. An old run is put away only once a new one can be saved."""
+    """Returns the advice for a launch that was stopped before it saved anything.
+
+    Such a launch has not deleted or moved an old run, since that happens only once the new run can be saved.
+    """
     given, workload = invocation.given, invocation.workload
     if given.clean:
         return "Nothing was started, and --clean has deleted nothing. Run the same command again."
@@ -35,6 +38,7 @@ def how_to_start_again(invocation: Invocation) -> str:
 
 
 def how_to_continue(invocation: Invocation) -> str:
+    """Returns the message with the command that resumes the run. That command never has `--clean` in force."""
     specs = invocation.flag_set.by_every_name
     groups = by_flag(invocation.shown_argv)
     words = [word for name, group in groups if specs.get(name) is not specs["clean"] for word in group]

@@ -1,4 +1,8 @@
-"""`run`: becomes `python SCRIPT ARGS`, so that all is as under `python`, also in the processes that it starts."""
+"""The `run` command, which replaces this process with `python SCRIPT ARGS`.
+
+The script and its child processes therefore behave as they do under `python`. `startup/sitecustomize.py` prepares each
+interpreter.
+"""
 
 import os
 import subprocess
@@ -28,7 +32,7 @@ _TF1 = "ESTIMATOR_HARNESS_RUN_TF1"
 
 
 def run_script(words: Sequence[str], *, is_this_process: bool) -> int:
-    """Only a caller from Python gets the status back. The program itself is replaced."""
+    """Runs the script. With `is_this_process` it replaces this process, and otherwise it returns the exit status."""
     wants_tf1 = list(words[:1]) == ["--tf1"]
     command = [sys.executable, *_checked(words[wants_tf1:])]
     path = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
@@ -39,6 +43,7 @@ def run_script(words: Sequence[str], *, is_this_process: bool) -> int:
 
 
 def prepare_interpreter() -> None:
+    """Installs the TF1 support and the recording of launches, before the script's first line runs."""
     wants_tf1 = bool(os.environ.get(_TF1))
     quieten()
     enable_estimator(tf1=wants_tf1)
@@ -68,4 +73,4 @@ def _report(kind: type[BaseException], error: BaseException, trace: TracebackTyp
         raise SystemExit(UsageError.exit_status)
     sys.__excepthook__(kind, error, trace)
     if is_of_tf1(cause) and not os.environ.get(_TF1):
-        console.say("That name is of TensorFlow 1. `run --tf1` makes `import tensorflow` mean that API.")
+        console.say("Only TensorFlow 1 has that name. `run --tf1` makes `import tensorflow` mean that API.")

@@ -1,6 +1,6 @@
-"""`-np`: starts the ranks on this machine, and stands for them as one process would.
+"""Starts the ranks for `-np` on this machine, passes signals on to them, and exits with their status.
 
-`horovodrun` would kill them five seconds after a signal, and turn every status into 1.
+`horovodrun` is not used, because it kills the ranks five seconds after a signal and turns every status into 1.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.01
 
 
 def supervise(command: Sequence[str], count: int) -> int:
-    """The job's exit status."""
+    """Runs `command` on `count` ranks, and returns the exit status of the whole job."""
     statuses = run_ranks(command, count)
     first, status = next(iter(statuses.items()))
     if status < 0:
@@ -34,7 +34,7 @@ def supervise(command: Sequence[str], count: int) -> int:
 
 
 def run_ranks(command: Sequence[str], count: int, **streams: Any) -> dict[int, int]:
-    """Each rank's status, in the order in which they ended."""
+    """Runs `command` on `count` ranks, and returns each rank's exit status, in the order in which they ended."""
     ranks: list[subprocess.Popen[bytes]] = []
     with _collecting_signals() as signals, meeting_place(count) as variables:
         try:
@@ -48,7 +48,7 @@ def run_ranks(command: Sequence[str], count: int, **streams: Any) -> dict[int, i
 
 @contextlib.contextmanager
 def meeting_place(count: int) -> Iterator[list[dict[str, str]]]:
-    """Horovod's rendezvous server, on the loopback only, and the variables that lead each rank to it."""
+    """Runs Horovod's rendezvous server on the loopback interface, and yields each rank's environment variables."""
     if lack := why_not_horovod():
         raise UsageError(f"-np {count} asks for several processes, but {lack[0]}. {lack[1]}")
     from horovod.runner.common.util.hosts import HostInfo, get_host_assignments
@@ -71,13 +71,13 @@ def _start(command: Sequence[str], variables: dict[str, str], streams: dict[str,
 
     def before_exec() -> None:
         prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # They wait until the rank listens.
+        signal.pthread_sigmask(signal.SIG_BLOCK, SIGNALS)  # Signals wait until the rank has its handlers.
 
     return subprocess.Popen(
         command,
         env={**os.environ, **variables},
         stdin=None if variables["HOROVOD_RANK"] == "0" else subprocess.DEVNULL,
-        start_new_session=True,  # Or the terminal's Ctrl-C and ours would count as two.
+        start_new_session=True,  # Otherwise a Ctrl-C would reach the rank twice: directly, and from here.
         preexec_fn=before_exec,
         **streams,
     )
@@ -103,7 +103,7 @@ def _wait_for(ranks: Sequence[subprocess.Popen[bytes]], signals: list[int]) -> d
             _signal_all(ranks, signals.pop(0))
         ended = {number: rank.returncode for number, rank in enumerate(ranks) if rank.poll() is not None}
         statuses |= dict(sorted(ended.items(), key=lambda item: item[1]))
-        if any(statuses.values()):  # The others end by themselves, unless they still wait to meet it.
+        if any(statuses.values()):  # After a failure the other ranks exit too, unless they are still connecting.
             deadline = min(deadline, time.monotonic() + _SECONDS_TO_FOLLOW)
         if time.monotonic() > deadline:
             _signal_all(ranks, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""`python -m estimator_harness.ranks.build horovod==VERSION` prints the path of a wheel that fits this environment."""
+"""`python -m estimator_harness.ranks.build horovod==VERSION` builds a Horovod wheel and prints its path."""
 
 import sys
 

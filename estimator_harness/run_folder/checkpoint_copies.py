@@ -1,4 +1,4 @@
-"""Copies of evaluated checkpoints: the top few in `best/`, and all in `periodical/`."""
+"""Keeps copies of evaluated checkpoints: the top few in `best/`, and all of them in `periodical/`."""
 
 import math
 
@@ -15,7 +15,7 @@ RANKING_FILE = "best_checkpoints"
 
 
 def ranking(model_dir: AnyPath) -> dict[str, float]:
-    """The names of the checkpoints in `best/`, with their metric."""
+    """Returns the goal metric's value for each checkpoint in `best/`, by the checkpoint's name."""
     path = model_dir / BEST / RANKING_FILE
     stored = strict_json.read_object(path)
     try:
@@ -25,26 +25,30 @@ def ranking(model_dir: AnyPath) -> dict[str, float]:
 
 
 def keep_periodical(checkpoint: Checkpoint) -> None:
+    """Copies the checkpoint to `periodical/`."""
     checkpoint.copy_to(checkpoint.folder / PERIODICAL)
 
 
 def keep_if_best(checkpoint: Checkpoint, value: float, goal: Goal, size: int) -> None:
-    """Safe to repeat after a kill at any point."""
+    """Copies the checkpoint to `best/` if `value` is among the `size` best, and deletes the copy that it displaces.
+
+    The call is safe to repeat after a kill at any point.
+    """
     if not size or math.isnan(value):
         return
     folder = checkpoint.folder / BEST
     before = ranking(checkpoint.folder)
     candidates = {**before, checkpoint.name: value}
-    # The sort is stable, so a newcomer must be strictly better to displace another.
+    # The sort is stable, so a new checkpoint must be strictly better to displace another.
     winners = sorted(candidates, key=lambda name: goal.score(candidates[name]), reverse=True)
     del winners[max(size, len(before)) :]  # A smaller size than an earlier launch's deletes nothing.
     after = {name: candidates[name] for name in candidates if name in winners}
     if checkpoint.name in after:
-        checkpoint.copy_to(folder)  # Also over a copy with the same value: the step may have been trained anew.
+        checkpoint.copy_to(folder)  # Even a copy with the same value is replaced: the step may be retrained.
     if after == before:
         return
     for kept in checkpoints.in_folder(folder):
         if kept.name in before and kept.name not in after:
             kept.delete()
-    # Last, so that a repeat still knows which checkpoints are ours to delete.
+    # The ranking is written last, so that a repeated call still knows which copies it may delete.
     files.write(folder / RANKING_FILE, strict_json.to_json(after, indent=3))

@@ -1,7 +1,7 @@
-"""Name-based checkpoints as files: `model.ckpt-<step>.*`, and the `checkpoint` state file that lists them.
+"""Handles name-based checkpoints as files: `model.ckpt-<step>.*`, and the `checkpoint` state file that lists them.
 
-A checkpoint exists while its index does. While one is being written or deleted, its index lies under the unfinished
-name, which tells the leftovers of a kill from a checkpoint that has lost its index.
+A checkpoint exists as long as its index file does. While a checkpoint is being written or deleted, its index has the
+prefix `.unfinished-`. That distinguishes the leftovers of a kill from a checkpoint that has lost its index.
 """
 
 import re
@@ -20,6 +20,8 @@ CHECKPOINT_FILE = re.compile(r"model\.ckpt-(?P<step>0|[1-9]\d*)\.(index|meta|dat
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The checkpoint of one step in one folder. Its files need not exist."""
+
     folder: AnyPath
     step: int
 
@@ -39,7 +41,7 @@ class Checkpoint:
         return [path for path in self.folder.glob(f"{self.name}.*") if CHECKPOINT_FILE.fullmatch(path.name)]
 
     def commit(self, names: Sequence[str]) -> None:
-        """Puts these files in place, all of which are written under their unfinished names."""
+        """Renames the checkpoint's files from their unfinished names to `names`, with the index last."""
         self.index.unlink(missing_ok=True)  # An older index of this step must never meet the new data.
         for name in sorted(names, key=lambda name: name == self.index.name):
             files.commit(self.folder / name)
@@ -64,7 +66,10 @@ class Checkpoint:
 
 
 def in_folder(folder: AnyPath) -> list[Checkpoint]:
-    """Oldest first. The files decide, because a kill can leave the state file one behind."""
+    """Returns the folder's checkpoints, oldest first.
+
+    It goes by the index files, because a kill can leave the state file one checkpoint behind.
+    """
     return _named_by(folder, "model.ckpt-*.index")
 
 
@@ -73,13 +78,13 @@ def newest(folder: AnyPath) -> Checkpoint | None:
 
 
 def without_index(folder: AnyPath) -> list[Checkpoint]:
-    """Those that have lost it."""
+    """Returns the checkpoints that have lost their index file."""
     accounted_for = {*in_folder(folder), *_in_transit(folder)}
     return [checkpoint for checkpoint in _named_by(folder, "model.ckpt-*") if checkpoint not in accounted_for]
 
 
 def remove_leftovers(folder: AnyPath) -> None:
-    """Of a write or a deletion that was cut short."""
+    """Deletes the files that an interrupted write or deletion has left in the folder."""
     for checkpoint in _in_transit(folder):
         if not checkpoint.index.exists():
             checkpoint.delete()
@@ -89,6 +94,7 @@ def remove_leftovers(folder: AnyPath) -> None:
 
 
 def _in_transit(folder: AnyPath) -> list[Checkpoint]:
+    """Returns the checkpoints that are being written or deleted, or were when a launch was killed."""
     return _named_by(folder, f"{files.UNFINISHED}model.ckpt-*.index")
 
 
@@ -98,7 +104,7 @@ def _named_by(folder: AnyPath, pattern: str) -> list[Checkpoint]:
 
 
 def named_in_state(folder: AnyPath) -> str | None:
-    """Returns the name of the state file's newest checkpoint. A damaged state file names none, and is written anew."""
+    """Returns the name of the newest checkpoint in the state file, or None if that file is absent or damaged."""
     state = folder / STATE_FILE
     try:
         text = read_text(state) if state.is_file() else ""
@@ -109,7 +115,7 @@ def named_in_state(folder: AnyPath) -> str | None:
 
 
 def find_prefix(path: AnyPath) -> AnyPath | None:
-    """The checkpoint that a user means by a folder, a prefix or one of a checkpoint's files."""
+    """Returns the prefix of the checkpoint that `path` names: a folder, a prefix or one of a checkpoint's files."""
     if path.is_dir():
         if found := newest(path):
             return found.prefix
@@ -125,11 +131,14 @@ def step_of(prefix: AnyPath) -> int | None:
     return int(match["step"]) if match else None
 
 
-def update_state(folder: AnyPath, keep: int = 0, for_good: Container[int] = ()) -> None:
-    """Lists the newest `keep` checkpoints, and those to keep for good, and deletes the others; 0 keeps all."""
+def update_state(folder: AnyPath, keep: int = 0, permanent_steps: Container[int] = ()) -> None:
+    """Keeps the newest `keep` checkpoints and those of `permanent_steps`, and deletes the others.
+
+    The state file is rewritten to list the checkpoints that are kept. A `keep` of 0 keeps all.
+    """
     found = in_folder(folder)
     older = found[:-keep]
-    kept = [*(checkpoint for checkpoint in older if checkpoint.step in for_good), *found[-keep:]]
+    kept = [*(checkpoint for checkpoint in older if checkpoint.step in permanent_steps), *found[-keep:]]
     if not kept:
         (folder / STATE_FILE).unlink(missing_ok=True)
         return
@@ -139,5 +148,5 @@ def update_state(folder: AnyPath, keep: int = 0, for_good: Container[int] = ()) 
     if not state.exists() or state.read_bytes() != text.encode():
         files.write(state, text)
     for checkpoint in older:
-        if checkpoint.step not in for_good:
+        if checkpoint.step not in permanent_steps:
             checkpoint.delete()

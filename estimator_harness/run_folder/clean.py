@@ -1,4 +1,4 @@
-"""`--clean`: deletes a run's own files and nothing else."""
+"""Implements `--clean`, which deletes a run's own files and nothing else. `contents.py` lists those files."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -21,12 +21,13 @@ def run_files(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[Any
 
 
 def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
+    """Raises `UsageError` if `--clean` would delete another run's checkpoints, or if `model_dir` holds no run."""
     if (owner := layout.run_that_owns(checkpoint_dir)).resolve() not in (model_dir.resolve(), checkpoint_dir.resolve()):
         raise UsageError(
             f"--clean would delete the checkpoints in {checkpoint_dir}, which belong to another run, in {owner}. "
             "Name another checkpoint folder, or leave --clean out."
         )
-    # In a workload's own subfolder, the original trainer's checkpoints count too.
+    # In a workload's own subfolder, checkpoints under any name count, as another trainer may have written them.
     has_checkpoint = checkpoints.in_folder(checkpoint_dir) or (
         checkpoint_dir != model_dir and layout.inside(checkpoint_dir, model_dir) and any(checkpoint_dir.glob("*.index"))
     )
@@ -41,8 +42,9 @@ def check_is_run_or_empty(model_dir: AnyPath, checkpoint_dir: AnyPath, further: 
 
 
 def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Sequence[AnyPath]) -> None:
+    """Deletes the run's files, and `further`, which holds the workload's own files and folders."""
     for path in run_files(model_dir, checkpoint_dir, further):
-        # A file that the user has sent elsewhere is not the folder's to delete.
+        # An output that the user has directed outside the run's folders is kept.
         if any(layout.inside(path.parent, folder) is not None for folder in (model_dir, checkpoint_dir)):
             path.unlink(missing_ok=True)
     remove_empty_subfolders(model_dir, checkpoint_dir, further)
@@ -51,5 +53,5 @@ def delete_run(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Sequence[An
 def remove_empty_subfolders(model_dir: AnyPath, checkpoint_dir: AnyPath, further: Iterable[AnyPath]) -> None:
     innermost_first = sorted((path for path in further if path.is_dir()), key=str, reverse=True)
     for folder in (*contents.subfolders(model_dir, checkpoint_dir), *innermost_first):
-        with contextlib.suppress(OSError):  # It is absent, or holds a file of the user's.
+        with contextlib.suppress(OSError):  # The folder is absent, or holds one of the user's files.
             folder.rmdir()

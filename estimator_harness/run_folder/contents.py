@@ -31,7 +31,7 @@ class Root(enum.Enum):
 
 @dataclass(frozen=True)
 class FileKind:
-    """Says where the files of one kind are, and what they are called."""
+    """The location and the name of one kind of file."""
 
     root: Root
     name: str | re.Pattern[str]

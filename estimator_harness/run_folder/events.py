@@ -1,4 +1,4 @@
-"""TensorBoard's event files."""
+"""Writes TensorBoard's event files."""
 
 import socket
 import time
@@ -17,7 +17,7 @@ _FLAGS_FILE = f"{PREFIX}0000000000.hparams"
 
 
 def write_flags(model_dir: AnyPath, flags: Mapping[str, Any]) -> None:
-    """For the HParams tab."""
+    """Writes the flags for TensorBoard's HParams tab."""
     from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
     values = {
@@ -31,7 +31,10 @@ def write_flags(model_dir: AnyPath, flags: Mapping[str, Any]) -> None:
 
 
 class EventLog:
-    """One event file, made at the first write. TensorBoard's own writer would fail on a thread of its own."""
+    """Writes one event file, which is created at the first write.
+
+    TensorBoard's own writer is not used, because it would raise write errors on a thread of its own.
+    """
 
     def __init__(self, folder: AnyPath) -> None:
         self._folder = folder
@@ -48,7 +51,7 @@ class EventLog:
 
     def restart_at(self, step: int) -> None:
         """Tells TensorBoard to drop what earlier launches logged from `step` on."""
-        # Twice, because its Python reader ignores a run's first such event.
+        # The event is written twice, because TensorBoard's Python reader ignores a run's first such event.
         for _ in range(2):
             self._add(_event(step=step, session_log={"status": "START"}))
 

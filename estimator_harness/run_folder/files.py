@@ -1,4 +1,4 @@
-"""Writes that a crash cannot leave half done."""
+"""Writes files atomically and durably, so that a crash cannot leave one half written."""
 
 import contextlib
 import os
@@ -10,11 +10,11 @@ from pathlib import Path
 from estimator_harness.base.paths import AnyPath
 
 UNFINISHED = ".unfinished-"
-"""The prefix of a file that is not yet in its place."""
+"""The prefix of a temporary file that has not yet been renamed to its final name."""
 
 
 def unfinished(path: AnyPath) -> AnyPath:
-    """Returns a temporary name that tells its target. Only the holder of a run folder's lock may use it."""
+    """Returns the temporary name under which to write `path`. Only the holder of the run's lock may use it."""
     return path.parent / (UNFINISHED + path.name)
 
 
@@ -31,12 +31,13 @@ def commit(path: AnyPath) -> None:
 
 
 def move(source: AnyPath, path: AnyPath) -> None:
+    """Renames `source` to `path`, replacing any file there, and flushes the folder."""
     source.replace(str(path))
     flush(path.parent)
 
 
 def write(path: AnyPath, content: str | bytes) -> None:
-    """Writes a file whole or not at all. Of several writers at once, the last to finish wins."""
+    """Writes a file atomically. If several processes write it at once, the last to finish wins."""
     encoded = content.encode() if isinstance(content, str) else content
     _replace(path, lambda temporary: temporary.write_bytes(encoded))
 
@@ -52,18 +53,18 @@ def write_with_mode(path: Path, content: bytes, mode: int) -> None:
 
 
 def copy(source: AnyPath, path: AnyPath) -> None:
-    """Copies a file as safely as `write` writes one."""
+    """Copies a file atomically."""
     _replace(path, lambda temporary: _copy_content(source, temporary))
 
 
 def stage_copy(source: AnyPath, path: AnyPath) -> None:
-    """Leaves the copy for `commit(path)`."""
+    """Copies `source` to the temporary name of `path`. `commit(path)` then puts the copy in place."""
     make_folder(path.parent)
     _copy_content(source, unfinished(path))
 
 
 def flush(path: AnyPath) -> None:
-    """gfile has no such call: its file systems store a file when it is closed."""
+    """Forces a local file or folder to the disk. A URL needs no flush, as gfile stores a file when it is closed."""
     if not isinstance(path, Path):
         return
     try:
@@ -80,7 +81,7 @@ def flush(path: AnyPath) -> None:
 def _replace(path: AnyPath, fill: Callable[[AnyPath], object]) -> None:
     try:
         _replace_once(path, fill)
-    except FileNotFoundError:  # A launch that began in this folder has taken the temporary file for a leftover.
+    except FileNotFoundError:  # A launch that began in this folder has deleted the temporary file as a leftover.
         _replace_once(path, fill)
 
 
@@ -92,7 +93,7 @@ def _replace_once(path: AnyPath, fill: Callable[[AnyPath], object]) -> None:
         flush(temporary)
         move(temporary, path)
     except BaseException:
-        with contextlib.suppress(OSError):  # The first error tells the cause.
+        with contextlib.suppress(OSError):  # The first error is the one to report.
             temporary.unlink()
         raise
 

@@ -27,6 +27,7 @@ class Launch:
     start: Start
     end: End | None = None
     between: Sequence[Event] = ()
+    """The events after the start, other than the end."""
 
     @property
     def number(self) -> int:
@@ -64,6 +65,7 @@ class Launch:
 
     @property
     def later_code(self) -> list[CodeImported]:
+        """The events that record source files which were imported after the start."""
         return [event for event in self.between if isinstance(event, CodeImported)]
 
     @property
@@ -77,7 +79,7 @@ class Launch:
 
     @property
     def records_its_end(self) -> bool:
-        """Every launch writes its own last line, except that of a script which only calls `dump_hparam`."""
+        """Whether the launch writes its own last line. A script that only calls `dump_hparam` does not."""
         return self.mode != history_events.SCRIPT or bool(self.start.runner)
 
     @property
@@ -86,10 +88,11 @@ class Launch:
         return [change for change in self.start.changes or () if change["kind"] != "free"]
 
     def origin_of(self, flag: str) -> str | None:
+        """Returns where the flag's value came from, such as the command line or a flagfile, if that is recorded."""
         return (self.start.origins or {}).get(flag)
 
     def saved(self, step: int) -> bool:
-        """Tells whether this launch can have written the checkpoint of that step."""
+        """Returns whether this launch can have written the checkpoint of `step`."""
         made_its_start = not self.start.resumed or bool(self.start.warm_start)
         is_initial = step == self.first_step == 0 and made_its_start
         is_reached = self.last_step is None or step <= self.last_step
@@ -119,7 +122,7 @@ def read(model_dir: AnyPath) -> list[Launch]:
 
 
 def append(model_dir: AnyPath, launch: int, event: Event) -> None:
-    """Adds an event of that launch, with the present time. Lines are never changed or removed."""
+    """Appends an event of launch number `launch`, with the present time. Lines are never changed or removed."""
     now = datetime.datetime.now(datetime.timezone.utc).isoformat(timespec="seconds")
     line = {"format": FORMAT, "event": event.NAME, **dataclasses.replace(event, launch=launch, time=now).to_json()}
     with _appending:
@@ -131,7 +134,7 @@ def launch_that_saved(launches: Sequence[Launch], step: int) -> Launch | None:
 
 
 def step_ranges(launches: Sequence[Launch], newest_step: int) -> list[StepRange]:
-    """Returns the launch behind each step of the newest weights.
+    """Returns which launch trained each range of steps that led to the newest weights.
 
     A launch that started from an earlier checkpoint replaces the steps that came after that checkpoint.
     """

@@ -1,4 +1,4 @@
-"""The kinds of line in `history.jsonl`. A field has the name of its key, and is None where a line lacks the key."""
+"""Defines the kinds of line in `history.jsonl`. A field is named after its key, and is None if a line lacks the key."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
@@ -28,7 +28,7 @@ class Event:
 
     @classmethod
     def from_json(cls: type[_Event], line: Mapping[str, Any]) -> _Event:
-        """Ignores keys that it does not know. Raises `TypeError` if a required one is missing."""
+        """Builds the event from a line. Ignores unknown keys, and raises `TypeError` if a required key is missing."""
         return cls(**{each.name: line[_key(each)] for each in dataclasses.fields(cls) if _key(each) in line})
 
     def to_json(self) -> dict[str, Any]:
@@ -86,7 +86,7 @@ class Start(Event):
 
 @dataclass(frozen=True, kw_only=True)
 class End(Event):
-    """The last line of a launch. The next launch writes it for one that was killed."""
+    """The last line of a launch. If a launch was killed, the next launch writes this line for it."""
 
     NAME = "end"
 

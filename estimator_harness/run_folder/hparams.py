@@ -1,4 +1,4 @@
-"""`hparams.json`: the flags in force, flat, sorted and typed."""
+"""Reads and writes `hparams.json`, which holds the flags in force as one flat, sorted JSON object."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,9 +9,9 @@ from estimator_harness.run_folder import files
 
 FILE_NAME = "hparams.json"
 ORIGINAL_FILE_NAME = "hparams.original.json"
-"""The file that an adopted folder came with, byte for byte."""
+"""The name of an exact copy of the `hparams.json` that another trainer left in the folder."""
 
-# An original trainer wrote every flag in its process, absl's and TensorFlow's among them.
+# A trainer that dumps all of `FLAGS` also writes these flags of absl and TensorFlow.
 _LIBRARY_FLAGS = frozenset(
     {
         *("?", "h", "help", "helpfull", "helpshort", "helpxml", "only_check_args", "flagfile", "undefok"),
@@ -24,7 +24,7 @@ _LIBRARY_FLAGS = frozenset(
 
 
 def describes_a_run(record: Mapping[str, Any]) -> bool:
-    """Other programs write an `hparams.json` too."""
+    """Returns whether an `hparams.json` records a run's flags. Other programs write files of that name too."""
     return "model_dir" in record
 
 
@@ -45,5 +45,6 @@ def as_text(values: Mapping[str, Any]) -> str:
 
 
 def keep_original(model_dir: AnyPath) -> None:
+    """Copies another trainer's `hparams.json` to `hparams.original.json`, unless a copy exists."""
     if (model_dir / FILE_NAME).exists() and not (model_dir / ORIGINAL_FILE_NAME).exists():
         files.write(model_dir / ORIGINAL_FILE_NAME, (model_dir / FILE_NAME).read_bytes())

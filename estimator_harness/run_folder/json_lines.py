@@ -1,4 +1,4 @@
-"""Files of one JSON object a line. They are read from the end, so that their length costs nothing."""
+"""Reads and appends to JSON Lines files. They are read from the end, so a long file is no slower than a short one."""
 
 import codecs
 import itertools
@@ -24,7 +24,10 @@ class Line(NamedTuple):
 
 
 def backwards(path: AnyPath, required: Mapping[str, type]) -> Iterator[Line]:
-    """Newest first. A last line that a kill cut short is left out; any other without `required` is an error."""
+    """Yields the file's lines, newest first. A last line that a kill cut short is left out.
+
+    Any other line raises `UsageError` unless it has each key of `required`, with a value of the given type.
+    """
     try:
         for offset, text in _raw_backwards(path):
             content = _parsed(path, offset, text)
@@ -37,6 +40,7 @@ def backwards(path: AnyPath, required: Mapping[str, type]) -> Iterator[Line]:
 
 
 def append(path: AnyPath, content: Mapping[str, Any]) -> None:
+    """Appends one line durably. A last line that a kill cut short is removed first."""
     text = to_json(content).encode() + b"\n"
     offset, last = next(_raw_backwards(path), (0, b"\n"))
     if not last.endswith(b"\n"):
@@ -61,7 +65,7 @@ def truncate(path: AnyPath, size: int) -> None:
 
 
 def _parsed(path: AnyPath, offset: int, text: bytes) -> Any:
-    """Returns `None` for a line that is not JSON, as a kill can leave. No kill leaves one that is past a limit."""
+    """Parses a line, or returns None if it is not JSON, as after a kill. A line that exceeds a limit is an error."""
     try:
         return parse_json(text)
     except (json.JSONDecodeError, UnicodeDecodeError):

@@ -1,6 +1,7 @@
-"""A run's two folders: `model_dir` for its records, and the one for checkpoints and events, which may be the same.
+"""Links a run's two folders: `model_dir` for its records, and the folder for its checkpoints and events.
 
-Each names the other, and only if both agree do they count as one run. Folders get copied, moved and used again.
+The two may be the same folder. Otherwise each names the other, and they count as one run only if both agree, because
+folders get copied, moved and reused.
 """
 
 import os
@@ -10,22 +11,24 @@ from estimator_harness.base.paths import AnyPath, as_path, children
 from estimator_harness.run_folder import checkpoint_copies, files, history, history_events, hparams
 
 MARK_FILE = ".run"
-"""In a checkpoint folder of its own: the path from there to `model_dir`."""
+"""The file in a separate checkpoint folder that holds the path from that folder to `model_dir`."""
 PREVIOUS = "previous"
 
 
 def inside(folder: AnyPath, model_dir: AnyPath) -> str | None:
-    """The path from `model_dir` down to `folder`, if there is one."""
+    """Returns the relative path from `model_dir` down to `folder`, or None if `folder` lies outside it."""
     whole, start = f"{folder.resolve()}/", f"{model_dir.resolve()}/"
     return whole.removeprefix(start).rstrip("/") if whole.startswith(start) else None
 
 
 def as_recorded(checkpoint_dir: AnyPath, model_dir: AnyPath) -> str:
+    """Returns the checkpoint folder as the history stores it: relative if within `model_dir`, else absolute."""
     relative = inside(checkpoint_dir, model_dir)
     return str(checkpoint_dir.resolve()) if relative is None else relative
 
 
 def mark(checkpoint_dir: AnyPath, model_dir: AnyPath) -> None:
+    """Records in a separate checkpoint folder that it belongs to the run in `model_dir`."""
     if checkpoint_dir.resolve() != model_dir.resolve() and _marked_run(checkpoint_dir) != model_dir.resolve():
         path = str(model_dir.resolve())
         if isinstance(model_dir, Path) and isinstance(checkpoint_dir, Path):
@@ -34,7 +37,7 @@ def mark(checkpoint_dir: AnyPath, model_dir: AnyPath) -> None:
 
 
 def checkpoint_folder_of(model_dir: AnyPath) -> AnyPath | None:
-    """By the run's history."""
+    """Returns the checkpoint folder that the run's history names, or None if no launch has trained."""
     launches = (launch for launch in reversed(history.read(model_dir)) if launch.mode == history_events.TRAIN)
     if (latest := next(launches, None)) is None:
         return None
@@ -48,7 +51,7 @@ def checkpoint_folder_of(model_dir: AnyPath) -> AnyPath | None:
 
 
 def run_that_owns(folder: AnyPath) -> AnyPath:
-    """The `model_dir` that describes the checkpoints in `folder`; `folder` itself if no other does."""
+    """Returns the `model_dir` of the run whose checkpoints are in `folder`, which may be `folder` itself."""
     if (
         folder.resolve().name in (checkpoint_copies.BEST, checkpoint_copies.PERIODICAL)
         and not (folder / hparams.FILE_NAME).exists()

@@ -1,4 +1,4 @@
-"""One writer a folder. The kernel holds the lock, so it ends with its process however that dies."""
+"""Lets only one launch write to a run folder. The kernel releases the lock when its process ends, however it ends."""
 
 import contextlib
 import errno
@@ -24,9 +24,10 @@ class FolderInUse(UsageError):
 
 
 class RunLock:
-    """A POSIX record lock: unlike `flock`'s, it is not inherited by forked workers that outlive a kill.
+    """The exclusive lock on a run folder. A folder at a URL has no lock.
 
-    The file stays for good, since deleting it would let two launches lock different files. A URL has no lock.
+    It is a POSIX record lock, which unlike `flock` is not inherited by forked workers that outlive a kill. The lock
+    file is never deleted, since two launches could then lock different files.
     """
 
     def __init__(self, folder: AnyPath, label: str = "--model_dir=") -> None:
@@ -36,14 +37,17 @@ class RunLock:
         self._expects_no_file = False
 
     def reserve(self) -> None:
-        """Before a launch reads the folder. It makes no file, as the launch may yet be refused."""
+        """Takes the lock if its file exists. Call this before reading the folder.
+
+        It creates no file, because the launch may still be refused.
+        """
         self._expects_no_file = isinstance(self._path, Path) and not os.path.lexists(self._path)
         if not self._expects_no_file:
-            with contextlib.suppress(OSError):  # The checks of the folder explain it better.
+            with contextlib.suppress(OSError):  # The later checks of the folder give a better message.
                 self.acquire()
 
     def acquire(self) -> None:
-        """Before the first write."""
+        """Takes the lock, or raises `FolderInUse`. Call this before the first write."""
         if self._descriptor is not None or not isinstance(self._path, Path):
             return
         try:
@@ -72,7 +76,10 @@ def can_lock(model_dir: AnyPath) -> bool:
 
 
 def is_held(model_dir: AnyPath) -> bool:
-    """For readers only: closing the file would drop a lock of this process."""
+    """Returns whether a launch holds the folder's lock.
+
+    The holder itself must not call this, because closing the file would release its lock.
+    """
     if isinstance(model_dir, Path):
         with contextlib.suppress(OSError), (model_dir / FILE_NAME).open("rb") as file:
             return not _try_lock(file.fileno(), fcntl.LOCK_SH)

@@ -1,4 +1,4 @@
-"""`metrics.jsonl`: one row a line, with `step`, `split` and the metrics by name."""
+"""Reads and writes `metrics.jsonl`. Each line is one row, with `step`, `split` and the metrics by name."""
 
 import itertools
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def evaluation_at(model_dir: AnyPath, step: int) -> Row | None:
 
 
 def scalars(row: Row) -> dict[str, float]:
-    """The metrics of a row that are single numbers."""
+    """Returns the metrics of a row that are single numbers."""
     return {name: value for name, value in row.items() if name != "step" and isinstance(value, int | float)}
 
 
@@ -40,11 +40,11 @@ def append(model_dir: AnyPath, row: Row) -> None:
 
 
 def drop_rows_after(model_dir: AnyPath, step: int) -> bool:
-    """Forgets the steps that a killed launch trained and never saved. Tells whether there were any."""
+    """Removes the rows after `step`, which a killed launch never saved. Returns whether there were any."""
     tail = list(itertools.dropwhile(lambda line: line.content["step"] <= step, _lines_since(model_dir, step)))
     if tail:
         json_lines.truncate(model_dir / FILE_NAME, tail[0].offset)
-    # --eval_only may have added a row for the checkpoint behind them.
+    # After those rows, --eval_only may have added one for an earlier checkpoint, which must stay.
     for line in tail:
         if line.content["step"] <= step:
             append(model_dir, line.content)
@@ -52,7 +52,7 @@ def drop_rows_after(model_dir: AnyPath, step: int) -> bool:
 
 
 def _lines_since(model_dir: AnyPath, step: int) -> list[Line]:
-    """The end of the file, with every row of `step` and later: training rows only ever rise."""
+    """Returns the end of the file, with every row of `step` and later. The steps of training rows only rise."""
     lines = json_lines.backwards(model_dir / FILE_NAME, {"step": int, "split": str})
     tail = itertools.takewhile(lambda line: line.content["split"] != "train" or line.content["step"] >= step, lines)
     return list(tail)[::-1]

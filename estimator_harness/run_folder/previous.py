@@ -1,4 +1,4 @@
-"""`previous/<time>/`: where an old run goes when a new one starts in its folder. It stays a run folder."""
+"""Moves an old run to `previous/<time>/` when a new run starts in its folder. The result is a run folder too."""
 
 import datetime
 import itertools
@@ -9,7 +9,10 @@ from estimator_harness.run_folder import clean, files, layout
 
 
 def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequence[AnyPath]) -> list[AnyPath]:
-    """Returns the folders that got the old files. Those outside `model_dir` stay on their own file system."""
+    """Moves the run's files and `further_files` to `previous/<time>/`, and returns the folders that received them.
+
+    A checkpoint folder outside `model_dir` gets a `previous/` of its own, so that no file crosses file systems.
+    """
     name = _free_name(model_dir, checkpoint_dir)
     new_model_dir = model_dir / layout.PREVIOUS / name
 

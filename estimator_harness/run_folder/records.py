@@ -1,4 +1,4 @@
-"""A run's launches as readers need them, whoever wrote the folder."""
+"""Reads and begins the records of a run's launches, also in a folder that another trainer wrote."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ from estimator_harness.run_folder.history_events import End, Start
 
 
 def launches_in(model_dir: AnyPath, flag_set: FlagSet | None, checkpoint_dir: AnyPath | None = None) -> list[Launch]:
-    """A run without a history gets launch 0, from its `hparams.json` and its checkpoints."""
+    """Returns the run's launches. A run without a history gets a launch 0, from `hparams.json` and its checkpoints."""
     if launches := history.read(model_dir):
         return launches
     stored, newest = hparams.read(model_dir), checkpoints.newest(checkpoint_dir or model_dir)
@@ -30,7 +30,7 @@ def launches_in(model_dir: AnyPath, flag_set: FlagSet | None, checkpoint_dir: An
 
 
 def record_of(prefix: AnyPath, flag_set: FlagSet) -> Launch | None:
-    """The launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
+    """Returns the launch that made a checkpoint, which may be a copy in `best/` or `periodical/`."""
     launches, step = launches_in(layout.run_that_owns(prefix.parent), flag_set), checkpoints.step_of(prefix)
     maker = None if step is None else history.launch_that_saved(launches, step)
     return maker or latest_training(launches) or next(reversed(launches), None)
@@ -42,14 +42,17 @@ def latest_training(launches: Sequence[Launch]) -> Launch | None:
 
 
 def _began_to_train(launch: Launch) -> bool:
-    """A resume states its guarantee just before its first step, so one without a guarantee had no step left."""
+    """Returns whether the launch had a step to train. A resume records its guarantee only if it has one."""
     if launch.mode == history_events.TRAIN:
         return not launch.start.resumed or bool(launch.start.guarantee)
     return launch.mode != history_events.EVALUATE
 
 
 def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[str, Any]:
-    """An `hparams.json` without short names and library flags, and typed where the flag is known and the value fits."""
+    """Returns the flags of an `hparams.json`, without short names and library flags.
+
+    A value is converted to its flag's type if the flag is known and the value fits.
+    """
     known = flag_set.by_every_name if flag_set else {}
     values = {}
     for name, value in stored.items():
@@ -64,7 +67,10 @@ def by_long_name(stored: Mapping[str, Any], flag_set: FlagSet | None) -> dict[st
 
 
 def differing_defaults(flags: Mapping[str, Any], specs: Mapping[str, FlagSpec]) -> dict[str, Any]:
-    """So that a reader can tell what was chosen without knowing the workload. A required flag's default is null."""
+    """Returns the default of each flag that has another value. The default of a required flag is None.
+
+    The history stores these, so that a reader can see what was chosen without loading the workload.
+    """
     shown = plain(redact({name: None if s.default is REQUIRED else s.default for name, s in specs.items()}, specs))
     return {name: shown[name] for name in flags if name in shown and flags[name] != shown[name]}
 
@@ -72,7 +78,10 @@ def differing_defaults(flags: Mapping[str, Any], specs: Mapping[str, FlagSpec]) 
 def begin_launch(
     model_dir: AnyPath, flag_set: FlagSet | None, start: Start, checkpoint_dir: AnyPath | None = None
 ) -> int:
-    """Adopts a folder that has no history, closes a launch that was killed, and adds this one. Returns its number."""
+    """Appends a launch's start to the history, and returns the launch's number.
+
+    Before that, it records launch 0 for a run that has no history, or the end of an earlier launch that was killed.
+    """
     earlier = launches_in(model_dir, flag_set, checkpoint_dir)
     if earlier and not history.read(model_dir):
         hparams.keep_original(model_dir)

@@ -1,4 +1,4 @@
-"""The one line that gives a script `tf.estimator`, and if asked the rest of TensorFlow 1."""
+"""Defines `enable_estimator`, which gives a script `tf.estimator`, and on request the rest of TensorFlow 1."""
 
 import contextlib
 import functools
@@ -18,8 +18,10 @@ def enable_estimator(*, tf1: bool = False) -> None:
 
     On any release, it also lets TensorFlow read checkpoints whose path looks like a glob pattern.
     Call it before or after `import tensorflow`, but before the first use of `tf.keras`, which becomes Keras 2.
-    With `tf1`, each later `import tensorflow` also means the API of 1.15, with `tf.contrib`, on any release, and your
-    own modules get the names that NumPy and Python have removed.
+
+    Args:
+        tf1: Whether each later `import tensorflow` gives the API of 1.15, with `tf.contrib`, on any release. Your own
+            modules then also get the names that NumPy and Python have removed.
     """
     install_estimator_shim()
     take_checkpoint_paths_literally()

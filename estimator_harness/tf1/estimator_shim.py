@@ -1,4 +1,4 @@
-"""Revives `tensorflow-estimator` 2.15 on the TensorFlow releases that dropped it. On 2.15 it changes nothing."""
+"""Makes `tensorflow-estimator` 2.15 work on the TensorFlow releases that dropped it. On 2.15 it changes nothing."""
 
 import contextlib
 import functools
@@ -46,12 +46,15 @@ _TPU_OPTIMIZERS = ("Adagrad", "Adam", "Ftrl", "Momentum", "ProximalAdagrad", "RM
 class UnsupportedRelease(HarnessError):
     def __init__(self, version: str, problem: str, fix: str | None = None) -> None:
         fix = fix or f"pip install 'tensorflow=={_NEWEST_TESTED}.*' 'tf-keras=={_NEWEST_TESTED}.*'"
-        super().__init__(f"tf.estimator cannot be had on TensorFlow {version}: {problem}. To mend that: {fix}")
+        super().__init__(f"tf.estimator is not available on TensorFlow {version}: {problem}. To fix that: {fix}")
 
 
 @functools.cache
 def install_estimator_shim() -> None:
-    """Now, or when TensorFlow is imported, so that a script can still set its variables first."""
+    """Adds `tf.estimator` to TensorFlow, now or when TensorFlow is imported.
+
+    It does not import TensorFlow itself, so that a script can still set environment variables first.
+    """
     if is_classic():
         return
     if (installed_release() or CLASSIC) > CLASSIC:
@@ -102,7 +105,7 @@ def _naming_the_release(version: str) -> Iterator[None]:
 
 
 def _use_keras_2(tf: Any) -> None:
-    """A TensorFlow that was imported first has pointed its import paths at Keras 3."""
+    """Points `tf.keras` at Keras 2. A TensorFlow that was imported earlier has its import paths set to Keras 3."""
     if "_tf_keras" in vars(tf.keras).get("__file__", ""):
         raise Unsupported("tf.keras is Keras 3 by now, and Estimator needs Keras 2. Call enable_estimator() earlier.")
     os.environ[_LEGACY_KERAS] = "1"
@@ -124,7 +127,7 @@ def _restore_export_names() -> None:
 
 
 def _restore_distributed_configs() -> None:
-    """For one process. The coordinator that spread an Estimator's strategy over a cluster is gone."""
+    """Lets `RunConfig` take a strategy in one process. TensorFlow has removed the coordinator for clusters."""
 
     def init_run_config(config: Any, tf_config: dict[str, Any]) -> None:
         extra = config._experimental_distribute
@@ -150,7 +153,7 @@ def _restore_distributed_configs() -> None:
 
 
 def _restore_tpu_modules() -> None:
-    """Estimator imports these whether or not it uses a TPU."""
+    """Adds stubs for the TPU modules that Estimator imports whether or not it uses a TPU."""
 
     def refuse(*_arguments: Any, **_named: Any) -> None:
         raise Unsupported("TPU embeddings are not supported. Use ordinary embedding columns.")
@@ -162,7 +165,7 @@ def _restore_tpu_modules() -> None:
 
 
 def _restore_graph_writing() -> None:
-    """TensorFlow 2.20 passes an argument that protobuf 7 has dropped, and every stock Estimator writes its graph."""
+    """Lets Estimator write its graph on TensorFlow 2.20, which passes an argument that protobuf 7 has dropped."""
     from tensorflow.python.framework import graph_io
 
     to_text = graph_io.text_format.MessageToString
@@ -171,7 +174,7 @@ def _restore_graph_writing() -> None:
 
 
 def _stand_in(name: str, **members: Any) -> None:
-    """Unless this release still has the module."""
+    """Adds a stub module with these members, unless this release still has the module."""
     if not importlib.util.find_spec(name):
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(members)
@@ -180,7 +183,7 @@ def _stand_in(name: str, **members: Any) -> None:
 
 
 class _LazyEstimator(ModuleType):
-    """Lazy as on 2.15, because Estimator and Keras may themselves be what is importing TensorFlow."""
+    """Loads `tf.estimator` on first use, as 2.15 does, since Estimator or Keras may be importing TensorFlow."""
 
     def __getattr__(self, name: str) -> Any:
         return getattr(importlib.import_module(self.__name__), name)

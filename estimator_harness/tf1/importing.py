@@ -1,4 +1,4 @@
-"""Answers the `import` statements of old code with the modules of its time."""
+"""Intercepts the `import` statements of TF1 code, and answers them with the legacy modules."""
 
 import builtins
 import functools
@@ -18,7 +18,7 @@ from estimator_harness.tf1.table import CONTRIB
 
 @functools.cache
 def install_legacy_imports(*, only_to: str | None = None) -> None:
-    """Takes over `import` for all old code, or only for the modules of one package."""
+    """Replaces `__import__`, so that TF1 code gets the legacy modules. `only_to` limits that to one package."""
     real_import = builtins.__import__
     everything = legacy_modules(for_users=True)
 
@@ -51,7 +51,7 @@ def install_legacy_imports(*, only_to: str | None = None) -> None:
     builtins.__import__ = import_  # type: ignore[assignment]
     if not only_to:
         sys.meta_path.insert(0, _ContribFinder())
-        # Were it loaded through the finder, Python would make it an attribute of the real TensorFlow.
+        # If `tf.contrib` were loaded through the finder, Python would make it an attribute of the real TensorFlow.
         after_import("tensorflow", lambda _: everything.module(CONTRIB))
 
 
@@ -60,7 +60,7 @@ def _is_of_contrib(name: str) -> bool:
 
 
 def _is_shadowed(package: str) -> bool:
-    """Says whether the user has a module of their own by this name, such as a copy of Keras."""
+    """Returns whether the user has a module of their own by this name, such as a copy of Keras."""
     spec = sys.modules[package].__spec__ if package in sys.modules else importlib.util.find_spec(package)
     return bool(spec and spec.has_location and spec.origin and module_origin(package, spec.origin) is ModuleOrigin.USER)
 

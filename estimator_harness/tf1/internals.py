@@ -1,4 +1,4 @@
-"""The few things that the rest of the harness needs from TensorFlow's private modules."""
+"""Wraps the few private parts of TensorFlow that the rest of the harness needs."""
 
 import ctypes
 from collections.abc import Callable
@@ -8,7 +8,10 @@ from typing import Any
 
 
 def without_autograph_within(function: Callable[..., Any]) -> Any:
-    """`do_not_convert` would also turn AutoGraph off for Keras layers, which rely on it."""
+    """Wraps a function so that AutoGraph does not convert it.
+
+    `do_not_convert` would also turn AutoGraph off for Keras layers, which rely on it.
+    """
     import tensorflow as tf
 
     autograph = tf.__internal__.autograph
@@ -16,7 +19,7 @@ def without_autograph_within(function: Callable[..., Any]) -> Any:
 
 
 def onednn_is_on() -> bool:
-    """Returns the choice that TensorFlow made as it was imported, whatever the environment says now."""
+    """Returns whether TensorFlow turned oneDNN on when it was imported, whatever the environment says now."""
     import tensorflow as tf
     from tensorflow.python.util import _pywrap_util_port
 
@@ -49,5 +52,5 @@ def has_a_cuda_driver() -> bool:
 
 
 def unwrapped(module: ModuleType) -> ModuleType:
-    """TensorFlow's 1.x modules are wrappers, whose look-ups end in this one."""
+    """Returns the real module behind one of TensorFlow's 1.x module wrappers."""
     return getattr(module, "_tfmw_wrapped_module", module)

@@ -1,4 +1,7 @@
-"""Makes the modules that old code sees, from the table. The real modules are never changed, so libraries keep them."""
+"""Builds the modules that TF1 code sees, from the table of old names.
+
+The real modules are never changed, so modern libraries still see them as they are.
+"""
 
 import contextlib
 import functools
@@ -17,6 +20,7 @@ _ABSENT: Any = object()
 
 @functools.cache
 def legacy_modules(*, for_users: bool) -> "LegacyModules":
+    """Returns the legacy modules for the user's own code, or those for installed TF1 libraries."""
     return LegacyModules(for_users)
 
 
@@ -33,7 +37,7 @@ class LegacyModules:
         return package in self._table
 
     def module(self, name: str) -> Any:
-        """Does what `importlib.import_module` did in 2020."""
+        """Imports a module by the name that it had in 2020, and returns it with its names of that time."""
         if name in self._table:
             return self._views.get(name) or self._views.setdefault(name, self._view(name))
         parent, _, child = name.rpartition(".")
@@ -49,7 +53,7 @@ class LegacyModules:
         raise ModuleNotFoundError(f"No module named {name!r}", name=name)
 
     def look_up(self, dotted: str) -> Any:
-        """Returns what a name such as `tensorflow.contrib.rnn.GRUCell` means. Raises AttributeError if nothing."""
+        """Returns the object for a name such as `tensorflow.contrib.rnn.GRUCell`, or raises `AttributeError`."""
         path, *rest = dotted.split(".")
         found = self.module(path)
         for name in rest:
@@ -64,7 +68,7 @@ class LegacyModules:
         return found
 
     def home_of(self, module: str, name: str) -> str | None:
-        """Returns the dotted path that supplies a name of an old module, or None if nobody does."""
+        """Returns the dotted path that supplies a name of an old module, or None if the name is unsupported."""
         for home in self._table[module].homes.get(name, ()):
             if home == NOBODY:
                 return None
@@ -131,7 +135,7 @@ def _overlay(real: ModuleType, listed: set[str], attribute: Callable[[str], Any]
         def __setattr__(self, name: str, value: Any) -> None:
             if name in listed:
                 assigned[name] = value
-            if name not in listed or not hasattr(real, name):  # Ours call the real ones, so those must stay.
+            if name not in listed or not hasattr(real, name):  # Our replacements call the real functions.
                 setattr(real, name, value)
 
         def __delattr__(self, name: str) -> None:
@@ -142,14 +146,14 @@ def _overlay(real: ModuleType, listed: set[str], attribute: Callable[[str], Any]
 
 
 def _is_numba(caller: FrameType) -> bool:
-    """Numba compiles the user's functions, and knows only NumPy's own."""
+    """Returns whether the caller is Numba, which compiles the user's functions and knows only NumPy's real ones."""
     return str(caller.f_globals.get("__name__")).startswith("numba.")
 
 
 def _assembled(
     name: str, bases: list[Any], listed: set[str], attribute: Callable[[str], Any], recipe: Any
 ) -> ModuleType:
-    """Returns a module that is gone, or whose names now come from elsewhere."""
+    """Builds a module that no longer exists, or whose names now come from elsewhere."""
 
     class Assembled(ModuleType):
         def __getattr__(self, wanted: str) -> Any:
@@ -184,7 +188,7 @@ def _view_again(name: str, for_users: bool) -> Any:
 
 @contextlib.contextmanager
 def unless_absent(name: str) -> Iterator[None]:
-    """Passes over the absence of this module, but not of one that it imports."""
+    """Suppresses the error that module `name` is missing, but not the error for a module that it imports."""
     try:
         yield
     except ModuleNotFoundError as error:
@@ -199,7 +203,7 @@ def _imported(name: str) -> ModuleType | None:
 
 
 def _find(dotted: str) -> Any:
-    """Follows a path through today's real modules. Attributes come first, as much of the 1.x API exists only so."""
+    """Returns the real object at a dotted path. Attributes precede submodules, as much of the 1.x API is attributes."""
     parent, _, name = dotted.rpartition(".")
     if not parent:
         return _imported(name) or _ABSENT
@@ -211,6 +215,6 @@ def _find(dotted: str) -> Any:
 
 
 def _submodule(owner: Any, name: str) -> ModuleType | None:
-    """Imports it under its owner's true name. Under an alias, Python would load the owner a second time."""
+    """Imports a submodule under its owner's real name. Under an alias, Python would load the owner a second time."""
     is_a_package = isinstance(owner, ModuleType) and hasattr(owner, "__path__")
     return _imported(f"{owner.__name__}.{name}") if is_a_package and not name.startswith("__") else None

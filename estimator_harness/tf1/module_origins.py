@@ -1,4 +1,4 @@
-"""Tells the user's own code from installed libraries, because only the former sees all of the past."""
+"""Distinguishes the user's own code from installed libraries, because each kind gets different legacy modules."""
 
 import enum
 import functools
@@ -13,17 +13,19 @@ _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 
 
 class ModuleOrigin(enum.Enum):
+    """The kind of code that a module is, which decides what its imports return under `--tf1`."""
+
     USER = enum.auto()
-    """Sees the 1.x API under the version 1.15.5, and the NumPy, Python and Keras of its time."""
+    """The user's own code. It sees the 1.x API as version 1.15.5, and the NumPy, Python and Keras of that time."""
     TF1_LIBRARY = enum.auto()
-    """Sees the 1.x API with `tf.contrib` and the old private names, and otherwise what is installed."""
+    """An installed library for TF1. It sees the 1.x API with `tf.contrib` and the old private names."""
     MODERN = enum.auto()
-    """Sees only what is installed."""
+    """Python, the harness, or a library for TensorFlow 2. It sees the installed modules unchanged."""
 
 
 @functools.cache
 def module_origin(module: str, file: str) -> ModuleOrigin:
-    """Says whose a module is. A user's own `keras_model.py` or `official/` is not installed, whatever its name."""
+    """Classifies a module. A user's own `keras_model.py` or `official/` is the user's, whatever its name."""
     package = module.partition(".")[0]
     if package == "estimator_harness" or module in ("importlib._bootstrap", "_frozen_importlib"):
         return ModuleOrigin.MODERN
@@ -33,7 +35,7 @@ def module_origin(module: str, file: str) -> ModuleOrigin:
 
 
 def is_called_by_the_user() -> bool:
-    """Says whether the function that asks was called from the user's own code."""
+    """Returns whether the calling function was itself called from the user's own code."""
     caller = sys._getframe(2).f_globals
     return module_origin(str(caller.get("__name__")), str(caller.get("__file__"))) is ModuleOrigin.USER
 

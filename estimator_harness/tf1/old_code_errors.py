@@ -15,7 +15,7 @@ _LIBRARIES = (sys.prefix + "/lib", sys.base_prefix + "/lib", str(Path(__file__).
 
 
 def place_of(error: BaseException) -> str:
-    """The user's last line in the traceback, to stand before a message."""
+    """Returns the user's last file and line in the traceback as a prefix for a message, or an empty string."""
     metadata = getattr(error, "ag_error_metadata", None)  # AutoGraph runs a rewritten copy, and knows the original.
     frames = reversed(metadata.translated_stack) if metadata else traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if not frame.filename.startswith(_LIBRARIES)]
@@ -23,14 +23,14 @@ def place_of(error: BaseException) -> str:
 
 
 def before_autograph(error: BaseException) -> BaseException:
-    """AutoGraph replaces what is raised in a `dataset.map` function, or in a mirrored `model_fn`."""
+    """Returns the error that was first raised. AutoGraph replaces errors in `dataset.map` or a mirrored `model_fn`."""
     while error.__context__ and all(hasattr(each, "ag_error_metadata") for each in (error, error.__context__)):
         error = error.__context__
     return error
 
 
 def is_of_tf1(error: BaseException) -> bool:
-    """Whether it is about a name that only the 1.x API has."""
+    """Returns whether the error is about a name that only the 1.x API has."""
     tf = sys.modules.get("tensorflow")
     if not (tf and isinstance(error, AttributeError) and error.name and isinstance(error.obj, ModuleType)):
         return False
@@ -41,6 +41,7 @@ def is_of_tf1(error: BaseException) -> bool:
 
 @contextlib.contextmanager
 def explained_for_workloads() -> Iterator[None]:
+    """Turns the typical errors of TF1 code in a workload into a `UsageError` that names the line and the fix."""
     try:
         yield
     except Exception as error:
@@ -48,7 +49,7 @@ def explained_for_workloads() -> Iterator[None]:
         if isinstance(cause, flags.UnparsedFlagAccessError | flags.UnrecognizedFlagError):
             problem = "FLAGS is read before the harness has parsed the flags. Move that into a function that it calls."
         elif is_of_tf1(cause):
-            problem = f"{cause}. That name is of TensorFlow 1: call enable_estimator(tf1=True) before the import."
+            problem = f"{cause}. Only TensorFlow 1 has that name: call enable_estimator(tf1=True) before the import."
         elif cause is not error and isinstance(cause, HarnessError):
             raise cause from None
         else:

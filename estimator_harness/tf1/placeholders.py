@@ -1,4 +1,4 @@
-"""Stand-ins for what TensorFlow 1.15 had and nobody supplies. They can be imported and subclassed, but not called."""
+"""Defines stand-ins for unsupported names of TensorFlow 1.15. They can be imported and subclassed, but not called."""
 
 import functools
 from typing import Any, NoReturn

@@ -36,6 +36,8 @@ _Entry = tuple[str, Mapping[str, str]]
 
 @dataclass
 class OldModule:
+    """The table's entry for one module of TensorFlow 1.15 or of another library of that time."""
+
     homes: dict[str, list[str]] = field(default_factory=dict)
     """For each listed name, the dotted paths at which to look for it."""
     bases: list[str] = field(default_factory=list)

@@ -1,4 +1,4 @@
-"""Refuses TPUs, parameter servers and, without `--tf1`, `tf.contrib`. Else they fail obscurely, or wait for ever."""
+"""Refuses TPUs, parameter servers and, without `--tf1`, `tf.contrib`, which would otherwise fail obscurely or hang."""
 
 import functools
 import importlib.abc
@@ -22,11 +22,11 @@ _CONTRIB = (
 
 
 class _NoContribAttribute(Unsupported, AttributeError):
-    """Scripts probe with `hasattr`."""
+    """The error for `tf.contrib`. It is an `AttributeError`, because scripts probe for the name with `hasattr`."""
 
 
 class _NoContribModule(Unsupported, ImportError):
-    """Scripts probe with `try`."""
+    """The error for `import tensorflow.contrib`. It is an `ImportError`, because scripts probe with `try`."""
 
 
 class _ContribFinder(importlib.abc.MetaPathFinder):
@@ -34,7 +34,7 @@ class _ContribFinder(importlib.abc.MetaPathFinder):
         if name != "tensorflow.contrib":
             return
         callers = (frame.f_code for frame, _ in itertools.islice(traceback.walk_stack(sys._getframe()), 3))
-        if importlib.util.find_spec.__code__ not in callers:  # That one only probes.
+        if importlib.util.find_spec.__code__ not in callers:  # `find_spec` only probes for the module.
             raise _NoContribModule(_CONTRIB.format(name))
 
 
@@ -93,7 +93,7 @@ def _guard_estimator(package: Any) -> None:
 def _refuse(
     kind: Any, refusal: Callable[[str], Unsupported], cause: Callable[[Mapping[str, Any]], Any] | None = None
 ) -> None:
-    """`cause` gets the constructor's arguments, and names what is wrong with them, if anything is."""
+    """Makes a class's constructor raise `refusal`: always, or when `cause` finds a fault in the arguments."""
     construct = kind.__init__
 
     @functools.wraps(construct)

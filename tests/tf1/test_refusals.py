@@ -1,4 +1,4 @@
-"""What cannot be had is refused by name, in one message."""
+"""What is not supported is refused by name, in one message."""
 
 import ast
 

@@ -1,4 +1,4 @@
-"""The revival of Estimator, and runs that move between the two stacks."""
+"""The shim that adds Estimator to newer TensorFlow releases, and runs that move between the two stacks."""
 
 import os
 import sys
@@ -63,7 +63,7 @@ print(state() == before)
     [
         ("2.12.0", "2.12.0", "supports 2.15 and the later 2.x"),
         ("3.0.0", "3.0.0", "supports 2.15 and the later 2.x"),
-        ("2.30.0", "2.22.0", "tf-keras 2.22.0 does not go with it. To mend that: pip install 'tf-keras==2.30.*'"),
+        ("2.30.0", "2.22.0", "tf-keras 2.22.0 does not go with it. To fix that: pip install 'tf-keras==2.30.*'"),
         ("2.30.0", "2.30.0", "it lacks what Estimator 2.15 needs"),
     ],
 )
@@ -76,7 +76,7 @@ def test_a_release_that_cannot_be_supported_is_named_before_anything_is_written(
         (tmp_path / f"{name}-{version}.dist-info" / "METADATA").write_text(f"Name: {name}\nVersion: {version}\n")
     done = program(*tiny_resnet(shards, run), "--quiet", status=1, env={"PYTHONPATH": str(tmp_path)})
     (line,) = done.stderr.splitlines()
-    assert line.startswith(f"Error: tf.estimator cannot be had on TensorFlow {tensorflow}: ")
+    assert line.startswith(f"Error: tf.estimator is not available on TensorFlow {tensorflow}: ")
     assert message in line
     assert not run.exists()
 

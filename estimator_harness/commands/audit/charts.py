@@ -1,4 +1,4 @@
-"""The report's curves, as SVG."""
+"""Draws the report's curves as SVG."""
 
 import io
 import itertools
@@ -20,7 +20,7 @@ from estimator_harness.run_folder import metrics
 from estimator_harness.run_folder.code import recorded_code
 from estimator_harness.run_folder.history import Launch
 
-# Okabe and Ito's, which readers with colour blindness can tell apart.
+# This is Okabe and Ito's palette, whose colours readers with colour blindness can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _MOST_POINTS = 600
 _MOST_MARKERS = 40
@@ -48,7 +48,7 @@ def colour_of(place: int) -> str:
 
 
 def check_can_be_drawn(run: Run) -> None:
-    """Reads all that the charts take from a run, and so raises whatever its damage would raise in them."""
+    """Reads every value that the charts need from a run, so that a damaged record fails before drawing begins."""
     for row in run.rows:
         list(map(float, (row["step"], *metrics.scalars(row).values())))
     for launch, _, _ in run.step_ranges:
@@ -56,7 +56,7 @@ def check_can_be_drawn(run: Run) -> None:
 
 
 def charts(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
-    """A title and a picture for each metric: evaluation first, and the goal and the loss before the others."""
+    """Yields a title and an SVG for each metric: evaluation first, and the goal and the loss before the others."""
     curves: dict[tuple[str, str], dict[int, Points]] = defaultdict(lambda: defaultdict(list))
     for place, run in enumerate(runs):
         for row in run.rows:
@@ -87,7 +87,7 @@ def _chart(runs: Sequence[Run], curves: dict[int, Points]) -> str:
 
 
 def _thinned(points: Points) -> tuple[list[int], list[float]]:
-    """The lowest and the highest of each stretch, so that a spike stays visible."""
+    """Reduces a long curve to the lowest and highest point of each stretch, so that spikes stay visible."""
     if len(points) > _MOST_POINTS:
         borders = np.linspace(0, len(points), _MOST_POINTS // 2 + 1, dtype=int)
         parts = (points[start:end] for start, end in itertools.pairwise(borders))

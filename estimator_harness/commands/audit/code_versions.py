@@ -1,4 +1,4 @@
-"""A run's stored code as `audit` reports it: the files at a step, and each change with its diff."""
+"""Describes the changes to a run's stored code for `audit`, each with its diff."""
 
 import difflib
 import importlib.util
@@ -28,7 +28,7 @@ def changes_between(first: Run, second: Run) -> list[dict[str, Any]] | None:
     before, after = (recorded_code.files_known_to(run.current, run.launches) for run in (first, second))
     entries = [run.current.code.get("entry") for run in (first, second)]
     if entries[0] in before.keys() - after.keys() and entries[1] in after.keys() - before.keys():
-        before[entries[1]] = before.pop(entries[0])  # One is often an edited copy of the other.
+        before[entries[1]] = before.pop(entries[0])  # One entry file is often an edited copy of the other.
     return [_described(change, first, second) for change in _differences(before, after)]
 
 
@@ -54,7 +54,7 @@ def _differences(before: Mapping[str, SourceFile], after: Mapping[str, SourceFil
 
 
 def _described(change: CodeChange, old_run: Run, new_run: Run) -> dict[str, Any]:
-    """`diff` is null for a change that is not of a file, and where `no_diff` gives the reason."""
+    """Returns a change with its `diff`. That is None if the change is not to a file, or if `no_diff` gives a reason."""
     found = {**change._asdict(), "diff": None, "no_diff": None}
     if not change.is_of_a_file:
         return found
@@ -80,5 +80,5 @@ def _lines(run: Run, digest: str | None) -> list[str]:
 
 
 def _escaped(found: re.Match[str]) -> str:
-    """A diff is often piped from `--json` to a terminal, which it must not steer."""
+    """Escapes a control character, because a diff is often piped from `--json` to a terminal."""
     return found[0] if found[0].isprintable() else found[0].encode("unicode_escape").decode()

@@ -28,13 +28,15 @@ class Output(Flags):
 class Report(Flags):
     """Flags"""
 
-    output: str = flag("report.html", "The page to write.", short="o")
+    output: str = flag("report.html", "The path of the HTML file to write.", short="o")
 
 
 class Code(Flags):
     """Flags"""
 
-    step: int | None = flag(None, "The step whose code is written. The default is the run's newest step.", minimum=0)
+    step: int | None = flag(
+        None, "The step whose source files are written. If unset, it is the run's newest step.", minimum=0
+    )
 
 
 def show() -> Command:
@@ -42,14 +44,14 @@ def show() -> Command:
         (only,) = _runs(settings, 1, "audit show RUN")
         _print(settings, findings.details(only), tables.of_show)
 
-    return Command(summary="A run's flags, launches and best result.", operands="RUN", flags=[Output], run=run)
+    return Command(summary="Show a run's flags, launches and best result.", operands="RUN", flags=[Output], run=run)
 
 
 def diff() -> Command:
     def run(settings: Settings) -> None:
         _print(settings, findings.differences(*_runs(settings, 2, "audit diff RUN_A RUN_B")), tables.of_differences)
 
-    summary = "How two runs differ in flags, code, packages and data."
+    summary = "Show how two runs differ in flags, code, packages and data."
     return Command(summary=summary, operands="RUN_A RUN_B", flags=[Output], run=run)
 
 
@@ -58,12 +60,14 @@ def list_runs() -> Command:
         found = findings.comparison(_runs_below(settings.operands or ["."]))
         _print(settings, found, lambda runs: [tables.of_comparison(runs)])
 
-    summary = "The runs below a folder, by the flags that differ."
+    summary = "List the runs below a folder, with the flags in which they differ."
     return Command(summary=summary, operands="ROOT...", flags=[Output], run=run)
 
 
 def report() -> Command:
-    return Command(summary="One HTML page of curves and tables.", operands="RUN...", flags=[Report], run=_write_report)
+    return Command(
+        summary="Write one HTML page of curves and tables.", operands="RUN...", flags=[Report], run=_write_report
+    )
 
 
 def code() -> Command:
@@ -107,7 +111,7 @@ def _runs(settings: Settings, count: int, usage: str) -> list[Run]:
 
 
 def _readable_run(folder: AnyPath, check: Callable[[Run], None] | None = None) -> Run:
-    """Reads all that the commands show of the run, so that any damage is named with its folder."""
+    """Opens a run and reads all that the commands show of it, so that any damage is reported with its folder."""
     with _naming_damage(folder):
         run = open_run(folder)
         details = findings.details(run)
@@ -135,7 +139,7 @@ def _naming_damage(folder: AnyPath) -> Iterator[None]:
 
 
 def _runs_below(roots: Sequence[str], check: Callable[[Run], None] | None = None) -> list[Run]:
-    """One unreadable run does not hide the others."""
+    """Returns the runs in or below the roots. An unreadable run among several is left out with a warning."""
     runs = {}
     for root in map(as_path, roots):
         if not (folders := list(run_folders_below(root))):
@@ -150,7 +154,7 @@ def _runs_below(roots: Sequence[str], check: Callable[[Run], None] | None = None
             else:
                 runs[folder] = run
     if not runs:
-        raise UsageError(f"No run in or below {', '.join(roots)} can be read. Mend what the warnings name.")
+        raise UsageError(f"No run in or below {', '.join(roots)} can be read. Fix what the warnings name.")
     return list(runs.values())
 
 
@@ -158,5 +162,5 @@ def _print(settings: Settings, found: Any, as_tables: Callable[[Any], Sequence[t
     text = to_json(found, indent=2) if settings.json else "\n\n".join(map(tables.as_plain_text, as_tables(found)))
     try:
         print(text, flush=True)
-    except BrokenPipeError:  # As after `| head`.
+    except BrokenPipeError:  # The reader, such as `head`, has exited.
         send_nowhere(sys.stdout)

@@ -1,4 +1,4 @@
-"""What `audit` reports, as the values that `--json` prints."""
+"""Computes what `audit` reports, as the plain values that `--json` prints."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from estimator_harness.run_folder.history_events import SCRIPT
 
 Finding = dict[str, Any]
 
-# The run's name says as much, and these say nothing about its weights.
+# `model_dir` repeats the run's name, and the other flags do not affect its weights.
 _FLAGS_NOT_COMPARED = ("model_dir", "clean", "allow_changes", "reset_flags", "hparams_from", "quiet")
 
 
@@ -28,6 +28,7 @@ def summary(run: Run) -> Finding:
 
 
 def details(run: Run) -> Finding:
+    """Returns what `audit show` reports: the summary, the flags that differ from their defaults, and the launches."""
     current = run.current
     defaults = current.start.defaults or {}
     # Without a workload, nothing is known of the defaults.
@@ -68,7 +69,7 @@ def _launch(run: Run, launch: Launch) -> Finding:
 
 
 def _guarantee(launch: Launch) -> Finding:
-    """A file that was edited between the start and its import takes `exact` back."""
+    """Returns the launch's guarantee. `exact` becomes `same data` if a file was edited before its late import."""
     level, reason = launch.start.guarantee, launch.start.guarantee_reason
     if level == "exact" and (changes := recorded_code.changes_of(launch)):
         level, reason = "same data", f"the code changed during the launch ({recorded_code.summary_of(changes)})"
@@ -81,7 +82,7 @@ def _files(launch: Launch) -> Finding:
 
 
 def differences(first: Run, second: Run) -> Finding:
-    """By section and name, the two values. A section is null if a run has no record of it."""
+    """Returns both runs' values for all that differs, by section and name. A section is None if a run lacks it."""
     found: Finding = {"runs": [str(first.folder), str(second.folder)]}
     for section in ("flags", "code", "packages", "data", "hardware", "environment"):
         sides = [getattr(run.current.start, section) for run in (first, second)]
@@ -112,14 +113,14 @@ def differences(first: Run, second: Run) -> Finding:
 
 
 def _code_overview(run: Run) -> Finding:
-    """Has a digest for each file, and nothing about how the launch differed from the one before."""
+    """Returns the run's code record with one digest for each file, and without the changes between launches."""
     files = recorded_code.files_known_to(run.current, run.launches)
     code = {key: value for key, value in run.current.code.items() if key not in ("changes", "former_names")}
     return {**code, "files": {name: file.sha256 for name, file in files.items()}}
 
 
 def comparison(runs: Sequence[Run]) -> list[Finding]:
-    """Each run's summary, with its values of the flags that differ among the runs that have them."""
+    """Returns each run's summary, with its values of the flags that differ among the runs."""
     flags = [{k: v for k, v in run.current.flags.items() if k not in _FLAGS_NOT_COMPARED} for run in runs]
     names = sorted({name for each in flags for name in each})
     differing = [name for name in names if _differ([each[name] for each in flags if name in each])]

@@ -1,4 +1,4 @@
-"""The report: one HTML page that needs no other file and runs no script."""
+"""Builds the report: one HTML page that needs no other file and runs no script."""
 
 import html
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`audit code`: writes a run's stored files out again."""
+"""Implements `audit code`, which writes a run's stored source files to a folder."""
 
 import itertools
 import os
@@ -19,7 +19,7 @@ _ROOT_NAME = "project"
 
 
 def restore_code(run: Run, folder: Path, step: int | None) -> None:
-    """Writes the files that made `step`, or else the newest step. All is checked before anything is written."""
+    """Writes the source files that trained `step`, or the newest step if it is None. All checks precede any write."""
     launch = _launch_that_made(run, step)
     known = recorded_code.files_known_to(launch, run.launches)
     if not known:
@@ -63,7 +63,10 @@ def _launch_that_made(run: Run, step: int | None) -> Launch:
 
 
 def _targets(sources: Mapping[str, SourceFile], folder: Path) -> dict[str, Path]:
-    """A file may lie above the root of the tree. The root then moves down, so that all stays within `folder`."""
+    """Returns the path within `folder` for each file.
+
+    If a file lies above the root of the source tree, the root moves down into subfolders, so that all files fit.
+    """
     climbs = (len(list(itertools.takewhile("..".__eq__, PurePosixPath(name).parts))) for name in sources)
     root = PurePosixPath(*[_ROOT_NAME] * max(climbs))
     targets: dict[str, Path] = {}
@@ -76,7 +79,7 @@ def _targets(sources: Mapping[str, SourceFile], folder: Path) -> dict[str, Path]
 
 
 def _is_absent(target: Path, content: bytes, folder: Path) -> bool:
-    """Returns False if the file is there already. Raises `UsageError` if anything else is in its way."""
+    """Returns whether `target` must still be written. Raises `UsageError` if anything else is in its way."""
     above = [path for path in target.parents if path.is_relative_to(folder)]
     links = (path for path in (target, *above) if path != folder and path.is_symlink())
     others = (path for path in above if path.exists() and not path.is_dir())

@@ -1,4 +1,4 @@
-"""A run folder, read whole."""
+"""Finds run folders, and reads each into a `Run`."""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence
@@ -27,14 +27,16 @@ from estimator_harness.run_folder.history import Launch
 
 @dataclass(frozen=True)
 class Run:
+    """The records of one run folder, with secrets masked."""
+
     folder: AnyPath
     launches: Sequence[Launch]
     guessed_workload: Workload | None
-    """For a folder whose record names none."""
+    """The installed workload whose flags fit best, for a folder without a history."""
 
     @functools.cached_property
     def current(self) -> Launch:
-        """The last launch that made steps, since one that only evaluated or found nothing to do shaped no weights."""
+        """The last launch that trained steps, which is the last that affected the weights."""
         if self.step_ranges:
             return self.step_ranges[-1].launch
         return next(
@@ -98,9 +100,10 @@ class Run:
         return "killed" if launch.mode != history_events.SCRIPT and lock.can_lock(self.folder) else "not recorded"
 
     def best(self) -> dict[str, Any] | None:
+        """Returns the goal metric's best value, with its step and its checkpoint if that still exists."""
         if not (goal := self.goal):
             return None
-        # An original trainer left only its ranking.
+        # A run from another trainer has no metrics.jsonl, and only the ranking in best/.
         folder = self.checkpoint_dir
         ranked = {
             checkpoints.step_of(folder / name): value for name, value in checkpoint_copies.ranking(folder).items()
@@ -136,7 +139,7 @@ def open_run(folder: AnyPath) -> Run:
 
 
 def run_folders_below(root: AnyPath, above: tuple[AnyPath, ...] = ()) -> Iterator[AnyPath]:
-    """A run's own subfolders are not searched, bar `previous/`."""
+    """Yields the run folders in or below `root`. A run's folders of checkpoint copies are not searched."""
     if root.resolve() in above:
         return
     inside = children(root)
@@ -150,7 +153,7 @@ def run_folders_below(root: AnyPath, above: tuple[AnyPath, ...] = ()) -> Iterato
 
 
 def _likeliest_workload(stored: Mapping[str, Any]) -> Workload | None:
-    """The installed one that knows most of these flags, if that is most of them."""
+    """Returns the installed workload that knows the most of these flags, if it knows over three quarters of them."""
     names = {name for name in stored if not hparams.is_library_flag(name)}
     known = [(len(names & workload.flag_set().by_every_name.keys()), workload) for workload in _installed_workloads()]
     count, workload = max(known, key=lambda pair: pair[0], default=(0, None))

@@ -1,4 +1,4 @@
-"""Findings as tables of text, for the terminal and for the report."""
+"""Lays out `audit`'s findings as tables of text, for the terminal and for the report."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -19,7 +19,7 @@ class Table(NamedTuple):
     rows: Sequence[Sequence[str]]
     if_empty: str = "none"
     is_listing: bool = False
-    """Each row is one line of a diff."""
+    """Whether each row is one line of a diff."""
 
 
 def of_details(run: Finding) -> list[Table]:
@@ -44,7 +44,7 @@ def of_details(run: Finding) -> list[Table]:
 
 
 def of_show(run: Finding) -> list[Table]:
-    """Of a script that uses argparse, only the command tells the flags."""
+    """Returns the tables of `audit show`. A script also gets its commands, the only record of argparse's flags."""
     return of_details(run) + [of_commands(run)] * any(
         launch["mode"] == history_events.SCRIPT for launch in run["launches"]
     )
@@ -93,7 +93,7 @@ def of_comparison(runs: Sequence[Finding]) -> Table:
 
 
 def as_plain_text(table: Table) -> str:
-    """Unwrapped, so that `grep` and `less -S` work on it."""
+    """Returns the table as aligned text. Lines are not wrapped, so that `grep` and `less -S` work on them."""
     title = printable(table.title)
     if not table.rows:
         return f"{title}: {table.if_empty}"
@@ -106,7 +106,7 @@ def as_plain_text(table: Table) -> str:
 
 
 def printable(text: str) -> str:
-    r"""A recorded value must not steer the terminal.
+    r"""Escapes control characters, so that a recorded value cannot control the terminal.
 
     >>> printable("é\n\x1b[2J")
     'é\\n\\x1b[2J'
@@ -141,7 +141,7 @@ def _code_change(change: Mapping[str, Any]) -> str:
 
 
 def _diffs(changes: Sequence[Finding], title: str, *, of_packages_too: bool = False) -> list[Table]:
-    """`title` is a template, which gets the `step` and `what` has changed."""
+    """Returns a table with the diff of each change. `title` is a template with the fields `step` and `what`."""
     return [
         Table(
             title.format(step=change.get("step"), what=_code_change(change)),

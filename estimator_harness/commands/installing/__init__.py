@@ -1,1 +1,1 @@
-"""What `run.sh` calls to add a script's packages and to build Horovod."""
+"""Adds a script's packages and builds Horovod, on behalf of `run.sh`."""

@@ -18,7 +18,7 @@ from estimator_harness.base.errors import HarnessError
 from estimator_harness.base.text_files import read_text
 from estimator_harness.commands.installing.requirements import Wanted, from_file, from_words, name_in
 
-# Each would overwrite the files of a pinned package, under a name that the pins do not constrain.
+# Each of these packages would overwrite the files of a pinned package, under a name that the pins do not constrain.
 _OTHER_BUILDS = (
     *("intel-tensorflow", "tensorflow-cpu", "tensorflow-gpu", "tensorflow-rocm", "tensorflow-tensorboard"),
     *("tb-nightly", "tf-estimator-nightly", "tf-keras-nightly", "tf-nightly", "tf-nightly-cpu", "tf-nightly-gpu"),
@@ -33,7 +33,7 @@ class Installer:
     pins: Path
 
     def fitted(self, packages: Iterable[Wanted]) -> Iterator[Wanted]:
-        """Leaves out what the stack itself provides, and drops each version that its pins rule out."""
+        """Yields the packages without those that the stack provides, and without versions that its pins rule out."""
         pins = (pin for pin in from_file(self.pins) if pin.applies_here)
         versions = {pin.name: pin.pinned_version for pin in pins}
         for package in packages:
@@ -48,13 +48,13 @@ class Installer:
                 yield package
 
     def install(self, packages: Sequence[Wanted]) -> list[Wanted]:
-        """Returns those that failed. One that fails does not keep the others out."""
+        """Installs the packages, and returns those that failed. One failure does not keep the others out."""
         if not packages or (len(packages) > 1 and self._run(packages, is_a_trial=True)):
             return []
         return [package for package in packages if not self._run([package])]
 
     def _run(self, packages: Sequence[Wanted], *, is_a_trial: bool = False) -> bool:
-        """uv resolves and builds everything before it changes the environment, so a failure leaves that as it was."""
+        """Runs uv, and returns whether it succeeded. A failure leaves the environment unchanged."""
         with tempfile.NamedTemporaryFile("w", suffix=".txt") as overrides:
             overrides.write("".join(f"{name} ; sys_platform == 'none'\n" for name in _OTHER_BUILDS))
             overrides.flush()
@@ -67,6 +67,7 @@ class Installer:
 
 
 def restore(installer: Installer, listing: Path) -> None:
+    """Installs every package that the file `listing` names."""
     if failed := installer.install(list(installer.fitted(from_file(listing)))):
         raise HarnessError(
             f"{_joined(failed)} could not be installed, for the reason above. Correct or remove that in {listing}."
@@ -74,6 +75,7 @@ def restore(installer: Installer, listing: Path) -> None:
 
 
 def add(installer: Installer, listing: Path, words: Sequence[str]) -> None:
+    """Installs the packages that `words` name, and adds them to the file `listing`."""
     packages = list(installer.fitted(from_words(words)))
     failed = installer.install(packages)
     if added := [package for package in packages if package not in failed]:
@@ -87,7 +89,7 @@ def add(installer: Installer, listing: Path, words: Sequence[str]) -> None:
 
 
 def _record(packages: Sequence[Wanted], listing: Path) -> None:
-    """A package's new line replaces its old one. The user's other lines and comments stay."""
+    """Adds the packages to the list, replacing their old lines. The user's other lines and comments stay."""
     text = read_text(listing) if listing.exists() else _HEADER
     new = dict.fromkeys(package.text for package in packages)
     names = {package.name for package in packages if package.name}

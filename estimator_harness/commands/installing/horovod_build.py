@@ -24,7 +24,7 @@ _SHOWN_LOG_LINES = 12
 
 
 def wheel_for(requirement: str) -> Path:
-    """From the cache, or else built now."""
+    """Returns the path of a Horovod wheel for this environment, and builds the wheel unless it is cached."""
     toolchain = Toolchain.find()
     tensorflow = importlib.metadata.version("tensorflow")
     linked = (toolchain.mpi, toolchain.builds_nccl and (toolchain.nvcc, toolchain.nccl), platform.libc_ver())
@@ -87,7 +87,7 @@ def _build_once(requirement: str, toolchain: Toolchain, folder: Path, tensorflow
 
 
 def _compile(requirement: str, variables: dict[str, str], target: Path, log: Path) -> None:
-    # Without isolation, so that it compiles against the installed TensorFlow. pip's own cache ignores which that was.
+    # Horovod must compile against the installed TensorFlow, which build isolation hides and pip's cache ignores.
     words = ["wheel", "--verbose", "--no-deps", "--no-build-isolation", "--no-cache-dir", f"--wheel-dir={target}"]
     began = time.monotonic()
     with (

@@ -21,9 +21,11 @@ _COMMENT_OR_HASH = re.compile(r"(^|\s)(#.*|--hash[=\s]\S+)")
 
 @dataclass(frozen=True)
 class Wanted:
+    """One requested package."""
+
     text: str
     requirement: Requirement | None = None
-    """None for a URL or a path."""
+    """The parsed requirement, or None for a URL or a path."""
 
     @classmethod
     def from_text(cls, text: str) -> "Wanted":

@@ -1,4 +1,4 @@
-"""What this machine has for compiling Horovod."""
+"""Finds the compilers and libraries that this machine has for building Horovod."""
 
 import importlib.util
 import os
@@ -21,7 +21,7 @@ class Toolchain:
     has_gpu: bool
     nvcc: Path | None
     nccl: Path | None
-    """The folder with its `include/` and `lib/`."""
+    """The folder that holds NCCL's `include/` and `lib/`."""
 
     @classmethod
     def find(cls) -> "Toolchain":
@@ -39,7 +39,7 @@ class Toolchain:
         )
 
     def missing(self) -> list[str]:
-        """Each with its fix."""
+        """Returns the required tools that are missing, each with a way to install it."""
         install = "`sudo apt install {}`, `sudo dnf install {}` or your cluster's module".format
         found = []
         if not self.compiler:
@@ -52,12 +52,12 @@ class Toolchain:
 
     @property
     def builds_nccl(self) -> bool:
-        """A login node has no GPU, so Horovod's own variable asks for it there."""
+        """Whether to build with NCCL. On a login node without a GPU, `HOROVOD_GPU_OPERATIONS=NCCL` asks for it."""
         is_wanted = self.has_gpu or os.environ.get("HOROVOD_GPU_OPERATIONS") == "NCCL"
         return bool(is_wanted and self.nvcc and self.nccl)
 
     def why_not_nccl(self) -> str | None:
-        """On a machine that would gain from it."""
+        """Returns why a machine with a GPU cannot build with NCCL, or None if it can or has no GPU."""
         if self.builds_nccl or not self.has_gpu:
             return None
         if not self.nvcc:
@@ -66,7 +66,7 @@ class Toolchain:
 
 
 def has_nvidia_gpu() -> bool:
-    """By the driver, whether or not TensorFlow can use it."""
+    """Returns whether NVIDIA's driver lists a GPU, whether or not TensorFlow can use it."""
     return bool(re.search(r"GPU \d", _output_of("nvidia-smi", "-L")))
 
 
@@ -77,7 +77,7 @@ def _find_nvcc() -> Path | None:
 
 
 def _find_nccl() -> Path | None:
-    """`tensorflow[and-cuda]` brings one, and the process must not load a second."""
+    """Returns NCCL's folder. The copy from `tensorflow[and-cuda]` precedes the system's, as only one may be loaded."""
     packaged = importlib.util.find_spec("nvidia")
     homes = [
         *filter(None, [os.environ.get("HOROVOD_NCCL_HOME")]),

@@ -8,7 +8,7 @@ import sys
 _here = os.path.dirname(__file__)  # noqa: PTH120
 sys.path[:] = [folder for folder in sys.path if folder != _here]
 
-# The one that this file hides, such as Debian's.
+# Any other `sitecustomize` that this file hides, such as Debian's, must still run.
 _hidden = importlib.machinery.PathFinder.find_spec("sitecustomize")
 if _hidden and _hidden.loader:
     _hidden.loader.exec_module(importlib.util.module_from_spec(_hidden))

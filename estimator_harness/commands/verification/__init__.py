@@ -1,1 +1,1 @@
-"""`verify`: proves that one command line resumes bit for bit."""
+"""The `verify` command, which proves that one command line resumes bit for bit."""

@@ -1,4 +1,4 @@
-"""Trains a few steps straight through, and again with a kill, each in a process of its own."""
+"""Trains a few steps without a break, and again with a kill and a resume. Each launch has its own process."""
 
 import json
 import secrets
@@ -32,7 +32,7 @@ _SAVING = ("--save_checkpoints_steps=", "--save_checkpoints_secs=0", "--keep_che
 class Verification(Flags):
     """Flags"""
 
-    verify_steps: int = flag(8, "Steps of each run. The kill comes halfway.", minimum=2)
+    verify_steps: int = flag(8, "The number of steps that each run trains. One run is killed halfway.", minimum=2)
 
 
 def verify(words: list[str], ranks: int) -> None:
@@ -67,14 +67,17 @@ def verify(words: list[str], ranks: int) -> None:
 
 
 def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], list[str]]:
-    """The user's flags without outputs and actions, and the names of the workload's own outputs that are in use."""
+    """Returns the flags for the temporary runs, and the names of the workload's output flags to redirect.
+
+    The user's flags are kept, except those that name an output or a one-time action.
+    """
     flag_set = workload.flag_set()
     given = flag_set.read(words)
     if other := workload.flag_instead_of_training(given):
         raise UsageError(f"verify trains, and {other} does not. Leave it out.")
     outputs = {n for n, spec in flag_set.by_every_name.items() if not spec.replayed and spec.name != "hparams_from"}
     kept = [word for name, group in by_flag(words) if name not in outputs for word in group]
-    # First, so that a seed of the user's, or of a replayed run, overrides it.
+    # The seed comes first, so that the user's seed, or that of a replayed run, overrides it.
     seed = [f"--seed={secrets.randbelow(2**31)}"] if given.seed is None else []
     own = (spec for spec in flag_set.specs.values() if not spec.replayed and spec.name not in Run.__dataclass_fields__)
     in_use = [spec.name for spec in own if spec.value_type in (str, Path) and given[spec.name]]
@@ -83,7 +86,7 @@ def _for_scratch_runs(workload: Workload, words: list[str]) -> tuple[list[str], 
 
 
 def _run(request: ProbeRequest, ranks: int) -> None:
-    # In a file, because a flagfile's secrets do not belong in the list of processes.
+    # The request goes in a file, because a flagfile's secrets must not show in the list of processes.
     with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryFile("w+", errors="replace") as stderr:
         json.dump(request._asdict(), file)
         file.flush()

@@ -19,6 +19,7 @@ def tensor_count(checkpoint: Checkpoint) -> int:
 
 
 def first_difference(first: Checkpoint, second: Checkpoint) -> Difference | None:
+    """Describes the first tensor that differs between two checkpoints, or returns None if they are bit-identical."""
     readers = [tf.train.load_checkpoint(str(checkpoint.prefix)) for checkpoint in (first, second)]
     names = sorted({name for reader in readers for name in reader.get_variable_to_shape_map()})
     found = []
@@ -38,7 +39,7 @@ def first_difference(first: Checkpoint, second: Checkpoint) -> Difference | None
 
 
 def likely_cause(step: int, resumed_from: int, unbroken: ProbeLog, killed: ProbeLog, resumed: ProbeLog) -> str:
-    """Of a difference in the checkpoints of `step`."""
+    """Returns the likeliest reason why the two runs' checkpoints of `step` differ, with its fix."""
     if step == 0:
         return "an unseeded initializer, since the runs differ before any step. Seed it from params.seed."
     if at := _first_other_batch(unbroken, killed, up_to=step):

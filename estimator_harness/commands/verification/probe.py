@@ -1,4 +1,7 @@
-"""One launch of `verify`: the workload, cut to a few steps, noting each batch. Its argument is the request's file."""
+"""Runs one launch of `verify`: a few steps of the workload, with a digest logged for each batch.
+
+The program's only argument is the path of a JSON file that holds a `ProbeRequest`.
+"""
 
 import dataclasses
 import hashlib
@@ -14,7 +17,7 @@ from estimator_harness.api.schedule import Schedule
 from estimator_harness.api.sources import Data, IndexedSource
 from estimator_harness.api.workload import Params, Workload
 from estimator_harness.base.errors import UsageError
-from estimator_harness.base.lazy import call_with_those_it_takes
+from estimator_harness.base.signatures import call_with_accepted_arguments
 from estimator_harness.commands.main import main
 from estimator_harness.commands.registry import find_workload
 from estimator_harness.commands.verification.probe_files import ProbeRequest
@@ -55,7 +58,7 @@ class _ProbedWorkload:
         from estimator_harness.engine.core.graph_analysis.random_ops import find_unsaved_state
 
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": config}
-        spec = call_with_those_it_takes(self._workload.model_fn, arguments)
+        spec = call_with_accepted_arguments(self._workload.model_fn, arguments)
         self._is_chief = params.shard.index == 0 or self._is_chief  # Mirrored replicas share this object.
         self._log(random_ops=find_unsaved_state(spec.train_op, input_is_replayed=self._input_is_replayed).random_ops)
         hook = self._hook([features, [] if labels is None else labels], params.random_key[1])

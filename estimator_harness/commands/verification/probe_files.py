@@ -1,4 +1,4 @@
-"""What `verify` tells each of its launches, and what they tell back."""
+"""Defines the two files through which `verify` talks to each of its launches."""
 
 import json
 from pathlib import Path
@@ -6,18 +6,25 @@ from typing import NamedTuple
 
 
 class ProbeRequest(NamedTuple):
+    """What `verify` asks one launch to do."""
+
     workload: str
     words: list[str]
     steps: int
     model_dir: str
     log_file: str
+    """The file to which the launch appends the entries of its `ProbeLog`."""
     is_killed: bool = False
+    """Whether the launch kills itself in the step after its halfway checkpoint."""
 
 
 class ProbeLog(NamedTuple):
+    """What one launch reports back to `verify`."""
+
     random_ops: list[str]
+    """The names of the stateful random ops in the training graph."""
     batches: dict[int, str]
-    """A digest for each step."""
+    """The digest of each step's batch."""
 
     @classmethod
     def read(cls, path: Path) -> "ProbeLog":

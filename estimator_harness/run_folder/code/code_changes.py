@@ -1,4 +1,4 @@
-"""Compares the files that a launch has imported, and those on the disk, with the ones that its checkpoint knew."""
+"""Compares a launch's source files with those that were recorded for the checkpoint from which it resumes."""
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePosixPath
@@ -10,9 +10,10 @@ Files = Mapping[str, SourceFile]
 
 
 def former_names(before: Files, now: Files, entries: tuple[str | None, str | None]) -> dict[str, str]:
-    """Pairs each new name with the recorded name whose part it has taken, if that one is no longer imported.
+    """Returns the recorded name of each file that has been renamed, by the file's new name.
 
-    Such files are in the same place, are both the entry file, or would be imported under the same name.
+    A new file and a recorded file that is no longer imported count as the same if they have the same path, are both the
+    entry file, or would be imported under the same name.
     """
     old_entry, new_entry = entries
     tests: list[Callable[[str, str], bool]] = [
@@ -31,7 +32,7 @@ def former_names(before: Files, now: Files, entries: tuple[str | None, str | Non
 
 
 def edits(before: Files, now: Files) -> list[CodeChange]:
-    """Returns the changes of the files that both have. A file whose content is unknown counts as edited."""
+    """Returns the edits to files that are in both mappings. A file whose content is unknown counts as edited."""
     return [
         CodeChange("edited", name, before[name].sha256, file.sha256)
         for name, file in now.items()
@@ -42,9 +43,10 @@ def edits(before: Files, now: Files) -> list[CodeChange]:
 def file_changes(
     before: Files, now: Files, digest_on_disk: Callable[[str, SourceFile], str | None], written_since: Collection[str]
 ) -> list[CodeChange]:
-    """A recorded file that is not imported yet may be later, so it is compared with the disk.
+    """Returns the files that were edited, removed or added between the record and this launch.
 
-    A file that is imported for the first time is a change if it was written since, or comes with another change.
+    A recorded file that is not imported yet may be imported later, so it is compared with the disk. A newly imported
+    file counts as added only if it was written since the record, or if there is another change.
     """
     changes = edits(before, now)
     for name in before.keys() - now.keys():
@@ -57,7 +59,7 @@ def file_changes(
 
 
 def of_workload_file(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[CodeChange]:
-    """Compares the one digest that a record of an earlier version has: that of the `model_fn`'s file."""
+    """Compares the digest of the `model_fn`'s file, which is the only one that earlier harness versions recorded."""
     old, new = before.get("workload_file"), now.get("workload_file")
     if old and new and old["name"] == new["name"] and old["sha256"] != new["sha256"]:
         return [CodeChange("edited", new["name"], old["sha256"], new["sha256"])]

@@ -15,6 +15,8 @@ from estimator_harness.run_folder.history import Launch
 
 
 class CodeCopies:
+    """Stores the source files of one launch, until their total size reaches the limit."""
+
     def __init__(self, model_dir: AnyPath, earlier: Sequence[Launch]) -> None:
         self._model_dir = model_dir
         self._versions = recorded_code.versions_in(earlier)
@@ -37,7 +39,7 @@ class CodeCopies:
         return file._replace(copy=hashlib.sha256(copy).hexdigest())
 
     def _earlier_copy(self, file: SourceFile) -> bytes | None:
-        """Spares a resume the search for secrets, which takes far longer than reading the copy."""
+        """Returns an earlier launch's copy of the file, which saves the slow search for secrets."""
         if (earlier := self._versions.get(file.sha256)) and earlier.copy:
             with contextlib.suppress(UsageError):  # A copy that is lost or damaged is made again.
                 return code_store.read(self._model_dir, earlier.copy)

@@ -1,4 +1,4 @@
-"""`stored_code/`: one copy of each version of the user's source files, named by the SHA-256 of its content."""
+"""Keeps one copy of each version of the user's source files in `stored_code/`, named by its SHA-256."""
 
 import hashlib
 import os
@@ -37,9 +37,9 @@ def add(model_dir: AnyPath, content: bytes, source: Path | None) -> None:
 
 
 def read(model_dir: AnyPath, digest: str) -> bytes:
-    """Returns a stored copy. Raises `UsageError` if it is missing, unreadable or not what its name says."""
+    """Returns a stored copy. Raises `UsageError` if it is missing or unreadable, or does not match its digest."""
     if not _DIGEST.fullmatch(digest):
-        raise UsageError(f"The history of {model_dir} names a stored file {digest!r}, which is no digest.")
+        raise UsageError(f"The history of {model_dir} names a stored file {digest!r}, which is not a SHA-256 digest.")
     path = model_dir / FOLDER / digest
     try:
         with path.open("rb") as file:
@@ -52,13 +52,13 @@ def read(model_dir: AnyPath, digest: str) -> bytes:
 
 
 def mode_of(model_dir: AnyPath, digest: str) -> int:
-    """Returns the widest permissions that a file may have which repeats a stored copy."""
+    """Returns the widest permissions for a file that repeats the content of a stored copy."""
     path = model_dir / FOLDER / digest
     return _mode_for_copy(path, None) if isinstance(path, Path) else READABLE_BY_ALL
 
 
 def is_private(source: Path) -> bool:
-    """Says whether the file's own permissions let only its owner read it."""
+    """Returns whether the file's permissions let only its owner read it."""
     return source.exists() and not source.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
 
 
@@ -67,7 +67,10 @@ def _differs(path: Path, content: bytes) -> bool:
 
 
 def _mode_for_copy(source: Path, folder: Path | None) -> int:
-    """Also counts the folders above the source, bar those that shield a copy in `folder` as well."""
+    """Returns permissions for a copy in `folder` that let nobody read it who cannot read `source`.
+
+    The folders above the source count too, except those that are also above the copy.
+    """
     try:
         source = source.resolve()
         status = source.stat()

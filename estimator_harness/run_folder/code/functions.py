@@ -16,7 +16,7 @@ _JUPYTER_CELL = re.compile(r"/ipykernel_\d+/\d+\.py$")
 
 
 def function_behind(callable_: Any) -> FunctionType | None:
-    """Looks through partials, wrappers, bound methods and callable objects, and prefers the user's own function."""
+    """Returns the function behind a partial, wrapper, method or callable object, preferring the user's own."""
     layers: list[FunctionType] = []
     for _ in range(_MAX_LAYERS):
         if isinstance(callable_ := resolved(callable_), FunctionType):
@@ -27,7 +27,7 @@ def function_behind(callable_: Any) -> FunctionType | None:
 
 
 def has_no_file(function: FunctionType) -> bool:
-    """Says whether the function was defined in a notebook, at a prompt or in a string."""
+    """Returns whether the function was defined in a notebook, at a prompt or in a string."""
     file, namespace = function.__code__.co_filename, function.__globals__
     is_of_a_module = namespace.get("__spec__") or Path(namespace.get("__file__") or "").is_file()
     return bool(_JUPYTER_CELL.search(file)) or not (is_of_a_module or Path(file).is_file())

@@ -64,7 +64,7 @@ def users_path(file: str) -> Path | None:
 
 
 def read_source(path: Path) -> Imported | None:
-    """Returns what the file holds now, or None if it cannot be read."""
+    """Returns the file's present digest and content, or None if it cannot be read."""
     try:
         with _opened(path) as file:
             digest = hashlib.sha256(content := file.read(MAX_FILE_BYTES + 1))
@@ -89,7 +89,10 @@ def unfollow(key: object) -> None:
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    """Python raises `exec` for an import, and also for a file that `runpy` or `importlib` loads by its path."""
+    """Notes a user's file that is about to run.
+
+    Python raises the `exec` event for an import, and also for a file that `runpy` or `importlib` loads by its path.
+    """
     if event != "exec" or not (file := getattr(arguments[0], "co_filename", "")).endswith(".py"):
         return
     if (path := users_path(file)) and (found := read_source(path)) and found != _imported.get(path):
@@ -100,7 +103,7 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _note_unseen(modules: Iterable[tuple[str, dict[str, Any]]]) -> None:
-    """Notes the files that raised no event here: those from before the harness's import, and compiled ones."""
+    """Notes the files that raised no audit event: compiled ones, and those imported before the harness."""
     for file, namespace in modules:
         if file not in _seen_names:
             _seen_names.add(file)
@@ -143,7 +146,7 @@ def _opened(path: Path) -> Iterator[IO[bytes]]:
 
 
 def _unless_edited(found: Imported, file: str, namespace: dict[str, Any]) -> Imported:
-    """Compares a module that was imported before the harness with its file, as far as its functions allow."""
+    """Returns `found`, or an unknown version if the module's loaded functions differ from those in its file."""
     if found.content is None or type(namespace.get("__loader__")) is not importlib.machinery.SourceFileLoader:
         return found
     functions = (value for value in list(namespace.values()) if type(value) is FunctionType)

@@ -1,4 +1,4 @@
-"""The code of one launch: it is compared with the checkpoint's, stored, and followed until the launch ends."""
+"""Compares a launch's code with that of its checkpoint, stores it, and records later imports until the launch ends."""
 
 import contextlib
 import functools
@@ -31,7 +31,7 @@ NOTEBOOK = "__notebook__.py"
 
 
 class LaunchCode:
-    """Reads the code as it is now. Nothing is written before `store`.
+    """The source code of one launch, as read when this object is created. Nothing is written before `store`.
 
     `record` is the launch that made the checkpoint. `entry` is the workload's file, if the user has named one.
     `functions` are the workload's other callables, which matter where they have no file.
@@ -75,7 +75,7 @@ class LaunchCode:
 
     @functools.cached_property
     def changes(self) -> list[CodeChange]:
-        """How the code differs from the record's. The list is empty if there is nothing to compare it with."""
+        """The differences from the code of `record`. The list is empty if there is no record to compare with."""
         if not self._record:
             return []
         if not recorded_code.has_files(self._record):
@@ -111,7 +111,10 @@ class LaunchCode:
         self._catch_up(launch)
 
     def _catch_up(self, launch: int) -> None:
-        """It runs within an `import` statement of the user's, which must not fail for the record's sake."""
+        """Records the files imported since the last call.
+
+        A failure only causes a warning, because this runs within one of the user's `import` statements.
+        """
         with self._lock:
             new = {path: now for path, now in imports.imported_files().items() if now != self._imported.get(path)}
             try:
@@ -158,7 +161,7 @@ class LaunchCode:
     def _written_at(self, name: str) -> float:
         with contextlib.suppress(KeyError, OSError):
             return self._paths[name].stat().st_mtime
-        return self._read_at  # What has no file of its own may have been written at any time.
+        return self._read_at  # Code without a file may have been written at any time.
 
     def _model_fn_name(self) -> str | None:
         return self._model_fn.__qualname__ if self._model_fn else None

@@ -16,7 +16,7 @@ from estimator_harness.run_folder.code.functions import enclosed_values, has_no_
 from estimator_harness.run_folder.code.imports import nested_code
 
 _MAX_ITEMS = 100
-"""A larger collection is data."""
+"""The size above which a collection counts as data, and not as code."""
 _MAX_DEPTH = 3
 _PLAIN_OBJECTS = ("__main__", "argparse", "types")
 
@@ -24,7 +24,7 @@ _PLAIN_OBJECTS = ("__main__", "argparse", "types")
 def source_without_a_file(roots: Iterable[Any]) -> str:
     """Returns the definitions without a file that `roots` can reach, and the constants that they read.
 
-    A function whose source Python has not kept is stood for by a comment with the digest of its byte code.
+    A function whose source Python has not kept is represented by a comment with the digest of its byte code.
     """
     constants: list[str] = []
     definitions: list[str] = []
@@ -92,7 +92,10 @@ def _leaves(value: Any, depth: int = 0) -> list[Any] | None:
 
 
 def _assignment(name: str, value: Any, leaves: list[Any]) -> str:
-    """A text that is written in no cell may be a secret that was typed or looked up, so it gets only a digest."""
+    """Returns a line of source that records a constant.
+
+    A string that appears in no cell may be a secret that was typed or looked up, so only its digest is recorded.
+    """
     if not all(_is_written_in_a_cell(leaf) for leaf in leaves if isinstance(leaf, str)):
         return f"# The value of {name} has the SHA-256 {_digest(ascii(value))}."
     if name.isidentifier() and not keyword.iskeyword(name):
@@ -106,7 +109,7 @@ def _is_written_in_a_cell(text: str) -> bool:
 
 
 def _is_cell(file: str) -> bool:
-    """Any number of texts share the names `<string>` and `<stdin>`."""
+    """Returns whether a file name stands for one notebook cell. `<string>` and `<stdin>` stand for many texts."""
     return file not in ("<string>", "<stdin>") and ("/ipykernel_" in file or not Path(file).is_file())
 
 
@@ -122,7 +125,7 @@ def _definition(function: FunctionType) -> str:
 
 
 def _byte_code(code: CodeType) -> str:
-    """Leaves out the file name and the line numbers, which differ from one session to the next."""
+    """Returns the byte code as text, without the file name and line numbers, which differ between sessions."""
     constants = (each for each in code.co_consts if not isinstance(each, CodeType))
     shown = [sorted(map(repr, each)) if isinstance(each, frozenset) else each for each in constants]
     return ascii((code.co_code, code.co_names, code.co_varnames, shown))

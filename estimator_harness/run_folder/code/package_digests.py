@@ -1,4 +1,4 @@
-"""Digests of the harness and its built-in workloads, whose version number does not tell each change."""
+"""Computes digests of the harness and its built-in workloads, whose code can change without a new version number."""
 
 import functools
 import hashlib
@@ -44,5 +44,5 @@ def digest_of_package(folder: Path) -> str:
     return digest.hexdigest()
 
 
-# They are taken at import, so that an upgrade during a notebook's session is not mistaken for the code that ran.
+# These are computed at import, so that an upgrade during a notebook's session is not mistaken for the code that ran.
 _OWN_DIGESTS = {folder.name: digest_of_package(folder) for folder in OWN_FOLDERS}

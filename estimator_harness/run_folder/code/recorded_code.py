@@ -1,4 +1,4 @@
-"""What the history says about code: each launch's files, and how they differ from those before."""
+"""Reads what the history says about code: each launch's files, and how they differ from the previous launch's."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -10,14 +10,16 @@ _SHOWN_CHANGES = 8
 
 
 class SourceFile(NamedTuple):
+    """One source file as the history records it."""
+
     sha256: str | None
     """The digest of the file as it was imported, or None if that is unknown."""
     place: str
-    """Its path from the root of the tree, which may differ from its name."""
+    """The file's path from the root of the source tree, which may differ from its recorded name."""
     copy: str | None = None
-    """The digest of its stored copy, which differs from `sha256` if secrets were masked."""
+    """The digest of the stored copy, which differs from `sha256` if secrets were masked."""
     left_out: str | None = None
-    """The reason why it has no stored copy."""
+    """The reason why the file has no stored copy."""
 
     @property
     def is_masked(self) -> bool:
@@ -25,7 +27,7 @@ class SourceFile(NamedTuple):
 
 
 class CodeChange(NamedTuple):
-    """A change of a file or of an installed package, with both digests, or another `model_fn`, with both names."""
+    """A change to the code. `before` and `after` are digests, or for the kind `model_fn` the functions' names."""
 
     kind: Literal["edited", "added", "removed", "package", "model_fn"]
     name: str
@@ -48,12 +50,12 @@ def summary_of(changes: Sequence[CodeChange]) -> str:
 
 
 def has_files(launch: Launch) -> bool:
-    """An adopted launch has none, and neither has one of a version that did not store code."""
+    """Returns whether the launch recorded its source files. Other trainers and early harness versions did not."""
     return "files" in launch.code
 
 
 def files_of(launch: Launch) -> dict[str, SourceFile]:
-    """Returns the files by name. Of one that the launch imported in two versions, it is the later."""
+    """Returns the launch's files by name. If it imported two versions of a file, the later one is returned."""
     return {name: file for part in _parts(launch) for name, file in _files_in(part)}
 
 
@@ -62,7 +64,7 @@ def changes_of(launch: Launch) -> list[CodeChange]:
 
 
 def files_known_to(launch: Launch, launches: Sequence[Launch]) -> dict[str, SourceFile]:
-    """Returns the launch's files, and the unchanged ones that only the launches which led to it have imported."""
+    """Returns the launch's files, plus the unchanged files that only the launches before it imported."""
     earlier = [each for each in launches if each.number < launch.number]
     known: dict[str, SourceFile] = {}
     for each in (*(s.launch for s in history.step_ranges([*earlier, launch], launch.first_step)), launch):

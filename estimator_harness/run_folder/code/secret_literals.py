@@ -1,4 +1,4 @@
-"""Finds the literals in Python source that are secrets by the name that they are given."""
+"""Finds the literals in Python source that are assigned to a name such as `password` or `api_key`."""
 
 import ast
 import itertools
@@ -15,7 +15,7 @@ _NAMES_THEN_KEYWORDS = re.compile(r"(add_argument|add_option|\.option)$")
 
 
 def secret_literals(node: ast.AST) -> Iterator[ast.Constant]:
-    """Yields those to which this very node gives a secret's name, or which it declares to be secret."""
+    """Yields the literals that this node assigns to a secret's name, or declares with `flag(secret=True)`."""
     if isinstance(node, ast.Call) and _declared_secret(node):
         defaults = [*node.args[:1], *(each.value for each in node.keywords if each.arg == "default")]
         yield from (part for each in defaults for part in ast.walk(each) if isinstance(part, ast.Constant))
@@ -27,7 +27,10 @@ def secret_literals(node: ast.AST) -> Iterator[ast.Constant]:
 
 
 def is_clearly_secret(name: str, text: str) -> bool:
-    """Masking can break the code, so under a name such as `token` the value must look like a secret too."""
+    """Returns whether `text`, assigned to `name`, should be masked.
+
+    Masking can break the code, so under an ambiguous name such as `token` the value must look like a secret too.
+    """
     if not text or PLACEHOLDER.fullmatch(text):
         return False
     if is_secret_name(name):
@@ -89,7 +92,7 @@ def _possible_values(value: ast.expr | None) -> Iterator[ast.Constant]:
 
 
 def _declared_secret(call: ast.Call) -> bool | None:
-    """Returns what a call of the harness's `flag` says with `secret=`, if it says anything."""
+    """Returns the `secret=` argument of a call of the harness's `flag`, or None if the call has none."""
     said = (each.value for each in call.keywords if each.arg == "secret" and _name_of(call.func) == "flag")
     return next((bool(value.value) for value in said if isinstance(value, ast.Constant)), None)
 

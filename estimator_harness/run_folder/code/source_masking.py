@@ -35,7 +35,7 @@ def masked(content: bytes) -> bytes:
 
 def _masked_text(text: str) -> str:
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Python has already given them, at the import.
+        warnings.simplefilter("ignore")  # Python has already shown these warnings at the import.
         tree = ast.parse(text)
     encoded = text.encode()
     starts = [0, 0, *itertools.accumulate(map(len, encoded.splitlines(keepends=True)))]  # By line number.
@@ -63,7 +63,7 @@ def _literal_edits(tree: ast.AST, starts: list[int]) -> Iterator[Edit]:
 
 
 def _comment_edits(text: str, starts: list[int]) -> Iterator[Edit]:
-    """A comment may hold a URL, or an assignment that is no longer in use."""
+    """Yields the edits that mask secrets in comments, which may hold a URL or a commented-out assignment."""
     for token in tokenize.generate_tokens(io.StringIO(text, newline=None).readline):
         if token.type == tokenize.COMMENT:
             words = token.string.lstrip("# \t")
@@ -77,7 +77,7 @@ def _comment_edits(text: str, starts: list[int]) -> Iterator[Edit]:
 
 
 def _stand_in(value: Any) -> Any:
-    """Keeps the type, so that the masked file still runs."""
+    """Returns a replacement for a secret that has the same type, so that the masked file still runs."""
     if isinstance(value, str | bytes) and value:
         return REDACTED if isinstance(value, str) else REDACTED.encode()
     return None if value is None else type(value)()

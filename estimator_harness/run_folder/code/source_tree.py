@@ -11,7 +11,7 @@ from estimator_harness.run_folder.code.imports import module_names
 
 
 class SourceTree:
-    """The tree's root is the folder of the entry file, or the one that holds the entry file's package.
+    """Names source files relative to a root: the entry file's folder, or the folder that holds its package.
 
     A module from `PYTHONPATH`, an editable install or another folder of `sys.path` is named as if it lay in the root,
     so that the tree runs by itself. Any other file is named by its place, which is its path from the root.

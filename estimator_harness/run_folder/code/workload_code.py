@@ -1,4 +1,4 @@
-"""Tells `LaunchCode` where the code of a workload begins."""
+"""Finds a workload's entry file and functions, and builds its `LaunchCode` from them."""
 
 from estimator_harness.api.workload import Workload
 from estimator_harness.base.paths import AnyPath

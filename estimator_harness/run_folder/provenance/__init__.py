@@ -1,1 +1,1 @@
-"""The machine, the packages and the repositories that a launch records."""
+"""Describes the machine, the packages and the git repositories for a launch's record."""

@@ -1,4 +1,4 @@
-"""Which machine and packages ran."""
+"""Describes the hardware, the installed packages and the environment variables of this process."""
 
 import contextlib
 import importlib.metadata
@@ -11,7 +11,7 @@ from typing import Any
 from estimator_harness.options.secrets import redact
 
 # Terraform's variables start with TF_ too.
-_STEERS_TENSORFLOW = re.compile(
+_AFFECTS_TENSORFLOW = re.compile(
     r"(TF_(?!VAR_|CLI_|CLOUD_)|XLA_|ONEDNN_|DNNL_|OMP_|KMP_|MKL_|CUDA_|CUBLAS_|CUDNN_|NCCL_|HOROVOD_).*"
     r"|NVIDIA_TF32_OVERRIDE|PYTHONHASHSEED|SLURM_JOB_ID"
 )
@@ -19,19 +19,21 @@ _VECTOR_UNIT = re.compile(r"avx\w*|amx\w*|fma|asimd\w*|sve\w*|bf16")
 
 
 def count_cores() -> int:
-    """Those that this process may use, which under a scheduler are fewer than the machine's."""
+    """Returns the number of cores that this process may use, which a scheduler may have limited."""
     return len(os.sched_getaffinity(0))
 
 
 def packages() -> dict[str, str]:
-    # Of two with one name, the first on the path is the one that is imported.
+    """Returns the version of Python and of each installed package."""
+    # If two packages have the same name, the first on the path is the one that is imported.
     found = (package.metadata for package in reversed(list(importlib.metadata.distributions())))
     versions = {re.sub(r"[-_.]+", "-", about["Name"]).lower(): about["Version"] for about in found if "Name" in about}
     return {"python": platform.python_version(), **dict(sorted(versions.items()))}
 
 
 def environment() -> dict[str, Any]:
-    return redact({name: value for name, value in sorted(os.environ.items()) if _STEERS_TENSORFLOW.fullmatch(name)})
+    """Returns the environment variables that affect TensorFlow, with secrets masked."""
+    return redact({name: value for name, value in sorted(os.environ.items()) if _AFFECTS_TENSORFLOW.fullmatch(name)})
 
 
 def hardware() -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The state of the git repositories that a launch's code lies in."""
+"""Describes the state of the git repositories that hold a launch's code."""
 
 import functools
 import hashlib
@@ -11,7 +11,7 @@ _GIT_SECONDS = 10
 
 
 def describe_repositories(workload_file: str | None) -> dict[str, Any]:
-    """Describes those of the workload, of the harness and of the current folder, with null where there is none."""
+    """Returns the commit of the workload's, the harness's and the current folder's repository, or None for each."""
     source = Path(workload_file).resolve() if workload_file and Path(workload_file).is_file() else None
     folders = {"workload": source.parent if source else None, "harness": _HARNESS, "cwd": Path.cwd()}
     state_of = functools.cache(_state)
@@ -28,7 +28,7 @@ def _state(root: Path) -> dict[str, Any] | None:
         return None
     edits = _git(root, "diff", "HEAD", "--no-ext-diff", "--no-textconv", "--no-color", "--")
     state: dict[str, Any] = {"commit": commit.decode().strip(), "dirty": None if edits is None else bool(edits)}
-    # Only a digest, because an edit may hold a secret.
+    # Only a digest of the diff is recorded, because an edit may hold a secret.
     return {**state, "diff_sha256": hashlib.sha256(edits).hexdigest()} if edits else state
 
 

@@ -1,4 +1,4 @@
-"""The part of a launch's record that says where it ran."""
+"""Builds the part of a launch's record that says where the launch ran."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""Checks scripts and folders."""
+"""Checks scripts and folders for code that will not work under `run --tf1`."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 from estimator_harness.base.errors import UsageError
 from estimator_harness.tf1.checking.files import python_files
 from estimator_harness.tf1.checking.findings import Results
-from estimator_harness.tf1.checking.locating import forget_the_listings
+from estimator_harness.tf1.checking.locating import clear_listing_caches
 from estimator_harness.tf1.checking.program import Program
 from estimator_harness.tf1.checking.search_path import SearchPath
 from estimator_harness.tf1.checking.statements import read_module
@@ -25,7 +25,7 @@ def check(paths: Sequence[str]) -> Results:
     python_path = [_absolute(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
     own_folders = [folder for folder in python_path if not any(folder.glob("*.dist-info"))]
     results = Results()
-    forget_the_listings()
+    clear_listing_caches()
     with _ready_to_read(out_of_reach={Path.cwd(), *own_folders}):
         for path, files in scripts.items():
             _check_one(files, own_folders, path if path.is_dir() else None, results)
@@ -65,7 +65,10 @@ def _absolute(name: str) -> Path:
 
 @contextlib.contextmanager
 def _ready_to_read(out_of_reach: set[Path]) -> Iterator[None]:
-    """The user's folders leave `sys.path`, where a library would import their `utils.py` or `queue.py` for its own."""
+    """Raises the recursion limit, silences warnings, and takes the user's folders off `sys.path`.
+
+    Otherwise a library could import the user's `utils.py` or `queue.py` in place of its own.
+    """
     path, depth = list(sys.path), sys.getrecursionlimit()
     sys.path[:] = [entry for entry in path if _absolute(entry) not in out_of_reach or _is_of_python(entry)]
     sys.setrecursionlimit(max(depth, _DEPTH))

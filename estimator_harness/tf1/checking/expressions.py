@@ -36,6 +36,7 @@ _ADDING_TO_THE_PATH = ("sys.path.append", "sys.path.extend", "sys.path.insert", 
 
 
 def member(owner: Meaning, attribute: str) -> Meaning:
+    """Returns the meaning of `owner.attribute`."""
     match owner:
         case Checked():
             return libraries.member(owner, attribute)
@@ -59,6 +60,8 @@ def _unpacked(meaning: Meaning, count: int) -> Sequence[Meaning]:
 
 
 class Expressions:
+    """Reads expressions within one scope of one file."""
+
     def __init__(self, program: Program, file: Path, scope: Scope) -> None:
         self.program = program
         self.file = file
@@ -83,7 +86,7 @@ class Expressions:
         return Evaluation(self.meaning_of).of(node)
 
     def read(self, *nodes: ast.AST | None) -> None:
-        """Keeps its own stack, because generated code has sums of thousands of terms."""
+        """Reads the nodes without recursion, because generated code has sums of thousands of terms."""
         waiting = list(reversed(nodes))
         while waiting:
             node = waiting.pop()
@@ -91,7 +94,7 @@ class Expressions:
                 waiting += reversed(self._read_one(node))
 
     def read_without_using(self, node: ast.expr) -> Meaning:
-        """Naming a placeholder does no harm, as long as nothing is done with it."""
+        """Reads a node whose value is only named, and returns its meaning. Naming a placeholder is not a problem."""
         meaning = self.meaning_of(node)
         if not is_placeholder(meaning):
             self.read(node)
@@ -125,7 +128,7 @@ class Expressions:
 
     @contextlib.contextmanager
     def under(self, condition: Known | VersionTest | None) -> Iterator[None]:
-        """Code under a test of a version that cannot be worked out gets the benefit of the doubt."""
+        """Discards the findings of the `with` block if `condition` is a version test that cannot be evaluated."""
         mark = self.program.mark()
         yield
         if isinstance(condition, VersionTest):

@@ -1,4 +1,4 @@
-"""What a check finds."""
+"""Defines the results of a check."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 @dataclass(frozen=True)
 class Problem:
+    """Something in the user's code that will not work."""
+
     message: str
     raises: type[Exception]
-    """What the run would raise, which tells whether a `try` takes care of it."""
+    """The exception that the run would raise, which decides whether a `try` handles the problem."""
     name: str = ""
-    """The dotted name that is at fault. The problem is none if the code assigns that name itself."""
+    """The dotted name that is at fault. The problem is dropped if the code assigns that name itself."""
     is_missing_package: bool = False
     requirement: str = ""
-    """What to install, if that is the fix."""
+    """The package to install, if that is the fix."""
 
 
 class Finding(NamedTuple):

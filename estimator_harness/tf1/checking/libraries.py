@@ -23,7 +23,7 @@ _SOMETIMES_THERE = re.compile(r"sys\.(ps[12]|last_\w+|tracebacklimit)|builtins\.
 
 
 def is_checked(package: str) -> bool:
-    """Other packages are never imported, as some act or call out when they are."""
+    """Returns whether the checker may import the package. Others may have side effects, such as network calls."""
     entry = table(for_users=True).get(package)
     return package in _STACK or package in sys.stdlib_module_names or bool(entry and entry.bases)
 
@@ -37,7 +37,7 @@ def imported(name: str) -> Meaning:
 
 @functools.cache
 def member(owner: Checked, attribute: str) -> Meaning:
-    """Only modules and classes are looked into. An object such as `FLAGS` gets its attributes as the script runs."""
+    """Looks up an attribute of a module or class. Other objects, such as `FLAGS`, gain attributes at run time."""
     name = f"{owner.name}.{attribute}"
     if not isinstance(owner.value, ModuleType | type) or _SOMETIMES_THERE.fullmatch(name):
         return Unchecked(name)
@@ -84,7 +84,7 @@ def _looked_up(name: str, look_up: Callable[[], Any], absence: type[Exception]) 
 def _why_absent(name: str, error: Exception) -> str:
     if name.startswith(f"{CONTRIB}."):
         return f"{_as_written(name)} is not supported: nothing here supplies it. Replace it."
-    successor = re.search(r"Use `+([^`]+)`+", str(error))  # NumPy names one.
+    successor = re.search(r"Use `+([^`]+)`+", str(error))  # NumPy's message names the replacement.
     fix = f"Use {successor[1]}." if successor else "Replace it."
     return f"{_as_written(name)} is not in {_release_of(name.partition('.')[0])}, and nothing here puts it back. {fix}"
 

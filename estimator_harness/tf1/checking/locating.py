@@ -11,9 +11,11 @@ from estimator_harness.tf1.checking.files import is_module_file, module_files
 
 
 class Place(NamedTuple):
+    """The location of a module or a package."""
+
     file: Path | None
     folders: tuple[Path, ...] = ()
-    """Where the submodules are, if it is a package."""
+    """The folders that hold the submodules, if the module is a package."""
 
     @property
     def is_namespace(self) -> bool:
@@ -38,7 +40,7 @@ def find_in(folders: Iterable[Path], name: str) -> Place | None:
 
 
 def holds(folders: Sequence[Path], dotted: str, member: str = "") -> bool:
-    """Says whether the module is there. A folder of data does not count, although Python would import it."""
+    """Returns whether a folder holds the module. A folder of data does not count, though Python imports it."""
     first, _, rest = dotted.partition(".")
     if not (place := find_in(folders, first)):
         return False
@@ -60,7 +62,11 @@ def top_of_repository(file: Path) -> Path | None:
 
 
 def above_the_packages(file: Path) -> Path:
-    """A collection of samples may have a package named `tensorflow`, which they cannot mean to import."""
+    """Returns the nearest folder above the file that is not a package.
+
+    A folder named `tensorflow` does not count as a package: collections of samples have one, and do not mean to import
+    it.
+    """
     outside = (folder for folder in file.parents if folder.name == "tensorflow" or not package_in(folder).file)
     return next(outside, file.parent)
 
@@ -70,7 +76,7 @@ def folders_below(top: Path, package: str) -> Sequence[Path]:
     return sorted(_index(top).get(package, ()))
 
 
-def forget_the_listings() -> None:
+def clear_listing_caches() -> None:
     _listing.cache_clear()
     _index.cache_clear()
 

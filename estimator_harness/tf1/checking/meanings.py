@@ -1,4 +1,4 @@
-"""What a name in the user's code can stand for. None stands for anything that reading alone cannot tell."""
+"""Defines what a name in the user's code can stand for. None means that reading the code cannot determine it."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,7 +9,7 @@ from estimator_harness.tf1.checking.findings import Problem
 
 @dataclass(frozen=True)
 class Checked:
-    """Something of TensorFlow, NumPy, Keras or the standard library, as the run would see it."""
+    """An object from TensorFlow, NumPy, Keras or the standard library, as the run would see it."""
 
     name: str
     value: Any = field(compare=False)
@@ -17,14 +17,14 @@ class Checked:
 
 @dataclass(frozen=True)
 class Unchecked:
-    """Something of another installed package, which is never imported."""
+    """An object from another installed package, which the checker never imports."""
 
     name: str
 
 
 @dataclass(frozen=True)
 class Known:
-    """A value that follows from the versions, the platform or the file's own place."""
+    """A value that follows from the versions, the platform or the file's own path."""
 
     value: Any
 
@@ -75,7 +75,7 @@ Meaning = Checked | Unchecked | Known | VersionTest | OwnModule | Problem | None
 
 
 def _either(first: Meaning, second: Meaning) -> Meaning:
-    """An unsupported name counts even if only one branch chooses it."""
+    """Merges a name's meanings from two branches. An unsupported name counts even if only one branch chooses it."""
     if isinstance(second, Problem):
         return second
     if isinstance(first, Problem) or first == second:

@@ -1,4 +1,4 @@
-"""Says whether a package is installed, without importing it, and what to do if it is not."""
+"""Finds out whether a package is installed, without importing it, and says what to do if it is not."""
 
 import functools
 import importlib.util
@@ -83,7 +83,7 @@ _MAKES_UP_MODULES = re.compile(rb"sys\.modules|meta_path|__path__|_alias|lazy", 
 
 @functools.cache
 def installed(name: str) -> Place | None:
-    """Returns the place of the installed module, or of the nearest one that may provide it as it runs."""
+    """Returns the location of an installed module, or of the nearest package that may provide it at run time."""
     package, *rest = name.split(".")
     if package in sys.modules and not sys.modules[package].__spec__:
         return Place(None)

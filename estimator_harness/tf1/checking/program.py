@@ -15,12 +15,16 @@ from estimator_harness.tf1.checking.search_path import SearchPath
 
 
 class Mark(NamedTuple):
+    """The lengths of a `Program`'s lists at one moment, so that later additions can be undone."""
+
     findings: int
     later: int
     modules: int
 
 
 class Program:
+    """The modules that have been read and the problems found in them."""
+
     search_path: SearchPath
 
     def __init__(self, read_module: "Callable[[Program, Path, Scope, ast.Module], None]", *, has_one_script: bool):
@@ -28,7 +32,7 @@ class Program:
         self.assigned: set[str] = set()
         """The dotted names of libraries that the code sets itself."""
         self.later: list[Callable[[], object]] = []
-        """Each reads the body of a function, once the names around it are bound."""
+        """Callbacks that each read a function's body. They run once the names around the function are bound."""
         self.modules: dict[object, OwnModule] = {}
         self._read_module = read_module
         self._has_one_script = has_one_script

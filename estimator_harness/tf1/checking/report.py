@@ -1,4 +1,4 @@
-"""Words the results of a check."""
+"""Formats the results of a check as text."""
 
 import os
 import shlex

@@ -14,7 +14,7 @@ _LOADED_FIRST = {*sys.builtin_module_names, *(sys.stdlib_module_names & sys.modu
 
 
 class SearchPath:
-    """In a `repository`, any file may be the script, and a module may be anywhere."""
+    """The folders from which a script imports. In a `repository`, a module may be in any folder."""
 
     def __init__(self, script: Path, python_path: Sequence[Path], repository: Path | None) -> None:
         self.off_the_path: list[OffThePath] = []
@@ -23,15 +23,18 @@ class SearchPath:
         self._folders = [locating.above_the_packages(script) if repository else script.resolve().parent, *python_path]
 
     def add(self, folder: Path | None, by: Path) -> None:
-        """None stands for a folder that is known only as the script runs, which may be any in its repository."""
+        """Adds a folder to the path.
+
+        None stands for a folder that is known only at run time, which may be any folder in the repository.
+        """
         if folder is None:
             self._repository = self._repository or locating.top_of_repository(self._script) or self._folders[0]
-        else:  # A relative one depends on where the script is started.
+        else:  # A relative path depends on where the script is started.
             starts = (Path.cwd(), self._folders[0], by.parent)
             self._folders += dict.fromkeys(Path(os.path.normpath(start / folder)) for start in starts)
 
     def hides(self, package: str) -> bool:
-        """Says whether the user's module of this name comes before an installed one."""
+        """Returns whether the user's module of this name comes before an installed one."""
         return package not in _LOADED_FIRST and bool((place := find_in(self._folders, package)) and place.file)
 
     def find(self, name: str, member: str, file: Path, line: int) -> Place | None:

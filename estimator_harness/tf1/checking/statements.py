@@ -22,7 +22,7 @@ def read_module(program: Program, file: Path, scope: Scope, tree: ast.Module) ->
 
 class _Statements(Expressions):
     def read_block(self, statements: Sequence[ast.stmt]) -> bool:
-        """Returns whether what follows the block can be reached, as do the other methods that return a `bool`."""
+        """Reads a block, and returns whether the code after it can be reached, as do the other `bool` methods."""
         return all(self._read_statement(statement) for statement in statements)
 
     def _read_statement(self, node: ast.stmt) -> bool:
@@ -187,7 +187,11 @@ class _Statements(Expressions):
     def _read_try(
         self, body: Sequence[ast.stmt], handlers: Sequence[ast.ExceptHandler], orelse: Sequence[ast.stmt]
     ) -> bool:
-        """A fallback is read in place of what fails, and only then. Handlers of other errors are always read."""
+        """Reads a `try` statement, and returns whether the code after it can be reached.
+
+        A handler for a missing name is read only if the body would fail, and then replaces the failing statement.
+        Handlers of other errors are always read.
+        """
         taken: list[ast.ExceptHandler] = []
         for statement in body:
             mark = self.program.mark()

@@ -1,4 +1,4 @@
-"""Works out tests of versions and the paths that are added to `sys.path`. It calls only functions that it lists."""
+"""Evaluates version tests and the paths that are added to `sys.path`. It calls only the functions listed here."""
 
 import ast
 import functools
@@ -125,7 +125,7 @@ class Evaluation:
             case ast.Call(ast.Name("getattr"), [owner, ast.Constant(str(name)), default]):
                 return self._value(ast.Attribute(owner, name) if self._has(owner, name) else default)
             case ast.Call(function, arguments, []):
-                values = list(map(self._value, arguments))  # First, to meet a version that an unknown function gets.
+                values = list(map(self._value, arguments))  # An unknown function's argument may be a version.
                 return self._value(function)(*values)
             case ast.ListComp(ast.Call(function, [ast.Name()]), [ast.comprehension(ast.Name(), items, [])]):
                 return list(map(self._value(function), self._value(items)))
@@ -153,7 +153,7 @@ class Evaluation:
         raise _Undecided
 
     def _combined(self, operands: list[ast.expr], *, decisive: bool) -> Any:
-        """One operand may decide, as in `FLAGS.fast and six.PY2`."""
+        """Evaluates `and` or `or`. One known operand may decide the result, as in `FLAGS.fast and six.PY2`."""
         results = [Evaluation(self._meaning_of).of(operand) for operand in operands]
         known = [result.value for result in results if isinstance(result, Known)]
         for value in known:

@@ -134,7 +134,10 @@ class CrfDecodeBackwardRnnCell(tf.nn.rnn_cell.RNNCell):
 
 
 def _has_one_step(potentials: Any) -> bool:
-    """The transitions must then get no gradient, or an optimizer would make slots that old checkpoints lack."""
+    """Returns whether the batch is known to be one step long.
+
+    The transitions must then get no gradient, or an optimizer would make slots that old checkpoints lack.
+    """
     return bool(tf.dimension_value(potentials.shape[1]) == 1)
 
 

@@ -42,7 +42,7 @@ class CollectiveAllReduceStrategy(tf.distribute.experimental.MultiWorkerMirrored
 
 
 class AllReduceCrossDeviceOps(reductions.AllReduceCrossDeviceOps):
-    """Small gradients are no longer packed by their size, which changes the speed but not the sums."""
+    """Sums gradients across devices. Unlike in 1.15, small ones are not packed by size, which only affects speed."""
 
     def __init__(
         self,

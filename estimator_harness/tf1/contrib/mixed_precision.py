@@ -30,7 +30,7 @@ class FixedLossScaleManager(LossScaleManager):
 
 
 class ExponentialUpdateLossScaleManager(LossScaleManager):
-    """Raises the scale after a run of finite steps, and lowers it after several others, in a row or not."""
+    """Raises the scale after a run of finite steps, and lowers it after several non-finite ones, in a row or not."""
 
     def __init__(
         self,
@@ -105,5 +105,5 @@ class LossScaleOptimizer(tf.train.Optimizer):
 
 
 def _times(value: Any, factor: Any) -> Any:
-    """A sparse gradient comes out dense, as it did in 1.15."""
+    """Multiplies a gradient by a factor. A sparse gradient comes out dense, as it did in 1.15."""
     return tf.multiply(value, tf.cast(factor, value.dtype.base_dtype))

@@ -6,7 +6,7 @@ from tensorflow.python.tools import saved_model_utils
 
 
 def get_meta_graph_def(saved_model_dir: Any, tags: str) -> Any:
-    """`tags` are separated by commas."""
+    """Returns the SavedModel's graph that has the `tags`, which are separated by commas."""
     wanted = {tag.strip() for tag in tags.split(",")}
     for graph in saved_model_utils.read_saved_model(saved_model_dir).meta_graphs:
         if set(graph.meta_info_def.tags) == wanted:

@@ -9,7 +9,7 @@ from tf_slim.nets import inception
 
 
 def scale_gradient(*inputs_and_multiplier: Any, **named: Any) -> Any:
-    """It was called like an op: with its inputs by position, and perhaps a `name`."""
+    """Scales a tensor's gradient. As in 1.15, it is called like an op: with positional inputs, and perhaps a `name`."""
     return tf.identity(tf_slim.scale_gradient(*inputs_and_multiplier), **named)
 
 
@@ -25,7 +25,7 @@ def inception_v3(
     reuse: Any = None,
     scope: Any = "InceptionV3",
 ) -> Any:
-    """`tf_slim` has put a new argument in the place of `scope`."""
+    """Builds Inception v3 with 1.15's order of arguments. `tf_slim` has put a new one in the place of `scope`."""
     sizes = (dropout_keep_prob, min_depth, depth_multiplier)
     return inception.inception_v3(
         inputs, num_classes, is_training, *sizes, prediction_fn, spatial_squeeze, reuse, scope=scope

@@ -1,1 +1,1 @@
-"""The changes to real classes and functions that old code needs, where supplying a name is not enough."""
+"""Patches real classes and functions for TF1 code, in the cases where supplying an old name is not enough."""

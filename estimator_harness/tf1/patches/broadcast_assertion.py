@@ -7,7 +7,7 @@ from tensorflow.python.ops import weights_broadcast_ops
 
 
 class BroadcastPatch:
-    """Creating one applies the patch. Leaving its `with` block puts back what was there before."""
+    """The patch to `assert_broadcastable`. It is applied on creation, and undone when its `with` block ends."""
 
     def __init__(self) -> None:
         self._before = weights_broadcast_ops.assert_broadcastable
@@ -27,7 +27,7 @@ class BroadcastPatch:
 
 
 def _assert_statically_broadcastable(weights: Any, values: Any) -> Any:
-    """Weights must be a scalar, or have the values' rank with each size either 1 or the same."""
+    """Checks that the weights are a scalar, or have the values' rank with each size either 1 or the same."""
     weights_shape, values_shape = tf.convert_to_tensor(weights).shape, tf.convert_to_tensor(values).shape
     if weights_shape.rank and values_shape.rank is not None:
         fits = weights_shape.rank == values_shape.rank and all(

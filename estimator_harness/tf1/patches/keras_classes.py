@@ -25,7 +25,7 @@ def patch_keras(keras: Any) -> None:
 
 
 def _let_digits_start_words(generic_utils: Any, base_layer: Any) -> None:
-    """A layer's variables are named after its class: `VGG16` gave `vg_g16`, and `ConvLSTM2D` gave `conv_lst_m2d`."""
+    """Restores how 1.15 named a layer after its class: `VGG16` gave `vg_g16`, and `ConvLSTM2D` `conv_lst_m2d`."""
     todays = generic_utils.to_snake_case
 
     def to_snake_case(name: str) -> Any:
@@ -35,7 +35,7 @@ def _let_digits_start_words(generic_utils: Any, base_layer: Any) -> None:
 
 
 def _leave_cells_out_of_names(rnn: Any) -> None:
-    """Today's `lstm/lstm_cell/kernel` was `lstm/kernel`.
+    """Leaves the cell out of an RNN's variable names, so that `lstm/lstm_cell/kernel` is `lstm/kernel` again.
 
     The module opens a cell's name scope in two ways: to build the cell, and by calling the cell and not its `call`.
     """
@@ -44,7 +44,7 @@ def _leave_cells_out_of_names(rnn: Any) -> None:
 
 
 def _accept_the_inputs_of_updates(layer: Any) -> None:
-    """Keras finds out by itself which inputs an update depends on, as it did in 1.15."""
+    """Lets `add_update` accept and ignore `inputs`. Keras works those out by itself, as it did in 1.15."""
     add_update = layer.add_update
 
     @functools.wraps(add_update)

@@ -1,4 +1,4 @@
-"""Mends the places where today's libraries break old code in a way that no name in the table can put right."""
+"""Patches the places where current libraries break TF1 code in ways that the table of old names cannot fix."""
 
 import ctypes
 import functools
@@ -60,12 +60,12 @@ def _import_absl_logging(_flags: Any) -> None:
 
 
 def _let_scripts_define_log_dir(logging: Any) -> None:
-    """absl's flag of that name exists before the script's, because it is imported with `absl.flags`."""
+    """Lets a script define `--log_dir`, although importing `absl.flags` has already defined absl's own."""
     logging.FLAGS["log_dir"].allow_override = True
 
 
 def _feed_pandas_text(feeding: Any) -> None:
-    """pandas 3 gives text a type of its own, which TensorFlow does not know."""
+    """Converts pandas 3's string type, which TensorFlow does not know, before Estimator's input functions get it."""
     enqueue = feeding._enqueue_data
 
     @functools.wraps(enqueue)
@@ -83,7 +83,7 @@ def _feed_pandas_text(feeding: Any) -> None:
 
 
 def _put_back_tostring(numpy: Any) -> None:
-    """Scripts write records with `array.tostring()`. A class written in C takes a method only in this way."""
+    """Restores `array.tostring()` for the user's code. A class written in C can gain a method only in this way."""
 
     def tostring(array: Any) -> Any:
         if not is_called_by_the_user():
@@ -97,7 +97,7 @@ def _put_back_tostring(numpy: Any) -> None:
 
 
 def _accept_old_pipeline_hints(tf: Any) -> None:
-    """These options of `tf.data` only ever changed its speed. Setting one that does not exist is an error."""
+    """Lets scripts set removed options of `tf.data`, which only ever affected speed, without an error."""
     options = tf.data.experimental.OptimizationOptions
     for name in _OLD_PIPELINE_HINTS:
         setattr(options, name, None)
@@ -115,7 +115,7 @@ def _put_back_auto_shard(tf: Any) -> None:
 
 
 def _accept_booleans_in_records(tf: Any) -> None:
-    """protobuf 7 no longer takes a boolean for an integer."""
+    """Lets `Int64List` accept booleans, which protobuf 7 refuses."""
     import numpy as np
 
     construct, booleans = tf.train.Int64List.__init__, (bool, np.bool_)
@@ -127,7 +127,7 @@ def _accept_booleans_in_records(tf: Any) -> None:
 
 
 def _accept_booleans_in_session_options(tf: Any) -> None:
-    """Scripts turn on `auto_mixed_precision` and `global_jit_level` with True, which protobuf 7 refuses."""
+    """Lets scripts set `auto_mixed_precision` and `global_jit_level` to True, which protobuf 7 refuses."""
     graph_options = tf.compat.v1.GraphOptions()
     _store_booleans_as_integers(type(graph_options.rewrite_options))
     _store_booleans_as_integers(type(graph_options.optimizer_options))
@@ -143,6 +143,6 @@ def _store_booleans_as_integers(kind: Any) -> None:
 
 
 def _put_back_old_assertions(tf: Any) -> None:
-    """Python 3.12 took them from `unittest`."""
+    """Restores the assertion aliases, such as `assertEquals`, that Python 3.12 removed from `unittest`."""
     for old, new in _OLD_ASSERTIONS.items():
         setattr(tf.test.TestCase, old, getattr(tf.test.TestCase, new))

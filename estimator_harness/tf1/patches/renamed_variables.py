@@ -1,7 +1,7 @@
 """Lets old code load a checkpoint in which Keras variables have TensorFlow 2's names.
 
-Under `--tf1` they have those of 1.15: `lstm/kernel` for `lstm/lstm_cell/kernel`, and `vg_g16` for `vgg16`. A run that
-began with the other names must still resume. Its next checkpoint then has 1.15's.
+Under `--tf1` the variables have 1.15's names: `lstm/kernel` for `lstm/lstm_cell/kernel`, and `vg_g16` for `vgg16`. A
+run that began with TensorFlow 2's names must still resume. Its next checkpoint then has 1.15's names.
 """
 
 import collections
@@ -17,6 +17,7 @@ _NUMBER_OF_A_CELL = re.compile(r"(?<=kernel)_\d+|(?<=bias)_\d+")
 
 
 def restore_by_either_name(tf: Any) -> None:
+    """Patches `Saver.restore` to fall back on TensorFlow 2's name for a variable that the checkpoint lacks."""
     v1 = tf.compat.v1
     restore = v1.train.Saver.restore
 
@@ -41,7 +42,7 @@ def restore_by_either_name(tf: Any) -> None:
 
 
 def stored_names(wanted: set[str], stored: set[str]) -> dict[str, str]:
-    """Returns the stored name of each wanted one that is missing, or nothing unless all of them have one."""
+    """Maps each wanted name that the checkpoint lacks to its stored name. The result is empty unless all have one."""
     missing, spare = _by_normalized_name(wanted - stored), _by_normalized_name(stored - wanted)
     if any(len(names) != len(spare[key]) for key, names in missing.items()):
         return {}
@@ -50,13 +51,13 @@ def stored_names(wanted: set[str], stored: set[str]) -> dict[str, str]:
 
 
 def _is_todays_name(old: str, new: str) -> bool:
-    """Today's names have gained the scopes of cells, or lost an underscore before the capital that a digit follows."""
+    """Returns whether `new` is TensorFlow 2's name for `old`: with a cell's scope, or with an underscore fewer."""
     has_gained_a_cell = len(_CELL.findall(new)) > len(_CELL.findall(old))
     return has_gained_a_cell or re.sub(r"(?<=[a-z])_(?=[a-z]\d)", "", old) == new
 
 
 def _by_normalized_name(names: Iterable[str]) -> dict[str, list[str]]:
-    """Groups the names of a stack's cells, in the order of their numbers."""
+    """Groups names that differ only in cell scopes, cell numbers and underscores, in the order of their numbers."""
     groups = collections.defaultdict(list)
     for name in sorted(names, key=lambda name: [int(number) for number in re.findall(r"\d+", name)]):
         groups[re.sub(r"_(?=[a-z])", "", _NUMBER_OF_A_CELL.sub("", _CELL.sub("", name)))].append(name)

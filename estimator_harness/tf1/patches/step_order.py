@@ -1,8 +1,8 @@
 """Settles a race in BERT's optimizer and its many copies, in the way that TensorFlow 1.15 ran it.
 
-They group the update with `global_step.assign(global_step + 1)`, so nothing says whether the learning rate reads the
-step before or after that. On a CPU, 1.15 nearly always read it after. Today's graph optimizer merges the reads of a
-resource variable, which makes it before, and so shifts the whole schedule by one step.
+These optimizers group the update with `global_step.assign(global_step + 1)`, so nothing says whether the learning rate
+reads the step before or after the increment. On a CPU, 1.15 nearly always read it after. Today's graph optimizer merges
+the reads of a resource variable, so the step is read before, which shifts the whole schedule by one step.
 """
 
 import functools
@@ -14,6 +14,7 @@ _COUNTING = {"Add", "AddV2", "Cast", "Const", "Identity", "ReadVariableOp"}
 
 
 def read_the_step_as_1_15_did(package: Any) -> None:
+    """Patches Estimator so that such an optimizer's learning rate reads the step after the increment."""
     import tensorflow as tf
 
     owner = next(base for base in package.estimator.Estimator.__mro__ if "_train_with_estimator_spec" in vars(base))
@@ -47,7 +48,7 @@ def _only_counts(assignment: Any, step: Any) -> bool:
 
 
 def _users_of(step: Any) -> Iterable[Any]:
-    """A reference variable is also read through an `Identity` that shares its memory."""
+    """Returns the ops that use the step, also through the `Identity` that shares a reference variable's memory."""
     direct = step.outputs[0].consumers()
     return [*direct, *(user for op in direct if op.type == "Identity" for user in op.outputs[0].consumers())]
 

@@ -1,4 +1,4 @@
-"""Lets a TPU script run without a TPU, and refuses the real thing. Nothing here opens a connection."""
+"""Lets a TPU script run without a TPU, and refuses to use a real TPU. Nothing here opens a connection."""
 
 import functools
 import inspect
@@ -57,7 +57,7 @@ def keep_resolvers_offline(resolver_class: Any) -> None:
 
 
 def run_on_this_machine(config_class: Any, resolver_class: Any) -> None:
-    """Makes the TPU `RunConfig` pass over a TPU resolver. Only `use_tpu` then decides whether the script is refused."""
+    """Makes the TPU `RunConfig` ignore a TPU resolver. Only `use_tpu` then decides whether the script is refused."""
     make_config = config_class.__init__
 
     @functools.wraps(make_config)

@@ -28,13 +28,16 @@ def fused_batch_norm(
 
 
 class OldArithmetic(tf.keras.layers.BatchNormalization):
-    """Ignores masks, and never fuses volumes, because the fused kernel keeps another estimate of the variance."""
+    """Batch normalization as in 1.15. It ignores masks, and never uses the fused kernel for volumes.
+
+    The fused kernel keeps a different estimate of the variance.
+    """
 
     fused: bool
     epsilon: float
 
     def __init_subclass__(cls) -> None:
-        """Scripts override these two methods to normalize across replicas, and know of no mask."""
+        """Adapts two methods that scripts override, without a `mask`, to normalize across replicas."""
         super().__init_subclass__()
         for name in vars(cls).keys() & {"_moments", "_fused_batch_norm"}:
             setattr(cls, name, _without_mask(vars(cls)[name]))

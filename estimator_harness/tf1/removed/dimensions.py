@@ -1,4 +1,4 @@
-"""TensorFlow 1.15 took a size such as `units / 2`, which is a float in Python 3, or a number read as text."""
+"""Lets a dimension be a whole float such as `units / 2`, or a number given as text, as TensorFlow 1.15 did."""
 
 import functools
 import numbers

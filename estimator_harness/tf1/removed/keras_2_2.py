@@ -14,7 +14,7 @@ class BatchNormalization(OldArithmetic, metaclass=StandsIn):
 
 
 class Lambda(tf.keras.layers.Lambda, metaclass=StandsIn):
-    """Owns the variables that its function makes. A second request for a name gets the first variable."""
+    """A `Lambda` layer that owns the variables its function makes. Asking for a name again gives the same variable."""
 
     stands_in_for = tf.keras.layers.Lambda
 
@@ -36,14 +36,14 @@ class Lambda(tf.keras.layers.Lambda, metaclass=StandsIn):
 
 
 class Huber(tf.keras.losses.Huber):
-    """Has a loss for each element, and not their mean along the last axis."""
+    """The Huber loss of each element, without the mean along the last axis."""
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return super().call(tf.expand_dims(y_true, -1), tf.expand_dims(y_pred, -1))
 
 
 class CosineSimilarity(tf.keras.losses.CosineSimilarity):
-    """Is the similarity itself, and not its negative."""
+    """The cosine similarity itself, and not its negative."""
 
     def call(self, y_true: Any, y_pred: Any) -> Any:
         return -super().call(y_true, y_pred)
@@ -54,7 +54,7 @@ def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Any:
 
 
 def batch_dot(x: Any, y: Any, axes: int | Sequence[int] | None = None) -> Any:
-    """All axes but the last two are batch axes, as in `tf.matmul`. Today only the first is."""
+    """Multiplies batches with all axes but the last two as batch axes, as `tf.matmul` does. Keras now has only one."""
     x_rank, y_rank = map(tf.keras.backend.ndim, (x, y))
     if x_rank != y_rank or x_rank <= 3:
         return tf.keras.backend.batch_dot(x, y, axes)

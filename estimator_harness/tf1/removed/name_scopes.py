@@ -1,4 +1,4 @@
-"""Until 1.13, `tf.name_scope("loss", [logits, labels])` worked, because nobody looked at the unused default name."""
+"""Accepts `tf.name_scope("loss", [logits, labels])`, which worked until 1.13 as the default name went unchecked."""
 
 import functools
 from typing import Any

@@ -1,4 +1,4 @@
-"""Where NumPy meets a graph, as it was with NumPy 1.18."""
+"""Makes NumPy and TensorFlow graphs work together as they did with NumPy 1.18."""
 
 import functools
 import sys
@@ -34,7 +34,7 @@ def _as_wide_as(dtype: Any, result: Any) -> Any:
 
 
 def _taking_tensors(reduce: Callable[..., Any]) -> Callable[..., Any]:
-    """NumPy took the tensors in a list for plain objects, and combined them with their own operators."""
+    """Lets a NumPy reduction take a list of tensors, and combine them with their own operators as 1.18 did."""
 
     @functools.wraps(reduce, assigned=["__name__", "__qualname__", "__doc__"])
     def old(a: Any, *arguments: Any, **options: Any) -> Any:

@@ -18,7 +18,7 @@ class ArgSpec(NamedTuple):
 
 
 def getargspec(func: Callable[..., Any]) -> ArgSpec:
-    """Python 3.7 refused a function with annotations, but today's libraries have gained them."""
+    """Returns a function's `ArgSpec`. Unlike in Python 3.7, it accepts annotations, which libraries now have."""
     spec = inspect.getfullargspec(func)
     return ArgSpec(spec.args, spec.varargs, spec.varkw, spec.defaults)
 
@@ -49,7 +49,7 @@ def formatargspec(
 
 
 def load_json(fp: IO[Any], *, encoding: str | None = None, **options: Any) -> Any:
-    """Python 3.7 accepted `encoding` and ignored it."""
+    """Works as `json.load`, but accepts and ignores `encoding` as Python 3.7 did."""
     return json.load(fp, **options)
 
 

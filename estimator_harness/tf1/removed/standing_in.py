@@ -4,7 +4,10 @@ from typing import Any
 
 
 class StandsIn(type):
-    """For `isinstance` and `issubclass`, a class that sets `stands_in_for` is that class. Its subclasses are not."""
+    """A metaclass by which `isinstance` and `issubclass` treat a class as the one that its `stands_in_for` names.
+
+    That does not extend to the class's subclasses.
+    """
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return issubclass(type(instance), cls)

@@ -23,9 +23,10 @@ def matrix_shape(rows: Any, cols: Any) -> Any:
 
 
 def is_built_with_cuda() -> bool:
-    """Scripts choose `channels_first` by this, as only machines with a GPU had that build. Today all machines have it.
+    """Returns whether TensorFlow has CUDA, the machine has a driver, and the GPUs are not hidden.
 
-    It does not start CUDA, because the script may still set `CUDA_VISIBLE_DEVICES`.
+    Scripts choose `channels_first` by this, as only machines with a GPU had that build, whereas today all have it. The
+    function does not start CUDA, because the script may still set `CUDA_VISIBLE_DEVICES`.
     """
     is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
     return bool(tf.test.is_built_with_cuda()) and has_a_cuda_driver() and not is_hidden

@@ -40,7 +40,7 @@ class CudnnCompatibleGRUCell(tf.nn.rnn_cell.GRUCell):
 
 
 def gru_step(weights: Mapping[str, tuple[Any, Any]], inputs: Any, state: Any) -> Any:
-    """Unlike `GRUCell`, cuDNN applies the reset gate after it has projected the state."""
+    """Computes one step of cuDNN's GRU, which unlike `GRUCell` applies the reset gate after projecting the state."""
     reset, keep = tf.split(tf.sigmoid(tf.nn.xw_plus_b(tf.concat([inputs, state], 1), *weights[GATES])), 2, axis=1)
     candidate = tf.nn.xw_plus_b(inputs, *weights[FROM_INPUT]) + reset * tf.nn.xw_plus_b(state, *weights[FROM_STATE])
     return blend(keep, state, tf.tanh(candidate))

@@ -169,7 +169,7 @@ class _CudnnRNN(tf.layers.Layer, abc.ABC):
 
 
 class CudnnLSTM(_CudnnRNN):
-    """Its state is the output and then the memory, which is the reverse of `LSTMStateTuple`."""
+    """A stack of LSTM layers. Its state is the output and then the memory, the reverse of `LSTMStateTuple`."""
 
     rnn_mode = CUDNN_LSTM
     _cell_name = "cudnn_compatible_lstm_cell"

@@ -1,4 +1,4 @@
-"""Saves the place of an Estimator's input, in checkpoints of its own beside the model's."""
+"""Saves the position of an Estimator's input pipeline, in separate checkpoints beside the model's."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ from tensorflow.python.data.ops.iterator_ops import GLOBAL_ITERATORS, _IteratorS
 
 
 class CheckpointInputPipelineHook(tf.train.SessionRunHook):
-    """It only holds a `CheckpointSaverHook`, because an Estimator that is given one no longer saves the model."""
+    """Saves and restores the input's iterators.
+
+    It wraps a `CheckpointSaverHook` and is not one, because an Estimator that is given one no longer saves the model.
+    """
 
     def __init__(self, estimator: Any) -> None:
         self._folder, self._config = estimator.model_dir, estimator.config
@@ -31,7 +34,7 @@ class CheckpointInputPipelineHook(tf.train.SessionRunHook):
         self._is_first_step = True
 
     def before_run(self, run_context: Any) -> Any:
-        """Restores only now, because another hook may initialize the iterators once the session exists."""
+        """Restores the iterators before the first step, since another hook may initialize them on session creation."""
         if self._is_first_step:
             self._is_first_step = False
             if latest := tf.train.latest_checkpoint(self._folder, self._saver.index_file):

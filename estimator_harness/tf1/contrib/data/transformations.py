@@ -12,7 +12,7 @@ Transformation = Callable[[Any], Any]
 
 
 class DerivedDataset(dataset_ops.UnaryDataset):
-    """What a raw dataset op makes of another dataset."""
+    """The dataset that a raw dataset op makes from another dataset."""
 
     def __init__(self, source: Any, element_spec: Any, op: Callable[..., Any], **arguments: Any) -> None:
         self._input_dataset = source

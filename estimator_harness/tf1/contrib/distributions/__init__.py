@@ -1,0 +1,1 @@
+"""The distributions of `tf.contrib.distributions` that TensorFlow no longer has."""

@@ -1,4 +1,4 @@
-"""What our distributions share. TensorFlow's own base class derives the public methods from the private ones."""
+"""The base class of our distributions. TensorFlow's own base class derives the public methods from the private ones."""
 
 from typing import Any
 

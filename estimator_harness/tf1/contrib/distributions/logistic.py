@@ -50,7 +50,7 @@ class Logistic(Distribution):
 
 
 class RelaxedBernoulli(Distribution):
-    """Draws between 0 and 1 that can be differentiated, and that near those ends as the temperature falls."""
+    """A differentiable distribution between 0 and 1, whose samples approach those ends as the temperature falls."""
 
     def __init__(
         self,

@@ -42,7 +42,7 @@ class _MultivariateNormal(Distribution):
 
 
 class MultivariateNormalDiag(_MultivariateNormal):
-    """Its elements are independent. Where both kinds of scale are given, they are added."""
+    """A multivariate normal with independent elements. If both kinds of scale are given, they are added."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class MultivariateNormalDiagWithSoftplusScale(MultivariateNormalDiag):
 
 
 class MultivariateNormalTriL(_MultivariateNormal):
-    """It is given by the Cholesky factor of its covariance."""
+    """A multivariate normal that is given by the Cholesky factor of its covariance."""
 
     def __init__(
         self,

@@ -39,7 +39,7 @@ def percentile(
 
 
 def _with_axes_last(x: Any, axes: list[int]) -> Any:
-    """Makes one last axis of the given ones."""
+    """Merges the given axes into one last axis."""
     others = [each for each in range(len(x.shape)) if each not in axes]
     sizes = [x.shape.as_list()[each] or tf.shape(x)[each] for each in others]
     return tf.reshape(tf.transpose(x, others + axes), [*sizes, -1])

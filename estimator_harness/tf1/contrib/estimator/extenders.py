@@ -9,7 +9,7 @@ from estimator_harness.tf1.contrib.estimator.wrapped_optimizer import WrappedOpt
 
 
 def clip_gradients_by_norm(optimizer: Any, clip_norm: Any) -> Any:
-    """The norm is that of all gradients together."""
+    """Returns an optimizer that clips the gradients by their global norm."""
     return _Clipping(optimizer, clip_norm)
 
 

@@ -79,7 +79,7 @@ class _MultiHead(canned._Head):
 
 
 def _export_outputs(specs: Mapping[str, Any]) -> dict[str, Any]:
-    """The first head gives the default signature, and `predict` holds the predictions of all."""
+    """Merges the heads' export outputs. The first head gives the default, and `predict` holds all predictions."""
     outputs, predictions = {}, {}
     for name, spec in specs.items():
         for key, output in spec.export_outputs.items():

@@ -12,7 +12,7 @@ from estimator_harness.tf1.contrib.estimator.wrapped_optimizer import WrappedOpt
 
 @dataclasses.dataclass
 class Towers:
-    """What the towers of one graph share while they are built."""
+    """The state that the towers of one graph share while they are built."""
 
     count: int
     averages_losses: bool

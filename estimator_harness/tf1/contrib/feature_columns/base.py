@@ -1,4 +1,4 @@
-"""What all columns of `tf.contrib.layers` share. They also follow the first protocol of `tf.feature_column`."""
+"""The base classes of `tf.contrib.layers`' columns. They also follow the first protocol of `tf.feature_column`."""
 
 import abc
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ class Column(core._FeatureColumn):
 
     @property
     def key(self) -> str:
-        """Columns are joined in the order of their keys. So checkpoints depend on the names of classes and fields."""
+        """The key by which columns are sorted, which makes checkpoints depend on the names of classes and fields."""
         return repr(self)
 
     @property
@@ -54,7 +54,7 @@ class DenseColumn(Column, core._DenseColumn):
 
 
 class Inputs(dict[Any, Any]):
-    """Features by name, and what columns make of them. Each column is computed once."""
+    """Holds the features by name, and caches each column's transformation of them."""
 
     def get(self, key: Any) -> Any:  # type: ignore[override]
         if key not in self:

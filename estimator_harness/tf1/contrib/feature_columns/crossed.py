@@ -30,7 +30,7 @@ def sparse_feature_cross(
 
 
 def _crossed_by_the_first_hash(inputs: Sequence[Any], buckets: int) -> Any:
-    """The kernel for this hash is gone, but the rows of old checkpoints depend on it."""
+    """Crosses features with the earliest hash, whose kernel is gone but on which old checkpoints depend."""
     combinations = tf.sparse.cross([_fingerprints(each) for each in inputs], separator=" ")
     parts = tf.strings.to_number(tf.strings.split(combinations.values).values, tf.int64)
     hashed = tf.constant(SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY, tf.int64)

@@ -25,7 +25,7 @@ class RealValuedColumn(DenseColumn):
 
     @property
     def key(self) -> str:
-        """The name has no quotation marks here, which changes the order of names such as `a` and `a(1)`."""
+        """The sort key. Its name has no quotation marks, which changes the order of names such as `a` and `a(1)`."""
         return f"RealValuedColumn({self.name}, {self.dimension}, {self.default_value}, {self.dtype})"
 
     @property

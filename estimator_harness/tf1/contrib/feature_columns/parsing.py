@@ -30,7 +30,7 @@ def transform_features(features: Mapping[Any, Any], feature_columns: Collection[
 def parse_feature_columns_from_examples(
     serialized: Any, feature_columns: Collection[Any], name: str | None = None, example_names: Any = None
 ) -> dict[Any, Any]:
-    """Returns the features by name, and by column what the columns and their sources make of them."""
+    """Parses examples, and returns the features by name and the transformed features by column."""
     inputs = Inputs(tf.parse_example(serialized, create_feature_spec_for_parsing(feature_columns), name, example_names))
     for column in in_order(feature_columns):
         inputs.get(column)

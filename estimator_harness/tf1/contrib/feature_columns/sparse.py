@@ -49,7 +49,7 @@ class SparseColumn(CategoricalColumn):
         return {self.name: tf.VarLenFeature(self.dtype)}
 
     def is_compatible(self, other_column: "SparseColumn") -> bool:
-        """Says whether the two columns may share their embeddings."""
+        """Returns whether the two columns may share their embeddings."""
         if self.lookup_config and other_column.lookup_config:
             return bool(self.lookup_config == other_column.lookup_config)
         return self.length == other_column.length and self.dtype.is_integer == other_column.dtype.is_integer

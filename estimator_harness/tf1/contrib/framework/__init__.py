@@ -1,1 +1,1 @@
-"""What `tf.contrib.framework` had and neither TensorFlow nor `tf_slim` has."""
+"""The parts of `tf.contrib.framework` that neither TensorFlow nor `tf_slim` has."""

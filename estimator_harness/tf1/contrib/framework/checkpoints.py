@@ -1,4 +1,4 @@
-"""Reads checkpoints. `tf.train` has the same functions, but calls their first argument otherwise."""
+"""Reads checkpoints. `tf.train` has the same functions, but with another name for their first argument."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -51,7 +51,7 @@ def with_shape(expected_shape: Any, tensor: Any) -> Any:
 
 
 def _with_computed_shape(shape: Any, tensor: Any) -> Any:
-    """A size of -1 fits any."""
+    """Checks a tensor against a shape at run time. A size of -1 matches any size."""
     actual = tf.shape(tensor)
     fits = tf.equal(tf.size(shape), tf.size(actual)) & tf.reduce_all(tf.equal(shape, actual) | tf.equal(shape, -1))
     with tf.control_dependencies([tf.Assert(fits, [f"{tensor.name} has the shape", actual, "instead of", shape])]):

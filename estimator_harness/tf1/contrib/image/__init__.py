@@ -1,0 +1,1 @@
+"""The image operations of `tf.contrib.image`, made of ordinary ops."""

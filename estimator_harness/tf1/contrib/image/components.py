@@ -34,7 +34,7 @@ def _links(images: Any, is_set: Any, pixels: Any) -> Any:
 
 
 def _first_connected(pixels: Any, links: Any) -> Any:
-    """Each pixel points to an earlier one of its region, or to itself, until all of a region point to its first."""
+    """Returns the first pixel of each pixel's region, by following pointers to earlier pixels until none changes."""
 
     def is_split(parents: Any) -> Any:
         ends = tf.gather(parents, links)

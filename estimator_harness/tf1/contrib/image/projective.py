@@ -85,7 +85,7 @@ def _as_nhwc(images: Any) -> Any:
 
 
 def _height_and_width(batch: Any) -> list[Any]:
-    """Keeps each size static where it is known, so that the result's shape is known too."""
+    """Returns the images' height and width, each static where known so that the result's shape is known too."""
     return [batch.shape.as_list()[axis] or tf.shape(batch)[axis] for axis in (1, 2)]
 
 

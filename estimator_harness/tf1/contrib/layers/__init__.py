@@ -1,1 +1,1 @@
-"""What `tf.contrib.layers` had and `tf_slim` lacks."""
+"""The parts of `tf.contrib.layers` that `tf_slim` lacks."""

@@ -1,4 +1,4 @@
-"""Today's Estimator, which trains, evaluates and exports for that of `tf.contrib.learn`."""
+"""Adapts `tf.estimator.Estimator` to train, evaluate and export for the Estimator of `tf.contrib.learn`."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ _OWN_LOSS = "loss of the model's own metrics"
 
 
 class CoreEstimator(tf.estimator.Estimator):
-    """It lets a model's metrics replace `loss`, which today's Estimator forbids."""
+    """An Estimator that lets a model's metrics replace `loss`, which `tf.estimator` forbids."""
 
     def _assert_members_are_not_overridden(self) -> None:
         pass
@@ -33,7 +33,7 @@ def training_spec(model: ModelFnOps) -> Any:
 
 
 def evaluation_spec(model: ModelFnOps) -> Any:
-    """A metric without an update is read once, after the last batch."""
+    """Returns the `EstimatorSpec` for evaluation. A metric without an update is read once, after the last batch."""
     metrics = {
         _OWN_LOSS if name == "loss" else name: (
             tuple(metric) if isinstance(metric, list | tuple) and len(metric) == 2 else (metric, tf.no_op())

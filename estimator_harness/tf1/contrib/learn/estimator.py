@@ -23,7 +23,7 @@ from estimator_harness.tf1.contrib.named_arguments import call_offering
 
 
 class NotFittedError(ValueError, AttributeError):
-    """There is no checkpoint yet."""
+    """Raised when an Estimator has no checkpoint yet."""
 
 
 class GraphRewriteSpec(NamedTuple):
@@ -208,7 +208,7 @@ class Estimator:
         return self._call_model_fn(features, labels, ModeKeys.EVAL, metrics)
 
     def _get_predict_ops(self, features: Any) -> ModelFnOps:
-        """Many models compute their loss in every mode, so they get placeholders for the labels seen before."""
+        """Builds the prediction graph with placeholders for the labels, as many models always compute their loss."""
         return self._call_model_fn(features, tf.nest.map_structure(_placeholder, self._label_specs), ModeKeys.INFER)
 
     def _call_model_fn(

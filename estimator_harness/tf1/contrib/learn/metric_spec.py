@@ -46,7 +46,10 @@ class MetricSpec:
         return self._weight_key
 
     def metric_fn(self, *, labels: Any = None, predictions: Any = None, weights: Any = None) -> Any:
-        """Predictions that the function has no name for go to its first parameter that is not for the labels."""
+        """Calls the metric's function with the labels, predictions and weights, under its own names for them.
+
+        If the function has no parameter named for the predictions, they go to its first one that is not for the labels.
+        """
         values = {"labels": labels, "predictions": predictions} | ({} if weights is None else {"weights": weights})
         named = {self._names[role]: value for role, value in values.items() if self._names[role]}
         if self._names["predictions"]:
@@ -76,7 +79,10 @@ def _unwrapped(tensors: Any) -> Any:
 
 
 def metric_ops(metrics: Mapping[Any, Any], features: Any, labels: Any, predictions: Any) -> dict[str, Any]:
-    """A metric may also be a bare function of predictions and labels, under a name or under (name, prediction key)."""
+    """Returns the ops of each metric, by name.
+
+    A metric may also be a bare function of predictions and labels, under a name or under (name, prediction key).
+    """
     ops = {}
     for name, metric in metrics.items():
         if isinstance(metric, MetricSpec):

@@ -1,4 +1,4 @@
-"""What a `model_fn` of `tf.contrib.learn` returns."""
+"""Defines `ModelFnOps`, which a `model_fn` of `tf.contrib.learn` returns."""
 
 from typing import Any, NamedTuple
 

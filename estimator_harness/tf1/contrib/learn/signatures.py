@@ -59,7 +59,7 @@ def get_output_alternatives(model_fn_ops: Any, default_output_alternative_key: s
 
 
 def scores_and_classes(outputs: Mapping[str, Any]) -> tuple[Any, Any]:
-    """Either may be None. A signature's classes must be strings."""
+    """Returns the scores and classes for a signature. Either may be None, and the classes must be strings."""
     classes = outputs.get(PredictionKey.CLASSES)
     scores = outputs.get(PredictionKey.SCORES, outputs.get(PredictionKey.PROBABILITIES))
     return scores, classes if classes is not None and classes.dtype == tf.string else None

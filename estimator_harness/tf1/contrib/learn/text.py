@@ -1,4 +1,7 @@
-"""Turns texts into rows of ids. The attributes have their old names, which pickles hold and scripts read."""
+"""Turns texts into rows of ids. The attributes have their old names, which pickles hold and scripts read.
+
+Saved vocabularies also hold this module's name, so the module must not be moved or renamed.
+"""
 
 import collections
 import pickle
@@ -108,7 +111,7 @@ class ByteProcessor:
         self.max_document_length = max_document_length
 
     def fit(self, x: Any) -> None:
-        """There is nothing to learn."""
+        """Does nothing, since bytes need no vocabulary."""
 
     def transform(self, x: Iterable[str | bytes]) -> Iterator[Any]:
         for document in x:
@@ -117,7 +120,7 @@ class ByteProcessor:
     fit_transform = transform
 
     def reverse(self, x: Iterable[Any]) -> Iterator[str]:
-        """As in 1.15, a row that is not valid UTF-8 becomes the empty text."""
+        """Yields the text of each row. As in 1.15, a row that is not valid UTF-8 becomes the empty text."""
         for row in x:
             try:
                 yield row.astype(np.uint8).tobytes().rstrip(b"\0").decode()

@@ -20,7 +20,7 @@ _HARMLESS = {
 
 
 def load_processor(pickled: bytes, kind: type, *parts: Any) -> Any:
-    """`kind` and `parts` are what the file may use. It may also name one function of the script, as its tokenizer."""
+    """Unpickles a processor. The file may use only `kind`, `parts`, and a function of the script as its tokenizer."""
     processor = _Unpickler(pickled, (kind, *parts)).load()
     if not isinstance(processor, kind):
         raise pickle.UnpicklingError(f"The file holds no {kind.__name__}.")

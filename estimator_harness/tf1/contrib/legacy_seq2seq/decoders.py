@@ -1,4 +1,4 @@
-"""Decoders return the output of each step, and the last state."""
+"""The legacy decoders. Each returns the output of each step, and the last state."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -31,7 +31,7 @@ def rnn_decoder(
     loop_function: LoopFunction | None = None,
     scope: Any = None,
 ) -> Decoded:
-    """Given a loop function, it reads only the first input, and makes each other from the output before."""
+    """Runs a cell over the inputs. With a loop function, each input after the first comes from the previous output."""
     with tf.variable_scope(scope or "rnn_decoder"):
         return _unrolled(cell, decoder_inputs, initial_state, loop_function)
 

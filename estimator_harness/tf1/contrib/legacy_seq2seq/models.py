@@ -28,7 +28,7 @@ def tied_rnn_seq2seq(
     dtype: Any = tf.float32,
     scope: Any = None,
 ) -> Decoded:
-    """The encoder and the decoder share their variables."""
+    """Builds an encoder and a decoder that share their variables."""
     shared = scope or "tied_rnn_seq2seq"
     with tf.variable_scope("combined_tied_rnn_seq2seq") as both:
         _, state = tf.nn.static_rnn(cell, encoder_inputs, dtype=dtype, scope=shared)
@@ -129,7 +129,7 @@ def _projecting(cell: Any, symbols: int, output_projection: Any) -> Any:
 
 
 def _decoded(decode: Callable[..., Decoded], feed_previous: Any) -> Decoded:
-    """If `feed_previous` is a tensor, it builds both decoders, and what is fed back does not train the embedding."""
+    """Builds the decoder, or both variants if `feed_previous` is a tensor. Fed-back symbols do not train embeddings."""
     if isinstance(feed_previous, bool):
         return decode(feed_previous=feed_previous, update_embedding_for_previous=True)
 

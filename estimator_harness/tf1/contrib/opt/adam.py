@@ -43,7 +43,7 @@ class _Adam(tf.train.AdamOptimizer):
 
 
 class LazyAdamOptimizer(_Adam):
-    """For a sparse gradient, leaves all other rows of the variable and of its moments as they are."""
+    """Adam that updates only the rows of a variable and of its moments that a sparse gradient touches."""
 
     def _apply_sparse_shared(self, grad: Any, var: Any, indices: Any, scatter_add: Any) -> Any:
         beta1, beta2 = like(var, self._beta1_t, self._beta2_t)

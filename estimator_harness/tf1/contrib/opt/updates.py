@@ -20,7 +20,7 @@ def like(variable: Any, *numbers: Any) -> list[Any]:
 
 
 def averaged_rows(average: Any, indices: Any, rows: Any, decay: Any) -> Any:
-    """Returns what some rows of a moving average become."""
+    """Returns the new values of some rows of a moving average."""
     return decay * tf.gather(average, indices) + (1 - decay) * rows
 
 

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as tf
 
 
 class ScipyOptimizerInterface:
-    """SciPy sees all variables as one vector. Equalities are held at zero, and inequalities at or above it."""
+    """Minimizes a loss with SciPy, over all variables as one vector. Equalities stay at 0, and inequalities >= 0."""
 
     def __init__(
         self,

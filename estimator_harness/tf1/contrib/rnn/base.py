@@ -1,4 +1,4 @@
-"""What the cells share. A cell's class name is part of its variables' names, so none may be renamed."""
+"""The base classes of the cells. A cell's class name is part of its variables' names, so no cell may be renamed."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ from estimator_harness.tf1.contrib.rnn.base import LSTMStateTuple, RNNCell, widt
 
 
 class ConvLSTMCell(RNNCell):
-    """It does not use `initializers`, and did not in TensorFlow 1.15."""
+    """A convolutional LSTM cell. It ignores `initializers`, as it did in TensorFlow 1.15."""
 
     def __init__(
         self,

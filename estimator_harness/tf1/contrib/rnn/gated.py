@@ -209,6 +209,6 @@ class PhasedLSTMCell(LSTMState, RNNCell):
 
 
 def _share_of_period(time: Any, period: Any) -> Any:
-    """The whole periods that have passed count as a constant in the gradient."""
+    """Returns how far each unit is through its period. The whole periods count as a constant in the gradient."""
     passed = tf.stop_gradient(time - tf.floormod(time, period))
     return tf.cast((time - passed) / period, tf.float32)

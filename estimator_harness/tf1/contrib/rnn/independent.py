@@ -1,4 +1,4 @@
-"""Cells in which each unit sees only its own past."""
+"""Cells in which each unit sees only its own previous state."""
 
 from typing import Any
 

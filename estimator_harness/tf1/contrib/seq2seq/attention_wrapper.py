@@ -16,7 +16,7 @@ _BATCHES_DIFFER = (
 
 
 class AttentionWrapperState(NamedTuple):
-    """With several mechanisms, each of the last three fields is a tuple."""
+    """The state of an `AttentionWrapper`. With several mechanisms, each of the last three fields is a tuple."""
 
     cell_state: Any
     attention: Any

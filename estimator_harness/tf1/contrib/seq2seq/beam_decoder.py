@@ -164,7 +164,10 @@ def _known_shape(size: Any) -> Any:
 
 
 def _can_be_sorted(element: Any, beams: Any) -> bool:
-    """1.15 also left `[batch * beam, depth]` alone if both sizes were known, so old code expects an array then."""
+    """Returns whether an array's shape lets it be reordered by beam.
+
+    1.15 also left `[batch * beam, depth]` alone if both sizes were known, so old code expects an array then.
+    """
     if not element.ndims:
         return False
     rows, depth = [*element.as_list(), None][:2]

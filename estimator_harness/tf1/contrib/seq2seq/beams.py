@@ -23,7 +23,7 @@ def tile_tensor(t: Any, multiplier: Any) -> Any:
 
 
 def has_beams(value: Any, least_rank: int) -> bool:
-    """Arrays, and counters such as an attention's time, are shared by all beams."""
+    """Returns whether a part of the state has a row for each beam. Arrays and counters are shared by all beams."""
     if isinstance(value, tf.TensorArray):
         return False
     if value.shape.ndims is None:

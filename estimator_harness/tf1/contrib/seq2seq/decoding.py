@@ -14,7 +14,7 @@ from estimator_harness.tf1.contrib.seq2seq.helpers import Helper
 
 
 class Decoder(abc.ABC):
-    """What `dynamic_decode` runs."""
+    """The interface of the decoders that `dynamic_decode` runs."""
 
     @property
     def batch_size(self) -> Any:
@@ -42,7 +42,7 @@ class Decoder(abc.ABC):
         """Returns the outputs, the next state, the next inputs and which rows are finished."""
 
     def finalize(self, outputs: Any, final_state: Any, sequence_lengths: Any) -> Any:
-        """Returns the time-major outputs and the state to hand out. Without it, they are handed out as they are."""
+        """Returns the final time-major outputs and state. If a subclass does not define it, they stay as they are."""
         raise NotImplementedError
 
 
@@ -100,7 +100,7 @@ def size_after(layer: Any, size: Any) -> Any:
 
 
 def dtypes_like(state: Any, sizes: Any) -> Any:
-    """A cell's outputs are taken to have the type of the first tensor of its state."""
+    """Returns a dtype for each of a cell's outputs, which is that of the first tensor of its state."""
     return tf.nest.map_structure(lambda _: tf.nest.flatten(state)[0].dtype, sizes)
 
 
@@ -160,7 +160,7 @@ def _control_flow_context() -> Any:
 
 
 def _read_variables_once(scope: Any) -> None:
-    """Saves a transfer in each step. Within an outer loop, the copy would go stale."""
+    """Caches variables on their device, which saves a transfer in each step. In an outer loop it does not cache."""
     in_a_loop = control_flow_util.GetContainingWhileContext(_control_flow_context()) is not None
     if scope.caching_device is None and not in_a_loop and not tf.executing_eagerly():
         scope.set_caching_device(lambda op: op.device)
@@ -204,7 +204,7 @@ def _advance(decoder: Decoder, before: _Progress, zeros: Any) -> _Progress:
 
 
 def _kept_where(finished: Any, old: Any, new: Any) -> Any:
-    """Arrays and scalars have no rows, so they always move on."""
+    """Keeps the old values of finished rows. Arrays and scalars have no rows, so they always get the new value."""
     if isinstance(old, tf.TensorArray):
         return new
     new.set_shape(old.shape)

@@ -165,7 +165,7 @@ class InferenceHelper(SizedHelper):
 
 
 def unless_all(finished: Any, next_inputs: Callable[[], Any], filler: Any) -> Any:
-    """After the last step there may be no next input to read, and nothing will use it."""
+    """Computes the next inputs unless all rows are finished, since after the last step there may be none to read."""
     return tf.cond(tf.reduce_all(finished), lambda: filler, next_inputs)
 
 

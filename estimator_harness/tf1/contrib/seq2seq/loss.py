@@ -19,9 +19,10 @@ def sequence_loss(
     softmax_loss_function: Callable[..., Any] | None = None,
     name: str | None = None,
 ) -> Any:
-    """An average divides by the sum of the weights, and a sum by the number of weights that are not zero.
+    """Returns the weighted cross-entropy of sequences, averaged or summed over time and over the batch.
 
-    As in 1.15, an average along one axis cancels a sum along the other.
+    An average divides by the sum of the weights, and a sum by the number of weights that are not zero. As in 1.15, an
+    average along one axis cancels a sum along the other.
     """
     if [len(each.shape) for each in (logits, targets, weights)] != [3, 2, 2]:
         raise ValueError(

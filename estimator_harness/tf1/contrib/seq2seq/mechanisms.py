@@ -239,6 +239,6 @@ def _biased(score: Any, initial_bias: Any) -> Any:
 
 
 def _aligned(mechanism: BaseAttentionMechanism, score: Any, state: Any) -> tuple[Any, Any]:
-    """The alignments of one step are also the state for the next."""
+    """Returns the alignments twice, since those of one step are also the state for the next."""
     found = mechanism._probability_fn(score, state)
     return found, found

@@ -158,5 +158,5 @@ def _chosen_rows(probability: Any, batch_size: Any, seed: int | None) -> Any:
 
 
 def _indices_of(mask: Any) -> Any:
-    """With 64-bit indices, `gather_nd` has no gradient within a `cond`."""
+    """Returns the indices of the true elements as int32. With int64, `gather_nd` has no gradient within a `cond`."""
     return tf.cast(tf.where(mask), tf.int32)

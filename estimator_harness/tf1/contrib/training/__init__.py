@@ -1,0 +1,1 @@
+"""The parts of `tf.contrib.training` that neither TensorFlow nor `tf_slim` has."""

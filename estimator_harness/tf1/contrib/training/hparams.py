@@ -153,7 +153,7 @@ def _conformed(name: str, value: Any, kind: type, is_list: bool) -> Any:
 
 
 def _converted(name: str, value: Any, kind: type) -> Any:
-    """Converts within a family of types, such as an integer to a float. What began as None takes anything."""
+    """Converts a value within a family of types, such as int to float. A parameter that began as None accepts all."""
     if kind in (type(value), type(None)):
         return value
     families = (str | bytes, bool, numbers.Integral, numbers.Number)

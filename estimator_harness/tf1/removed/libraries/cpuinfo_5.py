@@ -1,4 +1,4 @@
-"""py-cpuinfo 6 renamed the keys that the Model Garden's logger reads, and many repositories hold a copy of that."""
+"""Restores the keys that py-cpuinfo 6 renamed. The Model Garden's logger, which many repositories copy, reads them."""
 
 import functools
 from typing import Any

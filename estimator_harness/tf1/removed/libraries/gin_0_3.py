@@ -1,4 +1,4 @@
-"""Gin 0.5 renamed two arguments, and the releases that have the old names do not run on today's Python."""
+"""Restores two argument names that Gin 0.5 changed. The releases that have them do not run on today's Python."""
 
 import functools
 import inspect

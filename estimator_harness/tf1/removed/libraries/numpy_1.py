@@ -17,7 +17,7 @@ PZERO = 0.0
 
 
 def array(object: Any, dtype: Any = None, copy: Any = True, order: Any = "K", **options: Any) -> Any:
-    """`copy=False` meant "only if needed", and rows of unequal lengths gave an array of objects."""
+    """Works as in NumPy 1.18: `copy=False` copies only if needed, and ragged rows give an array of objects."""
     if not copy and np.lib.NumpyVersion(np.__version__) >= "2.0.0":
         copy = None
     try:

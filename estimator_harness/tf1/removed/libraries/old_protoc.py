@@ -44,7 +44,7 @@ class _Loader(importlib.machinery.SourceFileLoader):
 
 
 def _definition(tree: ast.Module) -> bytes:
-    """It is written as bytes, or for Python 2's sake as `_b("text")`."""
+    """Returns the serialized descriptor in a generated file, which holds it as bytes or as `_b("text")`."""
     argument = next(each for each in ast.walk(tree) if isinstance(each, ast.keyword) and each.arg == "serialized_pb")
     literal = argument.value.args[0] if isinstance(argument.value, ast.Call) else argument.value
     value: str | bytes = ast.literal_eval(literal)

@@ -11,7 +11,10 @@ _Function = Callable[..., Any]
 
 
 def put_back_old_pandas(pandas: Any) -> None:
-    """Only the type of `get_dummies` is a change, and libraries do not see it. All else would be an error today."""
+    """Restores pandas' removed methods and arguments.
+
+    The only change to calls that work today is the result type of `get_dummies`, and only the user's code sees it.
+    """
     for kind in (pandas.DataFrame, pandas.Series):
         kind.as_matrix = kind.get_values = _as_matrix
         kind.append = _append
@@ -83,7 +86,7 @@ def _with_old_reading_options(read: _Function) -> _Function:
 
 
 def _giving_numbers(get_dummies: _Function) -> _Function:
-    """Today's booleans, beside a column of numbers, make an array of objects, which TensorFlow refuses."""
+    """Makes `get_dummies` return numbers. Booleans beside numbers give an object array, which TensorFlow refuses."""
 
     @functools.wraps(get_dummies)
     def old(*arguments: Any, **named: Any) -> Any:

@@ -39,7 +39,7 @@ class _Canned(Estimator):
         outputs: Sequence[str] | None = None,
         as_iterable: bool = True,
     ) -> Any:
-        """Without `outputs`, returns only the classes or the scores."""
+        """Returns the predictions that `outputs` names, or by default only the classes or the scores."""
         if outputs:
             return super().predict(x, input_fn, batch_size, outputs, as_iterable)
         return self._predict_only(self._main_prediction, x, input_fn, batch_size, as_iterable)

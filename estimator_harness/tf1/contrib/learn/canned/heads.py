@@ -1,4 +1,4 @@
-"""What turns the logits of a canned model into predictions, a loss and metrics."""
+"""The heads that turn the logits of a canned model into predictions, a loss and metrics."""
 
 import abc
 from collections.abc import Callable, Sequence
@@ -30,7 +30,7 @@ class Head(abc.ABC):
             losses, weights = self._losses(labels, logits), 1.0
             if self._weight_column_name:
                 weights = _as_rows(tf.cast(features[self._weight_column_name], tf.float32))
-            # Training divides by the number of examples, and what is reported by the sum of their weights.
+            # The training loss is divided by the number of examples, and the reported loss by the sum of their weights.
             loss = tf.reduce_mean(losses * weights)
             reported = loss / tf.reduce_mean(weights)
             with tf.name_scope(""):

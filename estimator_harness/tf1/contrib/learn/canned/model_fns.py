@@ -98,7 +98,7 @@ def wide_model_fn(head: Head, wide: Wide, clip_norm: float | None) -> Any:
 
 
 def combined_model_fn(head: Head, deep: Deep, wide: Wide, clip_norm: float | None, *, counts_once: bool) -> Any:
-    """Unless it `counts_once`, each part adds one to the global step, as in 1.15."""
+    """Builds a linear model and a network together. As in 1.15, each adds one to the step unless `counts_once`."""
     parts: list[Deep | Wide] = [deep, wide]
     parts = [part for part in parts if part.columns]
     if not parts:
@@ -123,7 +123,7 @@ def combined_model_fn(head: Head, deep: Deep, wide: Wide, clip_norm: float | Non
 
 
 def _scope_of(part: Deep | Wide) -> Any:
-    """Each variable is the one part of a partitioned one, which checkpoints show in the names of its slots."""
+    """Opens a scope in which each variable is partitioned into one part, as the slot names in checkpoints show."""
     return tf.variable_scope(part.name, partitioner=tf.fixed_size_partitioner(1))
 
 

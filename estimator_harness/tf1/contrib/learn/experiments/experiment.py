@@ -16,7 +16,7 @@ Predicate = Callable[..., bool] | None
 
 
 class Experiment:
-    """Scripts subclass it and use its private members, so those have their old names too."""
+    """Trains and evaluates an Estimator. Its private members have their old names too, as subclasses use them."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class Experiment:
         self._train_monitors += additional_hooks
 
     def reset_export_strategies(self, new_export_strategies: Any = None) -> tuple[ExportStrategy, ...]:
-        """Returns the strategies that were there before."""
+        """Replaces the export strategies, and returns the previous ones."""
         previous, self._export_strategies = self._export_strategies, _as_tuple(new_export_strategies)
         return previous
 

@@ -1,4 +1,4 @@
-"""How an `Experiment` exports after an evaluation."""
+"""The strategies by which an `Experiment` exports after an evaluation."""
 
 import os
 from collections.abc import Callable

@@ -13,7 +13,7 @@ _SHUFFLE_SEED = 42  # As in 1.15, so that the batches are the same.
 
 
 class ArrayFeeder:
-    """For training it repeats the examples in a new order each time. Otherwise it passes over them once."""
+    """Feeds arrays in batches: repeated and reshuffled for training, and otherwise in one pass."""
 
     def __init__(self, x: Any, y: Any, batch_size: int | None, *, for_training: bool = False) -> None:
         if isinstance(x, Iterator):
@@ -31,7 +31,7 @@ class ArrayFeeder:
         return self._placeholders
 
     def feed_fn(self) -> dict[Any, Any]:
-        """Raises StopIteration after the last batch, which ends a monitored session."""
+        """Returns the next batch's feeds. After the last it raises `StopIteration`, which ends a monitored session."""
         rows = next(self._batches)
         pairs = zip(tf.nest.flatten(self._placeholders), tf.nest.flatten(self._arrays), strict=True)
         return {placeholder: array[rows] for placeholder, array in pairs if array is not None}

@@ -34,7 +34,7 @@ def _idx_array(file: Any, rank: int) -> Any:
 
 
 class DataSet:
-    """As in 1.15, it seeds NumPy's global generator, and shuffles with it."""
+    """Serves one split of MNIST in batches. As in 1.15, it seeds NumPy's global generator and shuffles with it."""
 
     def __init__(
         self,

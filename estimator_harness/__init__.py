@@ -36,8 +36,11 @@ from estimator_harness.toolkit.csv_tables import csv_text
 from estimator_harness.toolkit.dllogger import DLLogger, check_log_file, is_json_log
 from estimator_harness.toolkit.file_cache import cache_folder, cached_for_files
 from estimator_harness.toolkit.file_checks import BadFiles, check_all
+from estimator_harness.toolkit.keras_adam import KerasAdam
+from estimator_harness.toolkit.keras_checkpoints import KerasCheckpoint
 from estimator_harness.toolkit.latency import latency_percentiles
 from estimator_harness.toolkit.output_files import check_output_folder, write_output
+from estimator_harness.toolkit.staging import staged_files
 from estimator_harness.toolkit.tfrecords import BadRecord, read_example
 
 __all__ = [
@@ -56,6 +59,8 @@ __all__ = [
     "HarnessError",
     "IndexedSource",
     "Job",
+    "KerasAdam",
+    "KerasCheckpoint",
     "Log",
     "Params",
     "Predict",
@@ -87,6 +92,7 @@ __all__ = [
     "read_example",
     "read_json",
     "read_text",
+    "staged_files",
     "tell",
     "train",
     "trains",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from estimator_harness import Params, Spread, csv_text
-from unet3d.flags import ORIGINAL_DICE
+from unet3d.metric_names import ORIGINAL_DICE
 from unet3d.results import write_dice_table
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array

@@ -6,10 +6,44 @@ import hashlib
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import AnyPath, UsageError, as_path, read_text, tell, warn, write_file, write_output
-from unet3d.flags import DICE_TABLE, FURTHER_RESULTS, trains
+from estimator_harness import (
+    AnyPath,
+    Settings,
+    UsageError,
+    as_path,
+    check_output_folder,
+    read_text,
+    tell,
+    trains,
+    warn,
+    write_file,
+    write_output,
+)
+
+DICE_TABLE = "dice_per_case.csv"
+FURTHER_RESULTS = "further_results"
+"""The folder in a run for results on other data, or with other flags, than the run's own."""
 
 _INFERENCE_FLAGS = ("tta", "overlap", "blend_mode", "ckpt_dir", "saved_model_dir")
+
+
+def check_output_dir(settings: Settings) -> None:
+    if not settings.output_dir or settings.predict_dir:
+        return
+    if settings.benchmark or not (settings.eval_only or settings.predict_only or settings.exec_mode == "export"):
+        raise UsageError(
+            "--output_dir receives the results of an evaluation or a prediction, and this launch makes neither. "
+            "Leave it out, or add --exec_mode=evaluate, --exec_mode=predict or --predict_dir=FOLDER."
+        )
+    check_output_folder(as_path(settings.output_dir), "--output_dir")
+
+
+def further_results(run: AnyPath) -> list[AnyPath]:
+    """Returns the folders of a run's results on other data, and the files that the workloads wrote to them."""
+    patterns = ("", "/*", f"/*/{DICE_TABLE}", "/*/vol_*.npy")
+    return [
+        path for pattern in patterns for path in run.glob(FURTHER_RESULTS + pattern) if pattern != "/*" or path.is_dir()
+    ]
 
 
 def named_folder(params: Mapping[str, Any]) -> AnyPath | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_harness import KerasAdam
 from resnet_like.efficientnet.flags import Optimization
 from resnet_like.efficientnet.network import is_decayed
 
@@ -41,11 +42,11 @@ class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
         super().__init__(use_locking=False, name=options.optimizer.name)
         self._options = options
         self._rate = rate
-        count = tf.cast(step + 1, tf.float64)
-        betas = (tf.constant(beta, tf.float64) for beta in (options.beta_1, options.beta_2))
-        self._powers = [tf.cast(beta**count, tf.float32) for beta in betas]
+        self._adam = KerasAdam(options.beta_1, options.beta_2, options.opt_epsilon)
+        self._powers = [tf.cast(power, tf.float32) for power in self._adam.powers(tf.cast(step + 1, tf.float64))]
         velocity = ("momentum",) if options.momentum else ()
-        self._slot_names = {"sgd": (), "momentum": velocity, "rmsprop": ("rms", *velocity)}.get(self._name, ("m", "v"))
+        slots_by_optimizer = {"sgd": (), "momentum": velocity, "rmsprop": ("rms", *velocity)}
+        self._slot_names = slots_by_optimizer.get(self._name, KerasAdam.SLOTS)
 
     def _create_slots(self, var_list: Sequence[Any]) -> None:
         for variable in var_list:
@@ -74,13 +75,4 @@ class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
             shrinks = self._name == "adamw" and is_decayed(handle)
             decays = [handle.assign_sub(options.weight_decay * handle.read_value())] if shrinks else []
         with tf.control_dependencies(decays):
-            return ops.ResourceApplyAdam(
-                **common,
-                m=slots[0].handle,
-                v=slots[1].handle,
-                beta1_power=self._powers[0],
-                beta2_power=self._powers[1],
-                beta1=options.beta_1,
-                beta2=options.beta_2,
-                epsilon=options.opt_epsilon,
-            )
+            return self._adam.apply(handle, grad, slots=slots, rate=self._rate, powers=self._powers)

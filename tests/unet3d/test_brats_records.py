@@ -10,7 +10,7 @@ from support.command_line import cli, contents, refusal
 from support.tiny_volumes import save, voxels_of, write_patient, write_patients
 
 from unet3d.unet import inference, records
-from unet3d.unet.log import BRATS_CLASSES
+from unet3d.unet.metric_names import BRATS_CLASSES
 from unet3d.unet.workload import build
 from unet3d.volumes.cases import Fold
 

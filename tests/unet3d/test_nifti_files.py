@@ -14,8 +14,8 @@ from support.tiny_volumes import AFFINE, cubes, dice_table, save, tiny_nnunet, v
 
 from estimator_harness import BadFiles, UsageError, check_all
 from unet3d.dice import dice
-from unet3d.volumes.decathlon import read_task
 from unet3d.volumes.nifti import read_volume
+from unet3d.volumes.tasks.decathlon import read_task
 
 LAS = AFFINE @ np.diag([-1, 1, 1, 1])
 TURNED = AFFINE[:, [2, 0, 1, 3]] * [-1, 1, 1, 1]

@@ -13,11 +13,12 @@ from support import reference_arrays as reference
 from unet3d import sliding_window
 from unet3d.dice import dice_by_class
 from unet3d.losses import nnunet_loss
-from unet3d.nnunet import inference, model, plans
+from unet3d.nnunet import inference, model
 from unet3d.nnunet.data import fold_of
 from unet3d.nnunet.flags import Network, Training
 from unet3d.nnunet.network import unet
 from unet3d.nnunet.optimizers import Optimizer, learning_rate
+from unet3d.nnunet.planning import plans
 from unet3d.nnunet.workload import build
 
 v1 = tf.compat.v1

@@ -12,9 +12,9 @@ from support.command_line import cli, contents, refusal
 from support.tiny_volumes import cubes, save, tiny_nnunet, write_task
 
 from estimator_harness import UsageError
-from unet3d.nnunet.config import read_config
-from unet3d.nnunet.plans import KNOWN_TASKS
-from unet3d.nnunet.preprocessing import Preprocessing, restored
+from unet3d.nnunet.planning.plans import KNOWN_TASKS
+from unet3d.nnunet.planning.preprocessing import Preprocessing, restored
+from unet3d.nnunet.prepared.config import read_config
 
 PLAN = {"patch_size": [8, 8, 8], "spacings": [1.0, 1.0, 1.0], "n_class": 3, "in_channels": 1}
 

@@ -13,9 +13,9 @@ from support.command_line import cli, contents, refusal
 from support.tiny_volumes import AFFINE, CLASS_NAMES, cubes, dice_table, save, tiny_nnunet, voxels_of, write_task
 
 from estimator_harness import BadFiles, UsageError
-from unet3d.volumes.decathlon import read_task
 from unet3d.volumes.nifti import as_values, mask_file, read_volume
-from unet3d.volumes.survey import survey
+from unet3d.volumes.tasks.decathlon import read_task
+from unet3d.volumes.tasks.survey import survey
 
 
 def describe(task, **changes):

@@ -8,7 +8,8 @@ from support import reference_arrays as reference
 from unet3d.losses import unet3d_loss
 from unet3d.unet import inference, model
 from unet3d.unet.flags import Network
-from unet3d.unet.log import BRATS_CLASSES
+from unet3d.unet.metric_names import BRATS_CLASSES
+from unet3d.unet.original.scores import hard_mask, original_scores
 from unet3d.unet.workload import build
 
 v1 = tf.compat.v1
@@ -37,8 +38,8 @@ def check_outputs(expected, logits, labels, stride):
 
 
 def scores(logits, labels, params):
-    masks = inference.hard_mask(logits, params.revision)
-    return np.mean([inference.original_scores(*pair, params) for pair in zip(masks, labels, strict=True)], axis=0)
+    masks = hard_mask(logits, params.revision)
+    return np.mean([original_scores(*pair, params) for pair in zip(masks, labels, strict=True)], axis=0)
 
 
 @pytest.mark.parametrize("name", [norm + revision for norm in NORMS for revision in ("", "_2020")])
@@ -93,7 +94,7 @@ def test_a_class_that_is_rightly_absent_is_left_out_except_in_the_original_s_log
     assert list(inference.scores_of(mask, mask, params_of()).values()) == pytest.approx(
         [1, 1, np.nan, 1, 1], nan_ok=True
     )
-    assert inference.original_scores(mask, mask, params_of()) == [1, 1, 0, 1]
+    assert original_scores(mask, mask, params_of()) == [1, 1, 0, 1]
 
 
 def test_the_background_joins_the_loss_and_not_the_scores():

@@ -11,7 +11,7 @@ from support import reference_arrays as reference
 from support.command_line import cli, command, contents, history, hparams, program, refusal, rows, saved_steps, weights
 from support.tiny_volumes import cubes, dice_table, log_records, logged, save, voxels_of, write_patients, write_task
 
-from unet3d import timing
+from unet3d.original import timing
 
 DLL = r"DLL \d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6} - "
 NUMBER = r"[\d.e-]+"

@@ -1,8 +1,8 @@
 """The `prepare decathlon` and `score masks` commands."""
 
 from estimator_harness import Command, Flags, flag, lazy
-from unet3d.flags import SCALINGS, check_ct_statistics, check_orientation
 from unet3d.nnunet.flags import Planning
+from unet3d.volumes.options import SCALINGS, check_ct_statistics, check_orientation
 
 
 class Conversion(Flags):
@@ -38,4 +38,4 @@ def prepare_decathlon() -> Command:
 
 def score_masks() -> Command:
     summary = "The mean Dice of saved predictions."
-    return Command(summary=summary, flags=(Scoring,), run=lazy("unet3d.nnunet.mask_scores:print_scores"))
+    return Command(summary=summary, flags=(Scoring,), run=lazy("unet3d.nnunet.prediction.mask_scores:print_scores"))

@@ -15,16 +15,17 @@ from estimator_harness import (
     write_output,
 )
 from unet3d.nnunet import locations
-from unet3d.nnunet.config import read_config, write_config
 from unet3d.nnunet.locations import CONFIG_NAMES, IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX, ORIGINALS
-from unet3d.nnunet.preprocessing import Preprocessing
-from unet3d.nnunet.raw_task import check_voxel_sizes, identify, plan_for
-from unet3d.volumes.case_files import RawCase
+from unet3d.nnunet.original.file_names import task_code
+from unet3d.nnunet.planning.preprocessing import Preprocessing
+from unet3d.nnunet.planning.raw_task import check_voxel_sizes, identify, plan_for
+from unet3d.nnunet.prepared.config import read_config, write_config
 from unet3d.volumes.cases import write_array
-from unet3d.volumes.decathlon import Task, read_task
 from unet3d.volumes.nifti import turned
-from unet3d.volumes.recorded import NEWEST_VERSION
-from unet3d.volumes.survey import read_case, summarize, survey
+from unet3d.volumes.tasks.case_files import RawCase
+from unet3d.volumes.tasks.decathlon import Task, read_task
+from unet3d.volumes.tasks.recorded import NEWEST_VERSION
+from unet3d.volumes.tasks.survey import read_case, summarize, survey
 
 _PLAN_FLAGS = ("patch_size", "spacings", "ct_statistics", "channel_scaling", "crop", "orientation")
 
@@ -37,7 +38,7 @@ def convert(settings: Settings) -> None:
         raise UsageError(
             f"{task.folder} is not named like Task11_Kidney, so its output has no name. Add --task=NUMBER."
         )
-    root = as_path(settings.results) / locations.task_code(number, settings.dim)
+    root = as_path(settings.results) / task_code(number, settings.dim)
     folder = root if settings.exec_mode == "training" else root / settings.exec_mode
     # The network must get these cases as it got its training cases.
     parent = read_config(root, settings.dim, settings.task) if folder != root and locations.has_config(root) else {}

@@ -7,26 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import Data, Settings, as_path
-from unet3d.flags import agreed, check_scaling, trains
-from unet3d.nnunet import prepared, unlabelled
+from estimator_harness import Data, Settings, as_path, trains
 from unet3d.nnunet.flags import goal_metric
 from unet3d.nnunet.locations import find_data, reads_no_cases
-from unet3d.nnunet.plans import check_plan
-from unet3d.nnunet.prepared_plan import plan_of_prepared
-from unet3d.nnunet.preprocessing import Preprocessing
-from unet3d.nnunet.raw_task import plan_for
+from unet3d.nnunet.original.file_names import CHECKPOINTS
+from unet3d.nnunet.original.keras_checkpoints import keras_best_score
+from unet3d.nnunet.planning.plans import check_plan
+from unet3d.nnunet.planning.preprocessing import Preprocessing
+from unet3d.nnunet.planning.raw_task import plan_for
+from unet3d.nnunet.prediction import unlabelled
+from unet3d.nnunet.prediction.saved_predictions import SavedPredictions
+from unet3d.nnunet.prediction.unlabelled import Unlabelled
+from unet3d.nnunet.prepared import arrays
+from unet3d.nnunet.prepared.plan import plan_of_prepared
 from unet3d.nnunet.sampling import PatchSampler
-from unet3d.nnunet.saved_predictions import SavedPredictions
-from unet3d.nnunet.unlabelled import Unlabelled
-from unet3d.nnunet.variables import CHECKPOINTS, keras_best_score
-from unet3d.volumes.cache import Prepared, prepared_cases
 from unet3d.volumes.cases import Case, Fold, patch_source, split
-from unet3d.volumes.decathlon import read_task
-from unet3d.volumes.new_files import NewFile
-from unet3d.volumes.overlap import count_overlap
-from unet3d.volumes.recorded import check_fits_the_network, preprocessing_version
-from unet3d.volumes.survey import Survey, survey
+from unet3d.volumes.options import check_scaling
+from unet3d.volumes.prediction.new_files import NewFile
+from unet3d.volumes.tasks.cache import Prepared, prepared_cases
+from unet3d.volumes.tasks.decathlon import read_task
+from unet3d.volumes.tasks.recorded import agreed, check_fits_the_network, preprocessing_version
+from unet3d.volumes.tasks.survey import Survey, survey
+from unet3d.volumes.validation_overlap import count_overlap
 
 _FOLD_SEED = 12345
 
@@ -61,7 +63,7 @@ def open_data(settings: Settings) -> Data:
         return Data(batch_size=settings.batch_size, facts=facts)
     facts["best_elsewhere"] = _best_of_the_original(settings)
     facts["ranked_by"] = goal_metric(settings)
-    cases = _raw_cases(settings, found, plan) if found else prepared.labelled_cases(location.folder, plan)
+    cases = _raw_cases(settings, found, plan) if found else arrays.labelled_cases(location.folder, plan)
     fold = fold_of([[case] for case in cases], plan)
     details = {
         "preprocessing_version": facts["preprocessing_version"],

@@ -4,35 +4,12 @@ from typing import Any
 
 from estimator_harness import Flags, Settings, UsageError, flag
 from unet3d import flags as shared
+from unet3d.nnunet.original.flags import EARLIER_DEFAULTS
+from unet3d.volumes.options import CROPS
 
 AUGMENTATIONS = ("zoom", "flip", "noise", "blur", "brightness")
-DEFAULT_TASK = "01"
 ORIGINAL_MEAN = "original_mean_dice"
 COMMON_DEFAULTS = {"model_dir": "/results", "data_dir": "/data", "keep_checkpoint_max": 2, "num_best_ckpt_to_keep": 1}
-ALIASES = {**shared.ALIASES, "results": "model_dir", "data": "data_dir"}
-ORIGINAL_NAMES = (
-    *("exec_mode", "data", "task", "dim", "gpus", "seed", "results", "logname", "use_dllogger", "quiet", "amp", "xla"),
-    *("batch_size", "nvol", "oversampling", "num_workers", "nfolds", "fold", "epochs", "steps_per_epoch", "skip_eval"),
-    *("optimizer", "lookahead", "learning_rate", "momentum", "weight_decay", "scheduler", "end_learning_rate"),
-    *("cosine_annealing_first_cycle_steps", "cosine_annealing_peak_decay", "deep_supervision", "loss_batch_reduction"),
-    *("loss_include_background", "norm", "negative_slope", "ckpt_dir", "ckpt_strategy", "resume_training"),
-    *("saved_model_dir", "overlap", "blend_mode", "tta", "save_preds", "benchmark", "bench_steps", "warmup_steps"),
-    *("load_sm", "validate"),
-)
-
-_EARLIER_DEFAULTS = {
-    "scheduler": "none",
-    "end_learning_rate": 8e-5,
-    "cosine_annealing_first_cycle_steps": 512,
-    "cosine_annealing_peak_decay": 0.95,
-    "nvol": 4,
-    "overlap": 0.5,
-    "blend_mode": "gaussian",
-    "sw_batch_size": 2,
-    "bench_steps": 100,
-    "warmup_steps": 25,
-}
-_NO_DALI = "the input pipeline is tf.data, and not DALI"
 
 
 class Mode(Flags, on_resume="free"):
@@ -46,11 +23,6 @@ class Mode(Flags, on_resume="free"):
     save_preds: bool = flag(False, "Write each prediction's probabilities as .npy.", replayed=False)
     validate: bool = flag(False, "After --exec_mode=export, evaluate the SavedModel.", replayed=False)
     revision: str = flag("latest", "Whose defaults and recipe.", choices=("latest", "earlier"), on_resume="tracked")
-    load_sm: bool = flag(False, no_effect="there is no TensorRT conversion, so the plain SavedModel is always used")
-    gpus: int = flag(1, minimum=0, no_effect="the real number of ranks counts")
-    num_workers: int = flag(8, minimum=0, no_effect=_NO_DALI)
-    read_roi: bool = flag(False, no_effect=_NO_DALI)
-    dali_use_cpu: bool = flag(False, no_effect=_NO_DALI)
 
 
 class Planning(Flags):
@@ -63,7 +35,7 @@ class Planning(Flags):
     crop: str | None = flag(
         None,
         "Crop each case to its nonzero or its positive voxels. Unset: nonzero, or none if that would drop labels.",
-        choices=shared.CROPS,
+        choices=CROPS,
         on_resume="fixed",
     )
     legacy_quirks: bool = flag(False, "Preprocess raw cases as the original does, with its faults.", on_resume="fixed")
@@ -117,16 +89,6 @@ class Training(Flags):
     loss_include_background: bool = flag(False, "Class 0 joins the Dice loss.")
 
 
-class Logging(Flags, on_resume="free"):
-    """Log and benchmark"""
-
-    logname: str = flag("dllogger.json", "The log file's name in model_dir.", replayed=False)
-    use_dllogger: bool = flag(True, "Write the log, to that file and to stdout.")
-    bench_steps: int = flag(200, "--benchmark runs steps 0 to this.", minimum=0)
-    warmup_steps: int = flag(100, "The first of them that it times.", minimum=0)
-    sw_benchmark: bool = flag(False, "A benchmark of prediction times whole volumes.")
-
-
 def goal_metric(settings: Settings) -> str:
     """A run whose record names no metric has ranked `best/` by the original's figure, so it goes on doing so."""
     return str(settings.trained_on.get("ranked_by", ORIGINAL_MEAN)) if settings.trained_on else "mean_dice"
@@ -141,7 +103,7 @@ def implied(settings: Settings) -> dict[str, dict[str, Any]]:
     if settings.ckpt_strategy != "last_and_best":
         found["ckpt_strategy"] = {"num_best_ckpt_to_keep": 0}
     if settings.revision == "earlier":
-        found["revision"] = {name: value for name, value in _EARLIER_DEFAULTS.items() if not settings.was_given(name)}
+        found["revision"] = {name: value for name, value in EARLIER_DEFAULTS.items() if not settings.was_given(name)}
     if settings.benchmark:
         last, warmup = ({**settings, **found.get("revision", {})}[name] for name in ("bench_steps", "warmup_steps"))
         found["benchmark"] = {"benchmark_warmup_steps": warmup, "benchmark_steps": last + 1 - warmup}

@@ -12,17 +12,17 @@ from scipy.special import softmax
 from estimator_harness import Params, Predict, Spread, tell, warn
 from unet3d import sliding_window
 from unet3d.dice import Scores, dice_by_class, mean_of_defined, means_over_cases
-from unet3d.flags import ORIGINAL_DICE, class_metrics
+from unet3d.metric_names import ORIGINAL_DICE, class_metrics
 from unet3d.nnunet.locations import META_SUFFIX
-from unet3d.nnunet.log import NnunetLog
-from unet3d.nnunet.plans import multiples_of
-from unet3d.nnunet.preprocessing import padded_size, restored
-from unet3d.nnunet.unlabelled import Preprocessed, Unlabelled, preprocessed
-from unet3d.timing import time_calls
+from unet3d.nnunet.original.log import NnunetLog
+from unet3d.nnunet.planning.plans import multiples_of
+from unet3d.nnunet.planning.preprocessing import padded_size, restored
+from unet3d.nnunet.prediction.unlabelled import Preprocessed, Unlabelled, preprocessed
+from unet3d.original.timing import time_calls
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array, centred
-from unet3d.volumes.new_files import segment_new_files
 from unet3d.volumes.nifti import Volume, turned
+from unet3d.volumes.prediction.new_files import segment_new_files
 
 _VOXELS_PER_PASS = 64 * 192 * 160  # In 2D: a training batch of the first task.
 

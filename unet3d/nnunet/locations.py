@@ -1,12 +1,12 @@
 """The folders that `--data`, `--results` and `--task` mean."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from estimator_harness import AnyPath, Settings, UsageError, as_path
-from unet3d.nnunet.flags import DEFAULT_TASK
-from unet3d.nnunet.plans import task_number
+from unet3d.nnunet.original.file_names import task_code
+from unet3d.nnunet.original.flags import DEFAULT_TASK
+from unet3d.nnunet.planning.plans import task_number
 
 CONFIG_NAMES = ("config.json", "config.pkl")
 IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX = "_x.npy", "_y.npy", "_meta.npy"
@@ -21,16 +21,6 @@ _NETWORK_FLAGS = ("patch_size", "spacings", "n_class", "in_channels")
 class Location(NamedTuple):
     folder: AnyPath
     is_raw: bool
-
-
-def task_code(task: str | None, dim: int) -> str:
-    return f"{task_number(task or DEFAULT_TASK)}_{dim}d_tf2"
-
-
-def output_name(kind: str, flags: Mapping[str, Any], detail: str = "") -> str:
-    """Of a folder in `--results`."""
-    precision = "amp" if flags["use_amp"] else "fp32"
-    return f"{kind}_task_{flags['task'] or DEFAULT_TASK}_dim_{flags['dim']}{detail}_{precision}"
 
 
 def find_data(settings: Settings) -> Location | None:

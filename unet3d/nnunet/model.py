@@ -9,7 +9,7 @@ from unet3d.losses import nnunet_loss
 from unet3d.nnunet.flags import Network, Training
 from unet3d.nnunet.network import unet
 from unet3d.nnunet.optimizers import Optimizer, learning_rate
-from unet3d.nnunet.plans import levels_of
+from unet3d.nnunet.planning.plans import levels_of
 from unet3d.nnunet.variables import EPOCH_LOSS
 from unet3d.serving import prediction_spec
 

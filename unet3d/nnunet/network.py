@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from unet3d import layers
 from unet3d.nnunet.flags import Network
-from unet3d.nnunet.plans import Level
+from unet3d.nnunet.planning.plans import Level
 
 v1 = tf.compat.v1
 

@@ -6,11 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_harness import KerasAdam
 from unet3d.nnunet.flags import Training
 
 v1 = tf.compat.v1
 
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7
+_ADAM = KerasAdam()
+"""Keras's default constants, which RAdam uses too."""
 _RECTIFY_FROM = 5
 _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
 
@@ -49,12 +51,12 @@ class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
         self._options = options
         self._rate = rate
         self._count = step + 1
-        self._powers = [tf.constant(beta, tf.float64) ** self._count for beta in (_BETA_1, _BETA_2)]
+        self._powers = list(_ADAM.powers(self._count))
         self._factors = self._rectification() if options.optimizer == "radam" else ()
 
     def _create_slots(self, var_list: Sequence[Any]) -> None:
         for variable in var_list:
-            for slot in ("momentum",) if self._options.optimizer == "sgd" else ("m", "v"):
+            for slot in ("momentum",) if self._options.optimizer == "sgd" else _ADAM.SLOTS:
                 self._zeros_slot(variable, slot, slot)
             if self._options.lookahead:
                 self._get_or_make_slot(variable, variable.initial_value, "slow", "slow")
@@ -76,29 +78,20 @@ class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
         )
 
     def _adam(self, gradient: tf.Tensor, variable: Any) -> Any:
-        return tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=self.get_slot(variable, "m").handle,
-            v=self.get_slot(variable, "v").handle,
-            beta1_power=tf.cast(self._powers[0], tf.float32),
-            beta2_power=tf.cast(self._powers[1], tf.float32),
-            lr=self._rate,
-            beta1=_BETA_1,
-            beta2=_BETA_2,
-            epsilon=_EPSILON,
-            grad=gradient,
-        )
+        slots = [self.get_slot(variable, name) for name in _ADAM.SLOTS]
+        return _ADAM.apply(variable, gradient, slots=slots, rate=self._rate, powers=self._powers)
 
     def _radam(self, gradient: tf.Tensor, variable: Any) -> Any:
         is_rectified, rectifier, first_bias, second_bias = self._factors
         m, v = self.get_slot(variable, "m"), self.get_slot(variable, "v")
-        first, second = _BETA_1 * m + (1 - _BETA_1) * gradient, _BETA_2 * v + (1 - _BETA_2) * tf.square(gradient)
-        scale = tf.where(is_rectified, rectifier / (tf.sqrt(second / second_bias) + _EPSILON), 1.0)
+        first = _ADAM.beta_1 * m + (1 - _ADAM.beta_1) * gradient
+        second = _ADAM.beta_2 * v + (1 - _ADAM.beta_2) * tf.square(gradient)
+        scale = tf.where(is_rectified, rectifier / (tf.sqrt(second / second_bias) + _ADAM.epsilon), 1.0)
         return tf.group(m.assign(first), v.assign(second), variable.assign_sub(self._rate * scale * first / first_bias))
 
     def _rectification(self) -> tuple[tf.Tensor, ...]:
         """Liu et al., arXiv:1908.03265, algorithm 2."""
-        longest = 2 / (1 - _BETA_2) - 1
+        longest = 2 / (1 - _ADAM.beta_2) - 1
         length = longest - 2 * self._count * self._powers[1] / (1 - self._powers[1])
         rectifier = tf.sqrt(tf.abs((length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)))
         return length >= _RECTIFY_FROM, *(tf.cast(x, tf.float32) for x in (rectifier, *(1 - p for p in self._powers)))

@@ -21,11 +21,16 @@ from estimator_harness import (
     check_log_file,
     check_output_folder,
     lazy,
+    trains,
 )
-from unet3d.flags import DICE_TABLE, Inference, Volumes, check_output_dir, further_results, trains
+from unet3d.flags import Inference, Volumes
 from unet3d.nnunet import flags, variables
-from unet3d.nnunet.locations import SOURCES_FILE, find_data, output_name
-from unet3d.nnunet.log import NnunetLog, log_file
+from unet3d.nnunet.locations import SOURCES_FILE, find_data
+from unet3d.nnunet.original import keras_checkpoints
+from unet3d.nnunet.original.file_names import CHECKPOINTS, output_name
+from unet3d.nnunet.original.flags import ALIASES, ORIGINAL_NAMES, Ignored, Logging
+from unet3d.nnunet.original.log import NnunetLog, log_file
+from unet3d.results import DICE_TABLE, check_output_dir, further_results
 
 _run_mode = lazy("unet3d.nnunet.inference:run_mode")
 _OUTPUTS = {"preds": ["*.npy", SOURCES_FILE], "saved_model": ["*.pb", "assets", "variables", "variables/variables.*"]}
@@ -43,11 +48,12 @@ def build() -> Workload:
             flags.Training,
             Inference,
             Volumes,
-            flags.Logging,
+            Logging,
+            Ignored,
         ),
         defaults=flags.COMMON_DEFAULTS,
-        aliases=flags.ALIASES,
-        abbreviated=flags.ORIGINAL_NAMES,
+        aliases=ALIASES,
+        abbreviated=ORIGINAL_NAMES,
         implied=flags.implied,
         model_fn=lazy("unet3d.nnunet.model:model_fn"),
         check=_check,
@@ -61,9 +67,9 @@ def build() -> Workload:
         modes={"predict_only": _run_mode},
         standalone=_standalone,
         takes_any_size=True,
-        importer=variables.import_keras_checkpoint,
+        importer=keras_checkpoints.import_keras_checkpoint,
         log=NnunetLog,
-        checkpoint_folder=CheckpointFolder([variables.CHECKPOINTS], flag="ckpt_dir"),
+        checkpoint_folder=CheckpointFolder([CHECKPOINTS], flag="ckpt_dir"),
         resume_flag="resume_training",
         own_files=_own_files,
     )
@@ -140,7 +146,7 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 
 def _own_files(settings: Settings, checkpoint_dir: AnyPath) -> list[AnyPath]:
     run = as_path(settings.model_dir)
-    paths = [*variables.keras_files(checkpoint_dir), *filter(None, [log_file(settings)]), run / DICE_TABLE]
+    paths = [*keras_checkpoints.keras_files(checkpoint_dir), *filter(None, [log_file(settings)]), run / DICE_TABLE]
     paths += further_results(run)
     for kind, patterns in _OUTPUTS.items():
         for folder in run.glob(f"{kind}_task_*_dim_*"):

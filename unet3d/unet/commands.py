@@ -1,7 +1,7 @@
 """The `prepare brats` and `score folds` commands."""
 
 from estimator_harness import Command, Flags, flag, lazy
-from unet3d.flags import check_orientation
+from unet3d.volumes.options import check_orientation
 
 
 class Conversion(Flags):
@@ -34,4 +34,4 @@ def prepare_brats() -> Command:
 
 def score_folds() -> Command:
     summary = "The mean Dice over unet3d's folds, from their logs."
-    return Command(summary=summary, flags=(Scoring,), run=lazy("unet3d.unet.fold_scores:print_means"))
+    return Command(summary=summary, flags=(Scoring,), run=lazy("unet3d.unet.original.fold_scores:print_means"))

@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, check_output_folder, tell
+from estimator_harness import AnyPath, Settings, UsageError, as_path, check_all, check_output_folder, staged_files, tell
 from unet3d.unet import brats
 from unet3d.unet.locations import record_files
 from unet3d.unet.records import ORIENTATION_KEY, SHAPE_KEY
 from unet3d.volumes import nifti
 from unet3d.volumes.problems import warn_of_oddities
-from unet3d.volumes.survey import oddities_of
 
 
 def convert(settings: Settings) -> None:
@@ -29,20 +28,13 @@ def convert(settings: Settings) -> None:
     groups = [
         patients[first : first + settings.vol_per_file] for first in range(0, len(patients), settings.vol_per_file)
     ]
-    paths = [target / f"volume-{number}.tfrecord" for number in range(len(groups))]
-    # Hidden until all are written, so that a killed conversion is not taken for a small data set.
-    hidden = [target / f".{path.name}" for path in paths]
-    for number, group in enumerate(groups):
-        _write(hidden[number], group, orientation)
-        if settings.verbose:
-            print(
-                f"{number + 1}/{len(groups)} {paths[number].name}: {' '.join(each.name for each in group)}", flush=True
-            )
-    for path in old:
-        path.unlink()
-    for source, path in zip(hidden, paths, strict=True):
-        source.replace(str(path))
-    tell(f"Wrote {len(patients)} patients to {len(paths)} files in {target}.")
+    try:
+        _write_files(groups, target, old, orientation, verbose=settings.verbose)
+    except OSError as error:
+        raise UsageError(
+            f"The records cannot be written to {target}: {error}. Fix that, and run the command again."
+        ) from None
+    tell(f"Wrote {len(patients)} patients to {len(groups)} files in {target}.")
 
 
 def _find_patients(source: AnyPath, is_single: bool) -> list[AnyPath]:
@@ -63,23 +55,42 @@ def _inspect(patient: AnyPath) -> tuple[str | None, list[str]]:
     """Returns the orientation of the patient's files, and what to warn of."""
     volume, _ = brats.read_patient(patient)
     empty = [name for name, top in zip(brats.MODALITIES, volume.voxels.max(axis=(0, 1, 2)), strict=True) if top < 1]
-    return volume.orientation, oddities_of(volume) + [
+    return volume.orientation, nifti.oddities_of(volume) + [
         f"{name} has no voxel of 1 or more, and is stored as 0" for name in empty
     ]
+
+
+def _write_files(
+    groups: Sequence[Sequence[AnyPath]],
+    target: AnyPath,
+    old: Sequence[AnyPath],
+    orientation: str | None,
+    *,
+    verbose: bool,
+) -> None:
+    """Writes one record file for each group of patients, in place of the `old` files."""
+    # The files stay hidden until all are written, so that a killed conversion is not mistaken for a small data set.
+    with staged_files(sole_writer=True) as stage:
+        for number, group in enumerate(groups):
+            path = target / f"volume-{number}.tfrecord"
+            _write(stage(path), group, orientation)
+            if verbose:
+                print(f"{number + 1}/{len(groups)} {path.name}: {' '.join(each.name for each in group)}", flush=True)
+        for path in old:
+            path.unlink()
 
 
 def _write(path: AnyPath, patients: Sequence[AnyPath], orientation: str | None) -> None:
     import tensorflow as tf
 
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
         with tf.io.TFRecordWriter(str(path)) as writer:
             for patient in patients:
                 features = {key: tf.train.Feature(**value) for key, value in _features(patient, orientation).items()}
                 example = tf.train.Example(features=tf.train.Features(feature=features))
                 writer.write(example.SerializeToString(deterministic=True))
-    except (OSError, tf.errors.OpError) as error:
-        raise UsageError(f"{path} cannot be written: {error}. Mend that, and run the command again.") from None
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from None
 
 
 def _features(patient: AnyPath, orientation: str | None) -> dict[str, Any]:

@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, BadFiles, Data, Settings, UsageError, as_path, warn
-from unet3d.flags import agreed, check_scaling, trains
+from estimator_harness import AnyPath, BadFiles, Data, Settings, UsageError, as_path, trains, warn
 from unet3d.unet import brats, records
 from unet3d.unet.flags import is_synthetic, reads_no_cases
 from unet3d.unet.locations import find_records
-from unet3d.unet.log import BRATS_CLASSES
-from unet3d.volumes.cache import Prepared, prepared_cases
+from unet3d.unet.metric_names import BRATS_CLASSES
 from unet3d.volumes.cases import Case, Fold, patch_source, split
-from unet3d.volumes.decathlon import read_task
 from unet3d.volumes.geometry import Array, random_start
 from unet3d.volumes.intensities import normalized
-from unet3d.volumes.new_files import NewFile, find_new_files
 from unet3d.volumes.nifti import Volume
 from unet3d.volumes.nifti_stream import shape_text
-from unet3d.volumes.overlap import count_overlap
-from unet3d.volumes.recorded import check_fits_the_network, preprocessing_version
-from unet3d.volumes.scaling import scaling_for
-from unet3d.volumes.survey import survey
+from unet3d.volumes.options import check_scaling
+from unet3d.volumes.prediction.new_files import NewFile, find_new_files
+from unet3d.volumes.tasks.cache import Prepared, prepared_cases
+from unet3d.volumes.tasks.decathlon import read_task
+from unet3d.volumes.tasks.recorded import agreed, check_fits_the_network, preprocessing_version
+from unet3d.volumes.tasks.scaling import scaling_for
+from unet3d.volumes.tasks.survey import survey
+from unet3d.volumes.validation_overlap import count_overlap
 
 _OF_BRATS = {
     "in_channels": records.CHANNELS,

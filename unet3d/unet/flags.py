@@ -16,11 +16,6 @@ COMMON_DEFAULTS = {
     "blend_mode": "gaussian",
 }
 EXEC_MODES = ("train", "evaluate", "train_and_evaluate", "predict", "debug_train", "debug_predict")
-ORIGINAL_NAMES = (
-    *("model_dir", "data_dir", "exec_mode", "max_steps", "batch_size", "learning_rate", "loss", "normalization"),
-    *("include_background", "augment", "resume_training", "fold", "num_folds", "input_shape", "seed", "benchmark"),
-    *("warmup_steps", "log_every", "log_dir", "use_amp", "amp", "use_xla", "xla"),
-)
 
 
 class Mode(Flags, on_resume="free"):
@@ -77,15 +72,6 @@ class Training(Flags):
     loss: str = flag("dice+ce", choices=("dice", "ce", "dice+ce"))
     include_background: bool = flag(False, "Class 0 joins the loss.")
     legacy_quirks: bool = flag(False, "Add the brightness factor to the voxels, as the original does.")
-
-
-class Logging(Flags, on_resume="free"):
-    """Log and benchmark"""
-
-    log_dir: str | None = flag(None, "The file, not folder, for the JSON log.", replayed=False)
-    log_every: int = flag(100, "Steps between loss lines.", minimum=1)
-    metric_names: str | None = flag(None, "In the log. Unset: by --revision.", choices=("snake_case", "CamelCase"))
-    warmup_steps: int = flag(40, "Steps that a timing leaves out.", minimum=0)
 
 
 def implied(settings: Settings) -> dict[str, dict[str, Any]]:

@@ -1,25 +1,22 @@
 """Evaluation, prediction and their timing."""
 
-import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
-from estimator_harness import Params, Predict, Spread, as_path, tell, warn
+from estimator_harness import Params, Predict, Spread, as_path, tell
 from unet3d import sliding_window
 from unet3d.dice import Scores, dice, dice_by_class, mean_of_defined, means_over_cases
-from unet3d.flags import class_metrics
+from unet3d.metric_names import class_metrics
 from unet3d.results import further_folder, may_use_model_dir, named_folder
-from unet3d.timing import time_calls
 from unet3d.unet import brats
 from unet3d.unet.data import for_network, swapped_for_brats
-from unet3d.unet.log import UnetLog, whole_metric
+from unet3d.unet.metric_names import whole_metric
+from unet3d.unet.original.scores import hard_mask, original_scores
 from unet3d.volumes.cases import Case, write_array
-from unet3d.volumes.geometry import Array, centred, cut
-from unet3d.volumes.new_files import segment_new_files
+from unet3d.volumes.geometry import Array, cut
 from unet3d.volumes.nifti import Volume, turned
+from unet3d.volumes.prediction.new_files import segment_new_files
 
 
 def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, Any]:
@@ -27,8 +24,10 @@ def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> 
 
     def score(case: Case) -> Scores:
         image, labels = case.whole()
-        logits = _logits_of(predict, params, _view(image, params))
-        by_the_original_s_rule = original_scores(hard_mask(logits, params.revision), _view(labels, params), params)
+        logits = _logits_of(predict, params, network_view(image, params))
+        by_the_original_s_rule = original_scores(
+            hard_mask(logits, params.revision), network_view(labels, params), params
+        )
         return scores_of(_whole_mask(logits, labels.shape), labels, params), by_the_original_s_rule
 
     return means_over_cases(params, score, class_metrics(params)[1:], spread)
@@ -43,17 +42,6 @@ def scores_of(mask: Array, labels: Array, params: Params) -> dict[str, float]:
     }
 
 
-def original_scores(mask: Array, labels: Array, params: Params) -> list[float]:
-    """Returns the Dice of each foreground class and of all together. The original gives 0 where both lack a class."""
-    return [*dice_by_class(mask, labels, params.n_class, 0.0)[1:], dice(mask > 0, labels > 0, 0.0)]
-
-
-def hard_mask(logits: Array, revision: str) -> Array:
-    """The 2020 revision rounded each probability, so a voxel without a majority was in no class."""
-    mask = logits.argmax(axis=-1)
-    return np.asarray(np.where(softmax(logits, axis=-1).max(axis=-1) > 0.5, mask, 0) if revision == "2020" else mask)
-
-
 def write_predictions(predict: Predict, params: Params) -> None:
     if params.predict_dir:
         segment_new_files(params, lambda _name, volume: _mask_of_file(predict, params, volume))
@@ -63,36 +51,14 @@ def write_predictions(predict: Predict, params: Params) -> None:
     folder = named_folder(params) or (run if is_own else further_folder(params))
     for number, case in enumerate(params.cases.validation):
         path = folder / f"vol_{number}.npy"
-        mask = _logits_of(predict, params, _view(case.whole()[0], params)).argmax(axis=-1)
+        mask = _logits_of(predict, params, network_view(case.whole()[0], params)).argmax(axis=-1)
         write_array(path, mask.astype(np.int8 if params.n_class <= 128 else np.uint8))
         tell(f"{case.name} -> {path}")
 
 
-def evaluate_fresh_weights(predict: Predict, params: Params) -> None:
-    warn("--benchmark restores no checkpoint, so these are the scores of random weights.")
-    UnetLog(params).evaluation(evaluate(predict, params))
-
-
-def time_prediction(predict: Predict, params: Params) -> None:
-    """At least as many batches are timed as the warm-up has."""
-    warmup, size = params.warmup_steps, params.batch_size
-    if params.exec_mode == "debug_predict":
-        shape = params.synthetic_shape or ((64, 64, 64) if params.revision == "2020" else brats.VIEW_SHAPE)
-        values = np.random.standard_normal((*shape, params.in_channels)).astype(np.float32)
-        while (is_outside := np.abs(values) > 2).any():
-            values[is_outside] = np.random.standard_normal(np.count_nonzero(is_outside))
-        volumes: Iterator[Array] = itertools.repeat(values)
-    else:
-        views = (_view(case.whole()[0], params) for case in itertools.cycle(params.cases.validation))
-        volumes = (view if _is_whole(view, params) else centred(view, params.input_shape) for view in views)
-    batches = (np.stack(list(itertools.islice(volumes, size))) for _ in itertools.count())
-    seconds = time_calls(predict, batches, warmup, max(1, warmup))
-    UnetLog(params).timing("inference" if params.exec_mode == "debug_predict" else "test", seconds)
-
-
 def _mask_of_file(predict: Predict, params: Params, volume: Volume) -> Array:
     image = for_network(volume.turned_to(params.orientation).voxels, params)
-    mask = _whole_mask(_logits_of(predict, params, _view(image, params)), image.shape[:3])
+    mask = _whole_mask(_logits_of(predict, params, network_view(image, params)), image.shape[:3])
     return turned(swapped_for_brats(mask, params), params.orientation, volume.orientation)
 
 
@@ -102,19 +68,19 @@ def _whole_mask(logits: Array, shape: tuple[int, ...]) -> Array:
     return mask if mask.shape == shape else cut(mask, np.negative(brats.VIEW_START), shape)
 
 
-def _view(array: Array, params: Params) -> Array:
+def network_view(array: Array, params: Params) -> Array:
     is_brats = params.preprocessing == "brats" and array.shape[:3] == brats.SHAPE
     return cut(array, brats.VIEW_START, brats.VIEW_SHAPE) if is_brats else array
 
 
-def _is_whole(view: Array, params: Params) -> bool:
+def passes_whole(view: Array, params: Params) -> bool:
     """A BraTS volume passes in one piece, as in the original. Any other passes in windows like the training crops."""
     return bool(params.preprocessing == "brats" and view.shape[:3] == brats.VIEW_SHAPE)
 
 
 def _logits_of(predict: Predict, params: Params, view: Array) -> Array:
     def once(volume: Array) -> Array:
-        if _is_whole(volume, params):
+        if passes_whole(volume, params):
             return np.asarray(predict(volume[None])[0])
         return sliding_window.with_flags(predict, volume, params.input_shape, params)
 

@@ -1,6 +1,5 @@
 """The network and `model_fn` of `unet3d`, with the variable names that `tf.layers` and `tf.contrib` gave them."""
 
-from collections.abc import Collection
 from typing import Any
 
 import tensorflow as tf
@@ -10,7 +9,8 @@ from unet3d import layers
 from unet3d.losses import unet3d_loss
 from unet3d.serving import prediction_spec
 from unet3d.unet.flags import GROUPS, Network
-from unet3d.unet.variables import AMP_SCOPE, NORM_SCOPES
+from unet3d.unet.original.checkpoints import saver_for
+from unet3d.unet.variables import NORM_SCOPES
 
 v1 = tf.compat.v1
 
@@ -30,7 +30,7 @@ def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) 
     v1.summary.scalar("learning_rate", rate)
     update = params.wrap_optimizer(v1.train.AdamOptimizer(rate)).minimize(loss, step)
     train_op = tf.group(update, v1.get_collection(v1.GraphKeys.UPDATE_OPS))
-    scaffold = v1.train.Scaffold(saver=_saver_like(params.stored_variables))
+    scaffold = v1.train.Scaffold(saver=saver_for(params.stored_variables))
     return tf.estimator.EstimatorSpec(
         mode, loss=tf.identity(loss, "total_loss_ref"), train_op=train_op, scaffold=scaffold
     )
@@ -68,13 +68,3 @@ def _normalize(x: tf.Tensor, normalization: str, training: bool) -> tf.Tensor:
     if normalization == "batchnorm":
         return layers.batch_norm(x, 1e-3, training=training)
     return layers.group_norm(x, GROUPS, 1e-6) if normalization == "groupnorm" else layers.instance_norm(x, 1e-6)
-
-
-def _saver_like(stored: Collection[str]) -> tf.compat.v1.train.Saver | None:
-    """A checkpoint that the original trained with AMP goes on under its names."""
-    if not any(name.startswith(AMP_SCOPE) for name in stored):
-        return None
-    variables = {variable.op.name: variable for variable in v1.global_variables()}
-    return v1.train.Saver(
-        {AMP_SCOPE * (AMP_SCOPE + name in stored) + name: v for name, v in variables.items()}, sharded=True
-    )

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimator_harness import AnyPath, BadFiles, BadRecord, UsageError, check_all, read_example
-from unet3d.flags import is_orientation
 from unet3d.unet import brats
+from unet3d.volumes.cached_results import remembered
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array
-from unet3d.volumes.survey import remembered
+from unet3d.volumes.options import is_orientation
 
 CHANNELS = CLASSES = 4
 SHAPE_KEY = "shape"

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 NORM_SCOPES = {"instancenorm": "InstanceNorm", "groupnorm": "GroupNorm", "batchnorm": "batch_normalization"}
-AMP_SCOPE = "cond_1/"
-"""The original's AMP graph has Adam's two powers in it."""
 
 
 def is_training_only(name: str) -> bool:

@@ -19,21 +19,24 @@ from estimator_harness import (
     check_output_folder,
     lazy,
     tell,
+    trains,
 )
-from unet3d.flags import ALIASES, DICE_TABLE, Inference, Volumes, check_output_dir, further_results, trains
+from unet3d.flags import ALIASES, Inference, Volumes
+from unet3d.results import DICE_TABLE, check_output_dir, further_results
 from unet3d.unet import flags, variables
 from unet3d.unet.locations import find_records
-from unet3d.unet.log import UnetLog
+from unet3d.unet.original.flags import ORIGINAL_NAMES, Logging
+from unet3d.unet.original.log import UnetLog
 
 
 def build() -> Workload:
     return Workload(
         name="unet3d",
         summary="Train UNet3D on BraTS records or a Decathlon task.",
-        flags=(flags.Mode, flags.Input, flags.Network, flags.Training, Inference, Volumes, flags.Logging),
+        flags=(flags.Mode, flags.Input, flags.Network, flags.Training, Inference, Volumes, Logging),
         defaults=flags.COMMON_DEFAULTS,
         aliases=ALIASES,
-        abbreviated=flags.ORIGINAL_NAMES,
+        abbreviated=ORIGINAL_NAMES,
         implied=flags.implied,
         model_fn=lazy("unet3d.unet.model:model_fn"),
         check=_check,
@@ -85,8 +88,12 @@ def _schedule(settings: Settings, _data: Data) -> Schedule:
 
 def _standalone(settings: Settings) -> Job | None:
     if settings.predict_only and (settings.benchmark or flags.is_synthetic(settings)):
-        return lazy("unet3d.unet.inference:time_prediction")
-    return lazy("unet3d.unet.inference:evaluate_fresh_weights") if settings.benchmark and settings.eval_only else None
+        return lazy("unet3d.unet.original.benchmarks:time_prediction")
+    return (
+        lazy("unet3d.unet.original.benchmarks:evaluate_fresh_weights")
+        if settings.benchmark and settings.eval_only
+        else None
+    )
 
 
 def _exports(settings: Settings, _data: Data) -> list[Export]:

@@ -12,7 +12,7 @@ import numpy as np
 
 from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell, write_output
 from unet3d.volumes.geometry import Array, cut
-from unet3d.volumes.originals import Original
+from unet3d.volumes.original_labels import Original
 
 _SHORT = 12
 

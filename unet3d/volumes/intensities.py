@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from unet3d.flags import scaling_in_force
 from unet3d.volumes.geometry import Array
+from unet3d.volumes.options import scaling_in_force
 
 
 def foreground_box(image: Array, crop: str) -> tuple[Array, Array]:

@@ -81,6 +81,10 @@ def read_volume(path: AnyPath) -> Volume:
     return Volume(voxels, image, digest, int(is_bad.sum()), _spacing(image.header), _orientation(image))
 
 
+def oddities_of(volume: Volume) -> list[str]:
+    return ["voxels that are NaN or infinite count as 0"] * bool(volume.not_finite)
+
+
 def as_labels(volume: Volume, path: AnyPath, allowed: Sequence[int]) -> Array:
     """Returns the label values as whole numbers of shape (X, Y, Z). `allowed` is in rising order."""
     if volume.voxels.shape[3] != 1:

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from estimator_harness import Settings, UsageError, warn
-from unet3d.flags import trains
+from estimator_harness import Settings, UsageError, trains, warn
 from unet3d.volumes.cases import Fold
 from unet3d.volumes.problems import some_of
 

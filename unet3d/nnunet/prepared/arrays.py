@@ -11,13 +11,13 @@ import numpy as np
 
 from estimator_harness import AnyPath, BadFiles, UsageError, check_all, warn
 from unet3d.nnunet.locations import IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX, ORIGINALS, names_in
-from unet3d.volumes import originals
+from unet3d.volumes import original_labels
+from unet3d.volumes.cached_results import remembered
 from unet3d.volumes.cases import Case, open_array
 from unet3d.volumes.geometry import Array, centred
 from unet3d.volumes.nifti_stream import MAX_VOXELS, shape_text
-from unet3d.volumes.originals import Original
+from unet3d.volumes.original_labels import Original
 from unet3d.volumes.problems import some_of
-from unet3d.volumes.survey import remembered
 
 
 def labelled_cases(folder: AnyPath, plan: Mapping[str, Any]) -> list[Case]:
@@ -79,8 +79,8 @@ def _original_path(folder: AnyPath, name: str) -> AnyPath:
 
 def _original(path: AnyPath) -> Original:
     try:
-        original = originals.read(path)
-    except originals.READ_ERRORS:
+        original = original_labels.read(path)
+    except original_labels.READ_ERRORS:
         raise BadFiles(f"{path} is damaged") from None
     if original.labels.shape != tuple(_checked_meta(original.meta, path)[2]) or original.size.shape != (3,):
         raise BadFiles(f"{path} is damaged")
@@ -88,7 +88,7 @@ def _original(path: AnyPath) -> Original:
 
 
 def _is_source_of(path: AnyPath, case: Case) -> bool:
-    return np.array_equal(_original(path).checksum, originals.checksum_of(case.open()[1]))
+    return np.array_equal(_original(path).checksum, original_labels.checksum_of(case.open()[1]))
 
 
 def _open_pair(image: AnyPath, labels: AnyPath) -> tuple[Array, Array]:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from estimator_harness import AnyPath, DLLogger, Log, as_path
-from unet3d.flags import ORIGINAL_DICE, class_metrics
-from unet3d.log_file import continues_log
-from unet3d.nnunet.flags import ALIASES, DEFAULT_TASK, ORIGINAL_NAMES
+from unet3d.metric_names import ORIGINAL_DICE, class_metrics
+from unet3d.nnunet.original.flags import ALIASES, DEFAULT_TASK, ORIGINAL_NAMES
+from unet3d.original.log_file import continues_log
 
 _LOGGED_AS = {"loss_batch_reduction": "reduce_batch", "loss_include_background": "include_background"}
 _UNITS = {
@@ -68,7 +68,7 @@ class NnunetLog(Log):
         self.timing("train", seconds, self.params.batch_size * self.params.replica_count)
 
     def timing(self, mode: str, seconds: Sequence[float], batch_size: int) -> None:
-        from unet3d.timing import timing_figures
+        from unet3d.original.timing import timing_figures
 
         self.open().log((), timing_figures(mode, seconds, batch_size, mean_of_rates=self.params.revision == "earlier"))
 

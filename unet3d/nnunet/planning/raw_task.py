@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from estimator_harness import check_all, tell, warn
-from unet3d.nnunet import plans
-from unet3d.nnunet.preprocessing import Preprocessing
-from unet3d.volumes.case_files import RawCase
-from unet3d.volumes.decathlon import Task
+from unet3d.nnunet.planning import plans
+from unet3d.nnunet.planning.preprocessing import Preprocessing
 from unet3d.volumes.problems import some_of
-from unet3d.volumes.scaling import scaling_for
-from unet3d.volumes.survey import WAY_OUT, Summary, Survey
+from unet3d.volumes.tasks.case_files import RawCase
+from unet3d.volumes.tasks.decathlon import Task
+from unet3d.volumes.tasks.scaling import scaling_for
+from unet3d.volumes.tasks.survey import WAY_OUT, Summary, Survey
 
 
 def identify(task: Task, asked: str | None) -> tuple[str | None, plans.KnownTask | None]:

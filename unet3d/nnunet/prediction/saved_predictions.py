@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from estimator_harness import AnyPath, UsageError, as_path, check_output_folder, write_output
-from unet3d.flags import MAX_LABEL_VALUE
-from unet3d.nnunet.locations import SOURCES_FILE, output_name
+from unet3d.nnunet.locations import SOURCES_FILE
+from unet3d.nnunet.original.file_names import output_name
 from unet3d.volumes.cases import write_array
-from unet3d.volumes.decathlon import read_json_object
 from unet3d.volumes.geometry import Array
+from unet3d.volumes.options import MAX_LABEL_VALUE
+from unet3d.volumes.tasks.decathlon import read_json_object
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from estimator_harness import AnyPath, UsageError, write_output
-from unet3d.flags import CROPS, SCALINGS, is_orientation
 from unet3d.nnunet.locations import CONFIG_NAMES
-from unet3d.nnunet.plain_pickle import load_plain
-from unet3d.nnunet.plans import KNOWN_TASKS, task_number
-from unet3d.volumes.decathlon import read_json_object
-from unet3d.volumes.recorded import NEWEST_VERSION
+from unet3d.nnunet.original.plain_pickle import load_plain
+from unet3d.nnunet.planning.plans import KNOWN_TASKS, task_number
+from unet3d.volumes.options import CROPS, SCALINGS, is_orientation
+from unet3d.volumes.tasks.decathlon import read_json_object
+from unet3d.volumes.tasks.recorded import NEWEST_VERSION
 
 FORMAT = 2
 """Format 1 has preprocessing version 1, no original labels, and only the first seven of the keys below."""

@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from estimator_harness import AnyPath, BadFiles, UsageError, check_all, tell, warn
-from unet3d.nnunet import prepared
-from unet3d.nnunet.config import orientations_in
 from unet3d.nnunet.locations import names_in
-from unet3d.nnunet.preprocessing import Preprocessing
-from unet3d.nnunet.raw_task import check_voxel_sizes
-from unet3d.volumes.case_files import RawCase
+from unet3d.nnunet.planning.preprocessing import Preprocessing
+from unet3d.nnunet.planning.raw_task import check_voxel_sizes
+from unet3d.nnunet.prepared import arrays
+from unet3d.nnunet.prepared.config import orientations_in
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.intensities import foreground_box
-from unet3d.volumes.new_files import NewFile, find_new_files
 from unet3d.volumes.nifti import Volume
-from unet3d.volumes.survey import Survey, read_case, summarize
+from unet3d.volumes.prediction.new_files import NewFile, find_new_files
+from unet3d.volumes.tasks.case_files import RawCase
+from unet3d.volumes.tasks.survey import Survey, read_case, summarize
 
 _AIR = -900  # In Hounsfield units.
 
@@ -49,7 +49,7 @@ def from_prepared(folder: AnyPath, plan: Mapping[str, Any], held_out: HeldOut) -
     orientations = orientations_in(folder)
 
     def open_case(name: str) -> Preprocessed:
-        return Preprocessed(*prepared.open_for_prediction(folder, name, plan), orientations.get(name))
+        return Preprocessed(*arrays.open_for_prediction(folder, name, plan), orientations.get(name))
 
     def checked(name: str) -> Unlabelled:
         digest = hashlib.sha256(np.ascontiguousarray(open_case(name).image).data).hexdigest()

@@ -3,22 +3,20 @@
 import contextlib
 import functools
 import hashlib
-import os
-import secrets
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
 
-from estimator_harness import CacheClaim, Settings, UsageError, as_path, cache_folder, check_all, tell
-from unet3d.volumes import originals
-from unet3d.volumes.case_files import RawCase
+from estimator_harness import CacheClaim, Settings, UsageError, as_path, cache_folder, check_all, staged_files, tell
+from unet3d.volumes import original_labels
 from unet3d.volumes.cases import Case, open_array
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.nifti import Volume, turned
-from unet3d.volumes.originals import Original
-from unet3d.volumes.survey import Survey, read_case
+from unet3d.volumes.original_labels import Original
+from unet3d.volumes.tasks.case_files import RawCase
+from unet3d.volumes.tasks.survey import Survey, read_case
 
 _HEX = "[0-9a-f]"
 _ENTRIES = f"{_HEX * 16}/{_HEX * 32}_*"
@@ -81,8 +79,8 @@ class _Copies:
         return self._make(raw)[:2]
 
     def original(self, raw: RawCase) -> Original:
-        with contextlib.suppress(*originals.READ_ERRORS):
-            return originals.read(self._paths[raw.name][2])
+        with contextlib.suppress(*original_labels.READ_ERRORS):
+            return original_labels.read(self._paths[raw.name][2])
         original = self._make(raw).original
         assert original is not None
         return original
@@ -109,18 +107,10 @@ def _folder(settings: Settings, found: Survey) -> Path:
 
 
 def _store(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    # A name of its own, because the folds of a sweep prepare the same cases at the same time.
-    unfinished = path.with_name(f"{path.name}.{secrets.token_hex(8)}")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with unfinished.open("wb") as file:
+        with staged_files() as stage, stage(path).open("wb") as file:
             write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
     except OSError as error:
-        with contextlib.suppress(OSError):
-            unfinished.unlink()
         raise UsageError(
             f"The prepared cases cannot be written to {path.parent}: {error.strerror or error}. "
             "Name a folder with room in --cache_dir."

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import AnyPath
-from unet3d.flags import trains
+from estimator_harness import AnyPath, trains
 
 _RESULT = re.compile(rb'"step": (?!"PARAMETER")[^{]*\{"(?!throughput_)')
 """A record of losses or scores."""

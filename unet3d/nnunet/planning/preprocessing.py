@@ -9,11 +9,11 @@ import numpy as np
 from scipy import ndimage
 
 from estimator_harness import AnyPath, BadFiles
-from unet3d.nnunet.plans import ANISOTROPY
+from unet3d.nnunet.planning.plans import ANISOTROPY
 from unet3d.volumes.geometry import Array, centred, cubic, cut, nearest
 from unet3d.volumes.intensities import foreground_box, normalized
 from unet3d.volumes.nifti_stream import shape_text
-from unet3d.volumes.originals import Original, checksum_of
+from unet3d.volumes.original_labels import Original, checksum_of
 
 _MOST_GROWTH = 20**3
 _MOST_VOXELS = 2**32

@@ -4,18 +4,12 @@ import statistics
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from estimator_harness import DLLogger, Log, Params, as_path
-from unet3d.flags import ORIGINAL_DICE, class_metrics
-from unet3d.log_file import continues_log
-
-BRATS_CLASSES = ("background", "tumor_core", "peritumoral_edema", "enhancing_tumor")
+from estimator_harness import DLLogger, Log, as_path
+from unet3d.metric_names import ORIGINAL_DICE, class_metrics
+from unet3d.original.log_file import continues_log
+from unet3d.unet.metric_names import whole_metric
 
 _UNITS = {"whole_tumor": None, "throughput_test": "volumes/s", "throughput_train": "volumes/s"}
-
-
-def whole_metric(params: Params) -> str:
-    """The Dice of all classes together."""
-    return "whole_tumor" if params.class_names == BRATS_CLASSES else "whole_foreground"
 
 
 class UnetLog(Log):
@@ -68,7 +62,7 @@ class UnetLog(Log):
         return {name.title().replace("_", "") if is_camel else name: row[name] for name in names}
 
     def _figures(self, mode: str, seconds: Sequence[float]) -> dict[str, float]:
-        from unet3d import timing
+        from unet3d.original import timing
 
         batch_size = self.params.batch_size * (self.params.replica_count if mode == "train" else 1)
         if self.params.revision == "2020":

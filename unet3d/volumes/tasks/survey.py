@@ -2,21 +2,21 @@
 
 import collections
 import hashlib
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_harness import AnyPath, BadFiles, cached_for_files, check_all, tell, warn
-from unet3d.flags import CROPS
+from estimator_harness import BadFiles, check_all, tell, warn
 from unet3d.volumes import alignment, nifti
-from unet3d.volumes.case_files import RawCase
-from unet3d.volumes.decathlon import Task
+from unet3d.volumes.cached_results import remembered
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.intensities import foreground_box
+from unet3d.volumes.options import CROPS
 from unet3d.volumes.problems import noting, warn_of_oddities
+from unet3d.volumes.tasks.case_files import RawCase
+from unet3d.volumes.tasks.decathlon import Task
 
 WAY_OUT = "take the case out of dataset.json"
 
@@ -99,19 +99,6 @@ def summarize(task: Task, cases: Sequence[RawCase], *, accepts_displaced: bool =
     return summaries
 
 
-def remembered(paths: Sequence[AnyPath], purpose: str, compute: Callable[[], Any]) -> Any:
-    """Returns `compute()` as JSON values, or its earlier result for these very files."""
-    try:
-        return json.loads(cached_for_files(list(map(str, paths)), purpose, lambda: json.dumps(compute()).encode()))
-    except OSError as error:
-        missing = [f"{path} does not exist" for path in paths if not path.exists()]
-        raise BadFiles(*missing or [f"{paths[0]} cannot be read: {error.strerror}"]) from None
-
-
-def oddities_of(volume: nifti.Volume) -> list[str]:
-    return ["voxels that are NaN or infinite count as 0"] * bool(volume.not_finite)
-
-
 def read_case(task: Task, case: RawCase) -> tuple[nifti.Volume, Array | None]:
     """Returns the image, and its labels as class numbers."""
     image, _, labels = _read_checked(task, case)
@@ -154,7 +141,7 @@ def _summary(task: Task, case: RawCase) -> Summary:
         displacements=(
             alignment.displacements(label_file, case.label, image, "its image") if label_file and case.label else []
         ),
-        oddities=oddities_of(image),
+        oddities=nifti.oddities_of(image),
     )
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from estimator_harness import warn
-from unet3d.flags import check_scaling, scaling_in_force
-from unet3d.volumes.decathlon import Task
-from unet3d.volumes.survey import Survey, read_case, remembered
+from unet3d.volumes.cached_results import remembered
+from unet3d.volumes.options import check_scaling, scaling_in_force
+from unet3d.volumes.tasks.decathlon import Task
+from unet3d.volumes.tasks.survey import Survey, read_case
 
 _BY_MODALITY = {"ct": "ct", "nonorm": "none", "rescale_to_0_1": "rescale_to_0_1", "rgb_to_0_1": "rgb_to_0_1"}
 """Besides CT, these are the channel names by which nnU-Net v2 chooses a normalization."""

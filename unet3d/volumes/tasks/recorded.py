@@ -1,9 +1,10 @@
 """What a run's record says of its preprocessing and its task, and whether other data agrees with that."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from estimator_harness import Settings, UsageError
-from unet3d.volumes.decathlon import Task
+from unet3d.volumes.tasks.decathlon import Task
 
 NEWEST_VERSION = 2
 """The version of the preprocessing that new runs and new prepared data get. Version 1 is the original nnU-Net's."""
@@ -14,6 +15,15 @@ def preprocessing_version(settings: Settings, *, asks_for_original: bool = False
     if asks_for_original:
         return 1
     return int(settings.trained_on.get("preprocessing_version", 1)) if settings.trained_on else NEWEST_VERSION
+
+
+def agreed(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
+    """What the data tells, except where a flag or the checkpoint's record has told it already."""
+    for name, what in (("in_channels", "channel(s)"), ("n_class", "classes")):
+        if settings[name] not in (None, found[name]):
+            source = f"--{name} says" if settings.was_given(name) else "the checkpoint has"
+            raise UsageError(f"The data has {found[name]} {what}, and {source} {settings[name]}. Check --data_dir.")
+    return {name: settings.get(name) or value for name, value in found.items()}
 
 
 def check_fits_the_network(task: Task, settings: Settings) -> None:

@@ -21,12 +21,11 @@ from estimator_harness import (
 )
 from unet3d.volumes import nifti
 from unet3d.volumes.alignment import read_channels
-from unet3d.volumes.case_files import channel_files
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.nifti_stream import shape_text
-from unet3d.volumes.overlay import overlay_png
+from unet3d.volumes.prediction.overlay import overlay_png
 from unet3d.volumes.problems import warn_of_oddities
-from unet3d.volumes.survey import oddities_of
+from unet3d.volumes.tasks.case_files import channel_files
 
 Segmenter = Callable[[str, nifti.Volume], Array]
 """From a case's name and its file to the mask, along the file's axes."""
@@ -73,7 +72,7 @@ def find_new_files(settings: Mapping[str, Any], inspect: Inspection, others: Seq
             raise BadFiles(
                 f"{new.path} has {channels} channel(s) ({shape}), and the network takes {settings['in_channels']}"
             )
-        oddities = oddities_of(volume) + inspect(new.path, volume.turned_to(settings["orientation"]))
+        oddities = nifti.oddities_of(volume) + inspect(new.path, volume.turned_to(settings["orientation"]))
         return replace(new, digest=volume.digest), oddities
 
     checked = check_all(found, check, "files", shown=None)

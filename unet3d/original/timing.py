@@ -7,6 +7,8 @@ from typing import TypeVar
 
 import numpy as np
 
+from estimator_harness import latency_percentiles
+
 _Input = TypeVar("_Input")
 _CONFIDENCE = {90: 1.645, 95: 1.960, 99: 2.576}
 
@@ -27,7 +29,7 @@ def timing_figures(mode: str, seconds: Sequence[float], batch_size: int, *, mean
     return {
         f"throughput_{mode}": float(throughput),
         f"latency_{mode}_mean": float(milliseconds.mean()),
-        **{f"latency_{mode}_{rank}": float(np.percentile(milliseconds, rank)) for rank in _CONFIDENCE},
+        **{f"latency_{mode}_{rank}": value for rank, value in latency_percentiles(seconds, list(_CONFIDENCE)).items()},
     }
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from estimator_harness import AnyPath, UsageError, read_json
-from unet3d.flags import MAX_LABEL_VALUE
-from unet3d.volumes.case_files import RawCase, find_cases
+from unet3d.volumes.options import MAX_LABEL_VALUE
+from unet3d.volumes.tasks.case_files import RawCase, find_cases
 
 FILE_NAME = "dataset.json"
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from estimator_harness import AnyPath, Settings, UsageError, warn
-from unet3d.flags import agreed, scaling_in_force, trains
-from unet3d.nnunet.config import read_config
+from estimator_harness import AnyPath, Settings, UsageError, trains, warn
 from unet3d.nnunet.locations import CONFIG_NAMES, reads_no_cases
+from unet3d.nnunet.prepared.config import read_config
+from unet3d.volumes.options import scaling_in_force
+from unet3d.volumes.tasks.recorded import agreed
 
 _TOLERANCE = 1e-3
 

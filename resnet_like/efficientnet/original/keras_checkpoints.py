@@ -1,21 +1,23 @@
 """Reads the original's object-based checkpoints, and SavedModels, as arrays by our names."""
 
 import re
-from collections.abc import Mapping
 from typing import Any
 
-from estimator_harness import AnyPath, Settings, UsageError, as_path, tell
+from estimator_harness import AnyPath, KerasCheckpoint, Settings, UsageError, as_path, tell
 from resnet_like.efficientnet.architecture import Architecture, architecture_of
 from resnet_like.efficientnet.config import config_in_force
-from resnet_like.efficientnet.flags import SAVED_MODEL, trains
+from resnet_like.efficientnet.flags import runs_training_steps
+from resnet_like.efficientnet.original.flags import SAVED_MODEL
 from resnet_like.efficientnet.variables import AVERAGE, EPOCH_SUMS
 
 OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
-_VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
-_KEY = re.compile(
-    rf"(model/)?layer_with_weights-(?P<layer>\d+)/(?P<kind>\w+)(/.OPTIMIZER_SLOT/.*(?P<slot>/\w+))?{_VALUE}"
-)
+_LAYER_VARIABLE = re.compile(r"(model/)?layer_with_weights-(?P<layer>\d+)/(?P<kind>\w+)")
+_COUNTERS = {
+    "optimizer/loss_scale/current_loss_scale": "current_loss_scale",
+    "optimizer/loss_scale/good_steps": "good_steps",
+    "optimizer/iter": "global_step",
+}
 _BY_EPOCH = re.compile(r"model\.ckpt-0\d+\.(index|data-\d+-of-\d+)")
 _BY_STEP = re.compile(r"model\.ckpt-(0|[1-9]\d*)\.index")
 _FILE_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
@@ -32,8 +34,8 @@ def keras_files(folder: AnyPath) -> list[AnyPath]:
 
 
 def import_for_launch(settings: Settings, checkpoint_dir: AnyPath) -> dict[str, Any] | None:
-    named = None if trains(settings) else named_weights(settings)
-    return import_weights(settings, as_path(named) if named else checkpoint_dir, resumes=trains(settings))
+    named = None if runs_training_steps(settings) else named_weights(settings)
+    return import_weights(settings, as_path(named) if named else checkpoint_dir, resumes=runs_training_steps(settings))
 
 
 def import_weights(settings: Settings, path: AnyPath, *, resumes: bool = False) -> dict[str, Any] | None:
@@ -43,24 +45,17 @@ def import_weights(settings: Settings, path: AnyPath, *, resumes: bool = False) 
         return None
     architecture = architecture_of(config_in_force(settings))
     import numpy as np
-    import tensorflow as tf
 
     tell(f"Importing {path if is_saved_model else prefix}.")
-    try:
-        reader = tf.compat.v1.train.NewCheckpointReader(str(prefix))
-        keys = reader.get_variable_to_shape_map()
-        if "global_step" in keys:  # One of ours, under another name. An export holds either set of weights.
-            names = {key: key.removesuffix(AVERAGE) if is_saved_model else key for key in keys}
-        elif is_saved_model:
-            names = _by_full_name(reader, architecture, path)
-        else:
-            names = _by_position(keys, architecture, prefix, with_slots=resumes)
-        counters = {f"optimizer/loss_scale/{name}{_VALUE}": name for name in ("current_loss_scale", "good_steps")}
-        counters[f"optimizer/iter{_VALUE}"] = "global_step"
-        values = {name: reader.get_tensor(key) for key, name in {**names, **counters}.items() if key in keys}
-    except (tf.errors.OpError, IndexError, RuntimeError) as error:
-        reason = str(error).strip().splitlines()[0]
-        raise UsageError(f"The checkpoint {prefix} is damaged: {reason}. Put back a good copy.") from None
+    checkpoint = KerasCheckpoint(prefix)
+    if "global_step" in checkpoint.keys:  # This workload wrote it. An export holds the raw or the averaged weights.
+        names = {key: key.removesuffix(AVERAGE) if is_saved_model else key for key in checkpoint.keys}
+    elif is_saved_model:
+        names = _by_full_name(checkpoint, architecture, path)
+    else:
+        names = _by_position(checkpoint, architecture, prefix, with_slots=resumes)
+    names |= {key: name for counter, name in _COUNTERS.items() if (key := checkpoint.key_of(counter))}
+    values = {name: checkpoint.read(key) for key, name in names.items() if key in checkpoint.keys}
     if resumes and "global_step" not in values:
         raise UsageError(
             f"{prefix} holds weights but no optimizer, so training cannot go on from it. "
@@ -80,22 +75,26 @@ def _prefix_of(path: AnyPath) -> AnyPath | None:
 
 
 def _by_position(
-    keys: Mapping[str, Any], network: Architecture, prefix: AnyPath, *, with_slots: bool
+    checkpoint: KerasCheckpoint, network: Architecture, prefix: AnyPath, *, with_slots: bool
 ) -> dict[str, str]:
-    layers, found = [name for name, _ in network.layers()], list(filter(None, map(_KEY.fullmatch, keys)))
-    _check_count(max((int(key["layer"]) + 1 for key in found), default=0), len(layers), "layers with weights", prefix)
+    """Returns the variable name for each key of a checkpoint, in which Keras numbers the layers."""
+    layers = [name for name, _ in network.layers()]
+    found = [
+        (key, int(match["layer"]), match["kind"], f"/{slot}" if slot else "")
+        for key, (path, slot) in checkpoint.variables().items()
+        if (match := _LAYER_VARIABLE.fullmatch(path))
+    ]
+    _check_count(max((layer + 1 for _, layer, _, _ in found), default=0), len(layers), "layers with weights", prefix)
     return {
-        key[0]: f"{layers[int(key['layer'])]}/{key['kind']}{key['slot'] or ''}"
-        for key in found
-        if with_slots or key["slot"] in (None, AVERAGE)
+        key: f"{layers[layer]}/{kind}{slot}" for key, layer, kind, slot in found if with_slots or slot in ("", AVERAGE)
     }
 
 
-def _by_full_name(reader: Any, network: Architecture, path: AnyPath) -> dict[str, str]:
+def _by_full_name(checkpoint: KerasCheckpoint, network: Architecture, path: AnyPath) -> dict[str, str]:
     from google.protobuf import descriptor_pool, message_factory
 
     message = descriptor_pool.Default().FindMessageTypeByName("tensorflow.TrackableObjectGraph")
-    content = reader.get_tensor(OBJECT_GRAPH) if reader.has_tensor(OBJECT_GRAPH) else b""
+    content = checkpoint.read(OBJECT_GRAPH) if OBJECT_GRAPH in checkpoint.keys else b""
     graph = message_factory.GetMessageClass(message).FromString(content)
     names = {saved.checkpoint_key: saved.full_name for node in graph.nodes for saved in node.attributes}
     kinds = tuple({f"/{kind}" for _, kinds in network.layers() for kind in kinds})

@@ -7,12 +7,12 @@ import numpy as np
 
 from estimator_harness import AnyPath, BadFiles, Settings, UsageError, as_path, check_all, children
 from unet3d.dice import dice, mean_of_defined
-from unet3d.flags import MAX_LABEL_VALUE
-from unet3d.nnunet.saved_predictions import label_values_in
+from unet3d.nnunet.prediction.saved_predictions import label_values_in
 from unet3d.volumes import alignment, nifti
 from unet3d.volumes.cases import open_array
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.nifti_stream import shape_text
+from unet3d.volumes.options import MAX_LABEL_VALUE
 
 
 def print_scores(settings: Settings) -> None:

@@ -1,0 +1,1 @@
+"""Finds the cases to predict, saves their probabilities, and scores saved predictions."""

@@ -1,0 +1,10 @@
+"""The names of the BraTS classes, and of the Dice score of all foreground classes together."""
+
+from estimator_harness import Params
+
+BRATS_CLASSES = ("background", "tumor_core", "peritumoral_edema", "enhancing_tumor")
+
+
+def whole_metric(params: Params) -> str:
+    """The Dice of all classes together."""
+    return "whole_tumor" if params.class_names == BRATS_CLASSES else "whole_foreground"

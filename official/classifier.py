@@ -1,4 +1,4 @@
-"""The Model Garden's backbones as classifiers, on the data that `resnet` reads. Launch this file by its path."""
+"""Trains Model Garden backbones as classifiers, on the data that `resnet` reads. Launch this file by its path."""
 
 import importlib.metadata
 from collections.abc import Sequence
@@ -18,16 +18,20 @@ MODEL_IDS = {
     "resnet": ("50", "10", "18", "26", "34", "101", "152", "200"),
     "efficientnet": tuple(f"b{number}" for number in range(8)),
 }
-"""The Garden's own names. Each backbone's first is its default."""
+"""The Model Garden's `model_id` values for each backbone. The first one is the default."""
 
 
 class Backbone(Flags):
     """Network"""
 
-    backbone: str = flag("mobilenet", "The Model Garden's family.", choices=tuple(MODEL_IDS), network=True)
-    model_id: str | None = flag(None, "Its member. Unset: MobileNetV2, 50 or b0.", network=True)
-    bn_momentum: float = flag(0.9, "Decay of the moving statistics.", minimum=0, maximum=1)
-    dropout_rate: float = flag(0.0, "Before the classifier.", minimum=0, maximum=0.99)
+    backbone: str = flag("mobilenet", "The family of Model Garden networks.", choices=tuple(MODEL_IDS), network=True)
+    model_id: str | None = flag(
+        None, "The network within --backbone. Unset, it is MobileNetV2, 50 (resnet) or b0 (efficientnet).", network=True
+    )
+    bn_momentum: float = flag(
+        0.9, "The decay rate of batch normalization's moving mean and variance.", minimum=0, maximum=1
+    )
+    dropout_rate: float = flag(0.0, "The dropout rate before the classifier.", minimum=0, maximum=0.99)
 
     def __post_init__(self) -> None:
         if self.model_id and self.model_id not in (known := MODEL_IDS[self.backbone]):
@@ -37,16 +41,28 @@ class Backbone(Flags):
 class Training(Flags):
     """Training"""
 
-    batch_size: int = flag(32, "Images per step, over all GPUs and ranks.", minimum=1, on_resume="fixed")
-    train_epochs: int = flag(90, "In all, earlier launches included.", minimum=1)
-    max_train_steps: int | None = flag(None, "End at this step; the schedule keeps its length.", minimum=1)
-    epochs_between_evals: int = flag(1, "Epochs per cycle of training and evaluation.", minimum=1)
-    base_learning_rate: float = flag(0.02, "The peak of a cosine schedule.", minimum=0)
-    lr_warmup_epochs: int = flag(1, "Linear ramp from 0.", minimum=0)
-    momentum: float = flag(0.9, "Of the momentum optimizer.", minimum=0, maximum=1)
-    clip_norm: float = flag(10.0, "Most that the gradients' global norm may be; 0 is no limit.", minimum=0)
-    weight_decay: float = flag(0.00004, "L2 coefficient of the kernels.", minimum=0)
-    label_smoothing: float = flag(0.1, "Share of the target spread over all classes.", minimum=0, maximum=1)
+    batch_size: int = flag(
+        32, "The number of images in each step, summed over all GPUs and ranks.", minimum=1, on_resume="fixed"
+    )
+    train_epochs: int = flag(90, "The total number of epochs, including those of earlier launches.", minimum=1)
+    max_train_steps: int | None = flag(
+        None, "Stop at this step, without shortening the schedule. Unset, all epochs run.", minimum=1
+    )
+    epochs_between_evals: int = flag(1, "The number of training epochs between evaluations.", minimum=1)
+    base_learning_rate: float = flag(
+        0.02, "The learning rate after warm-up, from which it decays on a cosine schedule.", minimum=0
+    )
+    lr_warmup_epochs: int = flag(
+        1, "The number of epochs over which the learning rate rises linearly from 0.", minimum=0
+    )
+    momentum: float = flag(0.9, "The momentum coefficient of the SGD optimizer.", minimum=0, maximum=1)
+    clip_norm: float = flag(
+        10.0, "The global norm to which the gradients are clipped. 0 turns clipping off.", minimum=0
+    )
+    weight_decay: float = flag(0.00004, "The coefficient of the L2 penalty on the kernels.", minimum=0)
+    label_smoothing: float = flag(
+        0.1, "The fraction of each target that is spread evenly over all classes.", minimum=0, maximum=1
+    )
 
 
 def build() -> Workload:

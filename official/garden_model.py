@@ -14,8 +14,8 @@ ModeKeys = tf.estimator.ModeKeys
 _BACKBONES = {
     "mobilenet": backbones.MobileNet,
     "resnet": backbones.ResNet,
-    # The paper's network. The Garden's defaults leave out squeeze-and-excitation and swish.
-    # The gradient of its plain "swish" would read the placeholder that the backbone was built on.
+    # These options give the paper's network. The Model Garden's defaults leave out squeeze-and-excitation and swish.
+    # With the activation "swish", the gradient would read the placeholder that the backbone was built on.
     "efficientnet": functools.partial(
         backbones.EfficientNet, se_ratio=0.25, activation="simple_swish", se_inner_activation="simple_swish"
     ),
@@ -54,7 +54,7 @@ def model_fn(features: tf.Tensor, labels: Any, mode: str, params: Params) -> tf.
     gradients = [gradient for gradient, _ in optimizer.compute_gradients(loss, variables)]
     if params.clip_norm:
         gradients, _ = tf.clip_by_global_norm(gradients, params.clip_norm)
-    # Only those of this call: the backbone was also called on its own placeholder, when it was built.
+    # Run only this call's updates. The backbone was also called on a placeholder when it was built.
     moving_statistics = backbone.get_updates_for(features)
     train_op = tf.group(optimizer.apply_gradients(zip(gradients, variables, strict=True), step), moving_statistics)
     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op)

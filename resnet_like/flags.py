@@ -1,4 +1,4 @@
-"""The flags that both workloads have."""
+"""The flags that both classification workloads share, and the checks of the prediction flags."""
 
 import math
 from collections.abc import Mapping
@@ -16,7 +16,8 @@ class Pixels(Flags):
 
     pixel_range: tuple[float, ...] = flag(
         (),
-        "The values that become black and white in 16-bit and 32-bit images. Unset, they are found in training.",
+        "The two values, as in 0,4095, that become black and white in 16-bit and 32-bit images. Unset, the range "
+        "is found in the training images.",
         network=True,
         rare=True,
     )
@@ -35,7 +36,10 @@ class Splits(Flags):
     """Splits"""
 
     allow_validation_overlap: bool = flag(
-        False, "Go on although over 5% of the validation images are training images.", on_resume="free", rare=True
+        False,
+        "Continue even if over 5% of the validation images are also training images.",
+        on_resume="free",
+        rare=True,
     )
 
 
@@ -44,13 +48,15 @@ class Images(Pixels, Splits):
 
     label_file: str | None = flag(
         None,
-        "This file names the classes, one a line, in prediction and for evaluating folders.",
+        "A text file with one class name a line, in label order. Prediction and the evaluation of image folders "
+        "use it. Unset, the names come from the checkpoint's run.",
         replayed=False,
         rare=True,
     )
     first_label: int | None = flag(
         None,
-        "The label that the first line of classes.txt or --label_file names. Unset, the labels tell it.",
+        "The label, 0 or 1, that the first line of classes.txt or --label_file names. Unset, it is inferred from "
+        "the labels in the data.",
         minimum=0,
         maximum=1,
         on_resume="free",
@@ -59,34 +65,40 @@ class Images(Pixels, Splits):
     )
 
 
-class Origins(Flags):
+class FineTuning(Flags):
     """Fine-tuning and old recipes"""
 
     pretrained_model_checkpoint_path: str | None = flag(
-        None, "Start from these weights, bar the classifier.", short="pmcp", on_resume="free"
+        None, "A checkpoint to fine-tune. All weights but the classifier's are loaded.", short="pmcp", on_resume="free"
     )
-    legacy_quirks: bool = flag(False, "Repeat the original's faults where its published recipes had them.")
+    legacy_quirks: bool = flag(False, "Reproduce the original trainer's bugs that affect its published recipes.")
 
 
 class Prediction(Flags, on_resume="free"):
     """Prediction"""
 
-    predict_dir: str | None = flag(None, "Classify the images in this folder, or this one file.", replayed=False)
-    output_dir: str | None = flag(None, f"Receives {PREDICTIONS}. Unset: model_dir.", replayed=False)
-    top_k: int = flag(5, "Classes to show for each image.", minimum=1)
+    predict_dir: str | None = flag(
+        None, "Classify the images in this folder, or this one file, instead of training.", replayed=False
+    )
+    output_dir: str | None = flag(
+        None, f"The folder that {PREDICTIONS} is written to. Unset, it is model_dir.", replayed=False
+    )
+    top_k: int = flag(5, "The number of most likely classes to report for each image.", minimum=1, rare=True)
 
 
 def has_top_5(classes: int, params: Mapping[str, Any]) -> bool:
-    """Tells whether top-5 accuracy means anything. With five classes or fewer, it is always 1."""
+    """Returns whether top-5 accuracy is worth reporting. With five classes or fewer, it is always 1."""
     return bool(classes - params.get("unused_classes", 0) > 5)
 
 
 def predictions_file(flags: Mapping[str, Any]) -> AnyPath:
+    """Returns the path of `predictions.csv`: in `--output_dir`, else the run folder, else the current folder."""
     is_in_the_run = flags["model_dir"] and not flags.get("predict_ckpt") and as_path(flags["model_dir"]).is_dir()
     return as_path(flags["output_dir"] or (flags["model_dir"] if is_in_the_run else Path())) / PREDICTIONS
 
 
 def check_prediction(settings: Settings, *, predicts: bool) -> None:
+    """Refuses prediction flags that cannot work, and warns of those that have no effect."""
     if not predicts:
         if settings.output_dir:
             raise UsageError("--output_dir receives the classes of new images. Name those with --predict_dir=FOLDER.")
@@ -99,4 +111,6 @@ def check_prediction(settings: Settings, *, predicts: bool) -> None:
         table = predictions_file(settings)
         check_output_folder(table.parent, "--output_dir")
         if table.exists() and not (table.is_file() and table.read_bytes().startswith(FIRST_COLUMNS.encode())):
-            raise UsageError(f"{table} is not a table of ours, and would be replaced. Name another --output_dir.")
+            raise UsageError(
+                f"{table} is not a table of predictions, and would be replaced. Name another --output_dir."
+            )

@@ -1,6 +1,6 @@
-"""Layers on `get_variable` and `tf.nn`, with the variable names that the originals gave them. Inputs are NHWC.
+"""Layers built on `get_variable` and `tf.nn`, with the variable names of the original trainers.
 
-A layer without a `name` is numbered within its scope, as under `tf.layers`.
+Inputs are NHWC. A layer without a `name` is numbered within its scope, as under `tf.layers`.
 """
 
 import math
@@ -15,7 +15,7 @@ import tensorflow as tf
 v1 = tf.compat.v1
 
 Initializer = Callable[..., Any]
-"""Makes a TensorFlow initializer from a `seed`."""
+"""A function that makes a TensorFlow initializer from a `seed`."""
 
 
 def conv(
@@ -29,7 +29,10 @@ def conv(
     same: bool = False,
     bias: bool = False,
 ) -> tf.Tensor:
-    """It pads alike on all sides, which at stride 2 differs from `same`: that puts the odd pixel last."""
+    """Applies a 2D convolution with equal padding on all sides.
+
+    With `same`, it uses TensorFlow's SAME padding instead, which at stride 2 puts an odd pixel of padding last.
+    """
     with v1.variable_scope(name, default_name="conv2d"):
         kernel = _weights("kernel", [size, size, x.shape[-1], channels], initializer)
         if stride == 1 or size == 1 or same:
@@ -58,20 +61,20 @@ def dense(
 
 
 def spatial_mean(x: tf.Tensor) -> tf.Tensor:
-    """As a map of 1x1."""
+    """Returns the global average of each channel, as a 1x1 feature map."""
     return tf.reduce_mean(x, axis=[1, 2], keepdims=True)
 
 
 def squeeze_excite(
     x: tf.Tensor, width: int, names: tuple[str, str], activation: Callable[[tf.Tensor], tf.Tensor], **options: Any
 ) -> tf.Tensor:
-    """Hu et al., arXiv:1709.01507. `options` go to the two convolutions."""
+    """Applies squeeze-and-excitation (Hu et al., arXiv:1709.01507). `options` go to both convolutions."""
     squeezed = activation(conv(spatial_mean(x), 1, width, name=names[0], **options))
     return x * tf.sigmoid(conv(squeezed, 1, x.shape[-1], name=names[1], **options))
 
 
 def blur_and_halve(x: tf.Tensor, taps: int) -> tf.Tensor:
-    """Anti-aliased subsampling by a binomial filter (Zhang, arXiv:1904.11486)."""
+    """Subsamples by 2 after blurring with a binomial filter, against aliasing (Zhang, arXiv:1904.11486)."""
     row = np.array([math.comb(taps - 1, place) for place in range(taps)]) / 2 ** (taps - 1)
     kernel = np.tile(np.outer(row, row)[:, :, None, None], [1, 1, x.shape[-1], 1]).astype(np.float32)
     margin = (taps - 1) // 2
@@ -79,12 +82,12 @@ def blur_and_halve(x: tf.Tensor, taps: int) -> tf.Tensor:
 
 
 def average_and_halve(x: tf.Tensor, size: int) -> tf.Tensor:
-    """Zeros pad the map, and count in the average."""
+    """Applies average pooling with stride 2. The zeros that pad the feature map count in the average."""
     return tf.nn.avg_pool2d(_padded(x, (size - 1) // 2, size // 2), size, 2, "VALID")
 
 
 def doubled(x: tf.Tensor) -> tf.Tensor:
-    """By nearest neighbour. The gradient of the resize op does not repeat on a GPU."""
+    """Upsamples by 2 with nearest neighbours. It avoids the resize op, whose GPU gradient is not deterministic."""
     _, height, width, channels = x.shape
     wide = tf.reshape(tf.concat([x, x], axis=3), [-1, height, 2 * width, channels])
     return tf.reshape(tf.concat([wide, wide], axis=2), [-1, 2 * height, 2 * width, channels])
@@ -92,13 +95,13 @@ def doubled(x: tf.Tensor) -> tf.Tensor:
 
 @dataclass(frozen=True)
 class BatchNorm:
-    """All such layers of one pass through a network."""
+    """Builds the batch normalization layers of one forward pass, and collects their statistics."""
 
     training: bool
     momentum: float
     epsilon: float
     observed: list[tuple[tf.Variable, tf.Tensor]] = field(default_factory=list)
-    """Each moving statistic, with its value in this batch."""
+    """The moving mean and variance of each layer built so far, each paired with its value in this batch."""
 
     def __call__(self, x: tf.Tensor, initial_scale: float = 1.0, name: str | None = None) -> tf.Tensor:
         def per_channel(name: str, value: float, trainable: bool) -> tf.Variable:
@@ -119,15 +122,17 @@ class BatchNorm:
             return y
 
     def updates(self) -> list[tf.Operation]:
+        """Returns the ops that update the moving statistics with this batch."""
         return [move_towards(moving, value, 1 - self.momentum) for moving, value in self.observed]
 
 
 def move_towards(average: tf.Variable, value: tf.Tensor, share: Any) -> tf.Operation:
+    """Returns an op that moves `average` towards `value` by the fraction `share` of their difference."""
     return average.assign_sub((average - value) * share, read_value=False)
 
 
 def _weights(name: str, shape: Sequence[int], initializer: Initializer) -> tf.Variable:
-    # Initial values then depend on the run's seed and the layer's name, and not on what else the graph holds.
+    # With this seed, initial values depend on the run's seed and the layer's name, and not on the rest of the graph.
     seed = zlib.crc32(v1.get_variable_scope().name.encode())
     return v1.get_variable(name, shape, initializer=initializer(seed=seed))
 

@@ -1,4 +1,4 @@
-"""What a classifier reports: its predictions, and metrics as Estimator's (value, update) pairs."""
+"""The predictions of a classifier, and its metrics as the (value, update) pairs that an Estimator expects."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,6 +13,7 @@ _ECE_BINS = 10
 
 
 def prediction_spec(logits: tf.Tensor, **further: tf.Tensor) -> tf.estimator.EstimatorSpec:
+    """Returns the PREDICT spec with the classes, the probabilities and any `further` outputs."""
     predictions: dict[str, Any] = {
         "classes": tf.argmax(logits, axis=1),
         "probabilities": tf.nn.softmax(logits, name="softmax_tensor"),
@@ -24,7 +25,7 @@ def prediction_spec(logits: tf.Tensor, **further: tf.Tensor) -> tf.estimator.Est
 
 
 def top_hits(labels: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """1 for each example whose label comes first, and 1 for each whose label is among the first five."""
+    """Returns the top-1 hits and the top-5 hits of a batch, as 1.0 or 0.0 for each example."""
     is_first = tf.equal(tf.argmax(logits, axis=1), tf.cast(labels, tf.int64))
     return tf.cast(is_first, tf.float32), tf.cast(tf.math.in_top_k(labels, logits, k=5), tf.float32)
 
@@ -32,6 +33,7 @@ def top_hits(labels: tf.Tensor, logits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor
 def classification_metrics(
     labels: tf.Tensor, logits: tf.Tensor, params: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
+    """Returns the accuracy, the expected calibration error and, above five classes, the top-5 accuracy."""
     hits, near_hits = top_hits(labels, logits)
     return {
         "accuracy": v1.metrics.mean(hits),
@@ -41,10 +43,14 @@ def classification_metrics(
 
 
 def expected_calibration_error(confidences: tf.Tensor, hits: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """Over the bins (0.1j, 0.1(j + 1)]: Σ share · |accuracy - mean confidence|."""
+    """Returns the expected calibration error (ECE) as a streaming metric.
+
+    ECE is the sum, over the confidence bins (0.1j, 0.1(j + 1)], of the bin's fraction of the examples times |accuracy -
+    mean confidence|.
+    """
     inner_edges = tf.constant([edge / _ECE_BINS for edge in range(1, _ECE_BINS)], tf.float32)
     bins = tf.reduce_sum(tf.cast(confidences[:, None] > inner_edges, tf.int32), axis=1)
-    # Each bin's term is |Σ (hit - confidence)| / total, so these sums and the total are all the state it needs.
+    # Each bin's term is |Σ (hit - confidence)| / total, so these sums and the total are the only state needed.
     gaps = tf.reduce_sum(tf.one_hot(bins, _ECE_BINS) * (hits - confidences)[:, None], axis=0)
     batch = tf.cast(tf.concat([gaps, [tf.cast(tf.size(hits), tf.float32)]], axis=0), tf.float64)
     collections = [v1.GraphKeys.LOCAL_VARIABLES, v1.GraphKeys.METRIC_VARIABLES]

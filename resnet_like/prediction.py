@@ -1,4 +1,4 @@
-"""`--predict_dir`: the top classes of new images, on stdout and as CSV."""
+"""Implements `--predict_dir`: prints the most likely classes of new images, and writes them as CSV."""
 
 import hashlib
 import os
@@ -15,10 +15,10 @@ from resnet_like.flags import predictions_file
 from resnet_like.results import beside
 
 _SOURCE_FILE = ".predictions.source"
-"""This file holds a digest of the images that the table beside it describes."""
+"""The file beside `predictions.csv` that holds a digest of the images which that table describes."""
 
 
-class Guess(NamedTuple):
+class ScoredClass(NamedTuple):
     label: int
     name: str
     probability: float
@@ -26,12 +26,12 @@ class Guess(NamedTuple):
 
 class Classified(NamedTuple):
     file: str
-    guesses: list[Guess]
-    """The likeliest first."""
+    top_classes: list[ScoredClass]
+    """The top classes, with the most likely first."""
 
 
 def class_names(params: Params) -> list[str]:
-    """Returns the names in `--label_file`, or else the checkpoint's. Without either, a class goes by its label."""
+    """Returns the class names from `--label_file`, or else from the checkpoint's run, or else the labels as text."""
     count, names = params.num_classes, params.class_names
     if params.label_file:
         names = names_from_label_file(as_path(params.label_file), count, Record(params.trained_on), params.first_label)
@@ -41,24 +41,28 @@ def class_names(params: Params) -> list[str]:
 
 
 def classify(predict: Callable[[Any], Any], params: Params, batch_size: int) -> Iterator[Classified]:
+    """Yields the top `--top_k` classes of each image to predict."""
     names, files = class_names(params), map(params.validation_images.describe, range(len(params.validation_images)))
     for images, _ in params.validation_batches(batch_size):
         for row in predict(images)["probabilities"]:
             labels = np.argsort(-row, kind="stable")[: params.top_k]
-            yield Classified(next(files), [Guess(int(label), names[label], float(row[label])) for label in labels])
+            yield Classified(
+                next(files), [ScoredClass(int(label), names[label], float(row[label])) for label in labels]
+            )
 
 
 def show_top_classes(predict: Callable[[Any], Any], params: Params, batch_size: int) -> None:
+    """Prints a line for each image as it is classified, and then writes the table."""
     results = []
     for result in classify(predict, params, batch_size):
         results.append(result)
-        guesses = ", ".join(f"{guess.name} {guess.probability:.1%}" for guess in result.guesses)
-        show(f"{result.file}: {guesses}")
+        top_classes = ", ".join(f"{scored.name} {scored.probability:.1%}" for scored in result.top_classes)
+        show(f"{result.file}: {top_classes}")
     write_table(results, params)
 
 
 def show(line: str) -> None:
-    """A file's name may hold anything, and the reader may have left."""
+    """Prints text as one line. It escapes what stdout cannot encode, and tolerates a closed pipe."""
     encoding = sys.stdout.encoding or "utf-8"
     try:
         print(" ".join(line.splitlines()).encode(encoding, "backslashreplace").decode(encoding), flush=True)
@@ -67,11 +71,12 @@ def show(line: str) -> None:
 
 
 def write_table(results: Sequence[Classified], params: Params) -> None:
-    ranks = range(1, len(results[0].guesses) + 1)
+    """Writes the results as `predictions.csv`."""
+    ranks = range(1, len(results[0].top_classes) + 1)
     header = ["file", *(f"{column}_{rank}" for rank in ranks for column in ("label", "class", "probability"))]
     rows = (
-        [file, *(cell for label, name, share in guesses for cell in (label, name, f"{share:.6g}"))]
-        for file, guesses in results
+        [file, *(cell for label, name, share in top_classes for cell in (label, name, f"{share:.6g}"))]
+        for file, top_classes in results
     )
     path = _claim_table(params, [result.file for result in results])
     write_output(path, csv_text([header, *rows]).encode(errors="surrogateescape"))
@@ -79,7 +84,11 @@ def write_table(results: Sequence[Classified], params: Params) -> None:
 
 
 def _claim_table(params: Params, files: Sequence[str]) -> AnyPath:
-    """Returns where the table goes. That of other images is replaced only in an `--output_dir` outside the run."""
+    """Returns the path for the table, and records which images a new table describes.
+
+    A table of other images is replaced only in an `--output_dir` outside the run folder. Elsewhere, the new table gets
+    a different name.
+    """
     path = predictions_file(params)
     if params.output_dir and path.parent.resolve() != as_path(params.model_dir or "").resolve():
         return path

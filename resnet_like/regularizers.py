@@ -1,4 +1,4 @@
-"""Layers that drop parts of a map in training."""
+"""Dropout, stochastic depth and DropBlock, with stateless random draws."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from resnet_like.keys import Keys
 
 
 def dropout(x: tf.Tensor, rate: float, keys: Keys | None, *, whole_examples: bool = False) -> tf.Tensor:
-    """Without `keys` it does nothing. Dropping whole examples is stochastic depth (arXiv:1603.09382)."""
+    """Applies dropout, or returns `x` unchanged if `keys` is None.
+
+    With `whole_examples`, it drops entire examples, which is stochastic depth (arXiv:1603.09382).
+    """
     if keys is None or not rate:
         return x
     shape = [tf.shape(x)[0], *[1] * (x.shape.rank - 1)] if whole_examples else tf.shape(x)
@@ -16,7 +19,7 @@ def dropout(x: tf.Tensor, rate: float, keys: Keys | None, *, whole_examples: boo
 
 
 def drop_block(x: tf.Tensor, rate: Any, side: int, keys: Keys) -> tf.Tensor:
-    """DropBlock (arXiv:1810.12890), with one mask for the whole batch."""
+    """Applies DropBlock (arXiv:1810.12890), with one mask for the whole batch."""
     _, height, width, channels = x.shape
     rows, columns = height - side + 1, width - side + 1
     chance = rate * (height * width / (side**2 * rows * columns))

@@ -14,13 +14,13 @@ def beside(path: AnyPath, digest: str) -> AnyPath:
 
 
 def pattern_beside(name: str) -> str:
-    """Returns a glob for all the names that `beside` makes of this one."""
+    """Returns a glob that matches every name that `beside` can derive from `name`."""
     stem, _, extension = name.rpartition(".")
     return f"{stem}-{'[0-9a-f]' * _DIGITS}.{extension}"
 
 
 def write_without_replacing(path: AnyPath, text: str) -> None:
-    """Writes the text to the path, or beside it if the path holds something else."""
+    """Writes the text to `path`, or to a name beside it if `path` already holds different content."""
     content = text.encode()
     is_taken = path.is_file() and path.read_bytes() != content
     write_file(beside(path, hashlib.sha256(content).hexdigest()) if is_taken else path, content)

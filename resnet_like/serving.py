@@ -1,4 +1,4 @@
-"""The two SavedModels of a classifier: one takes encoded images, and one the network's float input."""
+"""The inputs of a classifier's two SavedModels: encoded image files, or preprocessed float tensors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,22 +18,26 @@ _PLACE_OF_BIT_DEPTH = 24
 
 @dataclass(frozen=True)
 class Receivers:
-    """Each method is a `serving_input_receiver_fn`."""
+    """Provides the two `serving_input_receiver_fn`s, as the methods `encoded` and `floats`."""
 
     geometry: Geometry
     dct_method: str = "INTEGER_ACCURATE"
     as_features: Callable[[tf.Tensor], Any] = lambda images: images
+    """Wraps the batch of images as the features that the `model_fn` expects."""
     takes_any_size: bool = False
+    """Whether `floats` accepts images of any height and width."""
     dtype: str = "float32"
     pixel_range: Sequence[float] = ()
 
     def encoded(self) -> Any:
+        """Returns a receiver of JPEG or PNG bytes, which it preprocesses as evaluation does."""
         encoded = tf.compat.v1.placeholder(tf.string, [None], name="input_tensor")
         prepare = tf.autograph.experimental.do_not_convert(lambda one: self._prepared(one))
         images = tf.map_fn(prepare, encoded, fn_output_signature=tf.float32)
         return self._receiver(images, {"image_bytes": encoded})
 
     def floats(self) -> Any:
+        """Returns a receiver of images that are already preprocessed."""
         side = None if self.takes_any_size else self.geometry.eval_side
         images = tf.compat.v1.placeholder(self.dtype, [None, side, side, 3], "input_tensor")
         return self._receiver(tf.cast(images, tf.float32), images)

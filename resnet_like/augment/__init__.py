@@ -1,1 +1,1 @@
-"""Augmentation that both workloads share. Every draw is stateless, and comes from a key."""
+"""The image augmentation that both workloads share. Every random draw is stateless and comes from a key."""

@@ -1,4 +1,4 @@
-"""AutoAugment and RandAugment: which operations an image gets. Both take and give float pixels from 0 to 255."""
+"""AutoAugment and RandAugment, which choose the operations for an image. Pixels are floats from 0 to 255."""
 
 import csv
 from pathlib import Path
@@ -13,16 +13,18 @@ from resnet_like.keys import Keys
 _NOTHING = len(OPERATIONS)
 
 Step = tuple[str, float, float]
-"""An operation, its chance and its level."""
+"""One step of a sub-policy: the operation's name, its probability and its level."""
 
 
 def sub_policies(policy: str) -> list[tuple[Step, ...]]:
+    """Returns the sub-policies of the named AutoAugment policy, from `policies.csv`."""
     table = read_text(Path(__file__).with_name("policies.csv")).splitlines()
     rows = (row for row in csv.reader(table) if row[0] == policy)
     return [tuple((row[at], float(row[at + 1]), float(row[at + 2])) for at in (1, 4)) for row in rows]
 
 
 def auto_augment(image: tf.Tensor, keys: Keys, *, policy: str, operations: Operations) -> tf.Tensor:
+    """Draws one sub-policy, and applies each of its two operations with that operation's probability."""
     rows = [[(OPERATIONS.index(name), *rest) for name, *rest in row] for row in sub_policies(policy)]
     chosen = tf.gather(tf.constant(rows, tf.float32), keys.below(len(rows)))
     pixels = as_bytes(image)
@@ -33,6 +35,7 @@ def auto_augment(image: tf.Tensor, keys: Keys, *, policy: str, operations: Opera
 
 
 def rand_augment(image: tf.Tensor, keys: Keys, *, layers: int, level: Any, operations: Operations) -> tf.Tensor:
+    """Applies `layers` operations at the given level. Each is drawn uniformly, and may be the identity."""
     pixels = as_bytes(image)
     for _ in range(layers):
         pixels = operations.apply(pixels, keys.below(_NOTHING + 1), level, keys)

@@ -1,4 +1,4 @@
-"""Mixup (arXiv:1710.09412) and cutmix (arXiv:1905.04899): images and their targets, blended with a partner's."""
+"""Mixup (arXiv:1710.09412) and CutMix (arXiv:1905.04899), which blend pairs of images and their targets."""
 
 from typing import Any
 
@@ -8,10 +8,14 @@ from resnet_like.augment.operations import inside_square
 from resnet_like.keys import Keys
 
 ASSEMBLE_ALPHA = 0.2
+"""The alpha of the Beta distribution in Assemble-ResNet's mixup."""
 
 
 def blend(first: Any, second: Any, share: tf.Tensor) -> Any:
-    """`share` is that of `second`. Both may be nests of tensors whose leading axes are those of `share`."""
+    """Returns `(1 - share) * first + share * second`.
+
+    `first` and `second` may be nests of tensors whose leading axes match the axes of `share`.
+    """
 
     def of_one(own: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
         weight = share[(..., *[None] * (own.shape.rank - share.shape.rank))]
@@ -21,7 +25,11 @@ def blend(first: Any, second: Any, share: tf.Tensor) -> Any:
 
 
 def mix_halves(batch: Any, keys: Keys) -> Any:
-    """The first half with the second, and again with the second reversed. An odd one out goes with the first."""
+    """Applies Assemble-ResNet's mixup of type 2, which keeps the batch size.
+
+    The first half of the batch is mixed with the second half, and again with the second half reversed. In a batch of
+    odd size, the last example is mixed with the first.
+    """
     size = tf.nest.flatten(batch)[0].shape[0]
     front, back, spare = range(size // 2), range(size // 2, size // 2 * 2), size % 2
     first, second = [*front, *front, *[size - 1] * spare], [*back, *reversed(back), *[0] * spare]
@@ -31,7 +39,10 @@ def mix_halves(batch: Any, keys: Keys) -> Any:
 def mix_mirrored(
     images: tf.Tensor, targets: tf.Tensor, keys: Keys, *, mixup_alpha: Any, cutmix_alpha: Any
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """Example i with example n - 1 - i. With both alphas above 0, each half of the batch gets one kind to itself."""
+    """Mixes example i with example n - 1 - i, by mixup or CutMix.
+
+    If both alphas are above 0, the first half of the batch gets mixup and the second half CutMix, each within itself.
+    """
     size = images.shape[0]
     places, mixes, cuts = tf.range(size), tf.greater(mixup_alpha, 0), tf.greater(cutmix_alpha, 0)
     border = tf.where(cuts, tf.where(mixes, size // 2, 0), size)

@@ -17,18 +17,20 @@ _FILL = 128
 
 @dataclass(frozen=True)
 class Operations:
+    """Applies the augmentation operations, with the constants that scale them."""
+
     cutout: float
-    """Half the square's side at level 10."""
+    """Half the side of the Cutout square at level 10, in pixels."""
     translate: float
-    """Pixels at level 10."""
+    """The shift of TranslateX and TranslateY at level 10, in pixels."""
     legacy_colours: bool = False
-    """Contrast's grey depends on the image's size alone, and Solarize's threshold wraps at 256."""
+    """Whether to reproduce two bugs: Contrast's grey depends only on the image size, and Solarize wraps at 256."""
     legacy_fill: bool = False
-    """What a geometric operation uncovers is mirrored, and not grey."""
+    """Whether the area that a geometric operation uncovers is filled with a reflection instead of grey."""
 
     def apply(self, image: tf.Tensor, number: tf.Tensor, level: Any, keys: Keys) -> tf.Tensor:
-        """`number` is a place in `OPERATIONS`. One past the last leaves the image as it is."""
-        strength = tf.cast(level, tf.float64) / 10  # As Python would, since thresholds are rounded down from it.
+        """Applies the operation with the index `number` in `OPERATIONS`. One index past the last is the identity."""
+        strength = tf.cast(level, tf.float64) / 10  # Thresholds are rounded down from it, so match Python's floats.
         side, vertical, horizontal = tf.unstack(keys.uniform([3]))
         signed = tf.cast(strength, tf.float32) * tf.where(side < 0.5, -1.0, 1.0)
         factor = tf.cast(0.1 + 1.8 * strength, tf.float32)
@@ -67,12 +69,15 @@ class Operations:
 
 
 def as_bytes(values: tf.Tensor) -> tf.Tensor:
-    """Clipped and truncated."""
+    """Clips the values to 0..255, and truncates them to uint8."""
     return tf.cast(tf.clip_by_value(values, 0, 255), tf.uint8)
 
 
 def inside_square(shape: tf.Tensor, centre: tf.Tensor, half_side: tf.Tensor) -> tf.Tensor:
-    """A mask of [..., height, width, 1]. `centre` is [..., 2], as shares of the height and the width."""
+    """Returns the boolean mask of a square, with the shape [..., height, width, 1].
+
+    `centre` has the shape [..., 2], and holds fractions of the height and the width.
+    """
     middle = tf.cast(centre * tf.cast(shape, tf.float32), tf.int32)
     offsets = (tf.range(shape[axis]) - middle[..., axis, None] for axis in (0, 1))
     rows, columns = ((each >= -half_side[..., None]) & (each < half_side[..., None]) for each in offsets)
@@ -115,7 +120,7 @@ def _shadows_raised(image: tf.Tensor, addition: tf.Tensor) -> tf.Tensor:
 
 
 def _smoothed(image: tf.Tensor) -> tf.Tensor:
-    """By a 3x3 kernel with 5 in its centre and 1 around it. The border stays as it is."""
+    """Blurs the image with a 3x3 kernel that has 5 in its centre and 1 around it. The border is unchanged."""
     values = tf.cast(image, tf.int32)
     rows = values[:-2] + values[1:-1] + values[2:]
     inner = values[1:-1, 1:-1]
@@ -130,7 +135,7 @@ def _rotation(image: tf.Tensor, angle: tf.Tensor) -> tuple[Any, ...]:
 
 
 def _transformed(image: tf.Tensor, matrix: tuple[Any, ...], fill_mode: str) -> tf.Tensor:
-    """`matrix` leads from an output pixel's (x, y, 1) to the input pixel that it shows."""
+    """Applies the affine `matrix`, which maps an output pixel's (x, y, 1) to the input pixel that it shows."""
     return tf.raw_ops.ImageProjectiveTransformV3(
         images=image[None],
         transforms=tf.stack([tf.cast(entry, tf.float32) for entry in (*matrix, 0, 0)])[None],

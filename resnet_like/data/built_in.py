@@ -1,4 +1,4 @@
-"""Data that needs no files: scikit-learn's handwritten digits, and noise."""
+"""The data sets that need no files: scikit-learn's handwritten digits, and random noise."""
 
 import io
 
@@ -13,7 +13,7 @@ _DISTINCT_NOISE_IMAGES = 64
 
 
 def digits(split: str) -> LabelledImages:
-    """Every fifth of the 1,797 images is for validation."""
+    """Returns one split of the 1,797 digit images. Every fifth image is a validation image."""
     from sklearn.datasets import load_digits
 
     bundle = load_digits()
@@ -26,7 +26,7 @@ def digits(split: str) -> LabelledImages:
 
 
 def noise(count: int, classes: int, side: int) -> LabelledImages:
-    """JPEGs, so that a benchmark pays for decoding and augmentation as it would with real data."""
+    """Returns JPEGs of random noise, so that a benchmark pays for decoding and augmentation as with real data."""
     generator = np.random.RandomState(0)
     pool = [
         _encode(generator.randint(0, 256, (side, side, 3), np.uint8), "JPEG") for _ in range(_DISTINCT_NOISE_IMAGES)

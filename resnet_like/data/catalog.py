@@ -1,4 +1,4 @@
-"""The data sets that `--dataset_name` knows."""
+"""The numbers of classes and images of the data sets that `--dataset_name` accepts."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ class KnownDataset:
     train: int
     validation: int
     first_label: int = 0
-    """ImageNet's checkpoints have an unused class 0."""
+    """The label of the first real class. It is 1 for ImageNet, whose checkpoints have an unused class 0."""
 
 
 DATASETS = {

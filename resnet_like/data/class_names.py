@@ -8,9 +8,10 @@ from resnet_like.data.catalog import DATASETS
 from resnet_like.data.record import LabelRange, Record
 
 CLASSES_FILE = "classes.txt"
-"""This file beside shards names their classes, one a line, in the order of the labels."""
+"""The file beside the shards that names their classes, one a line, in label order."""
 
 UNUSED = "(unused)"
+"""The name of a class 0 that no image has."""
 
 SHIFTED_NAMES = (
     "The run has recorded fewer names than classes, and they are taken to start at the label 0. "
@@ -21,11 +22,12 @@ _BACKGROUNDS = ("unused", "background", "bg", "dummy", "???")
 
 
 def canonical(name: str) -> str:
-    """Returns the one form of a name that macOS and other systems store with different code points."""
+    """Returns the name in Unicode form NFC, since macOS and other systems store names in different forms."""
     return unicodedata.normalize("NFC", name)
 
 
 def read_names(path: AnyPath) -> list[str]:
+    """Returns the lines of a file of class names. Raises `UsageError` if a line is empty."""
     try:
         names = [canonical(line.strip()) for line in read_text(path).rstrip().splitlines()]
     except OSError as error:
@@ -39,17 +41,17 @@ def read_names(path: AnyPath) -> list[str]:
 
 
 def has_background(names: Sequence[str]) -> bool:
-    """Tells whether the first line stands for a label 0 that no image needs to have."""
+    """Returns whether the first name is a placeholder, such as "background", for a label 0 without images."""
     return bool(names) and names[0].lower().removeprefix("0:").strip("_()<> ") in _BACKGROUNDS
 
 
 def were_misread(names: Sequence[str]) -> bool:
-    """Tells whether recorded names came from a list that `read_names` refuses."""
+    """Returns whether recorded names are empty or garbled, and so came from a file that `read_names` refuses."""
     return any(not name or "\N{REPLACEMENT CHARACTER}" in name for name in names)
 
 
 def label_of_first_line(names: Sequence[str], labels: LabelRange) -> int | None:
-    """Returns 0 or 1, or None if the labels do not tell.
+    """Returns the label, 0 or 1, that the first name belongs to, or None if the labels leave that open.
 
     >>> [label_of_first_line(["a", "b", "c"], LabelRange(*found)) for found in ((0, 1), (1, 3), (1, 2), (0, 3))]
     [0, 1, None, None]
@@ -60,7 +62,7 @@ def label_of_first_line(names: Sequence[str], labels: LabelRange) -> int | None:
 
 
 def names_from_label_file(path: AnyPath, classes: int, record: Record, first_label: int | None) -> list[str]:
-    """Returns the lines of `--label_file` by the labels of a network that has this many classes."""
+    """Returns the names in `--label_file`, indexed by the labels of a network with `classes` outputs."""
     lines, offset = read_names(path), record.label_offset or 0
     start = _start_of(lines, classes, record) if first_label is None else first_label - offset
     names = [] if start is None else [*[UNUSED] * start, *lines[max(0, -start) :]]
@@ -74,7 +76,10 @@ def names_from_label_file(path: AnyPath, classes: int, record: Record, first_lab
 
 
 def _start_of(lines: Sequence[str], classes: int, record: Record) -> int | None:
-    """Returns the network's label for the first line, which is -1 for a background line that it has no class for."""
+    """Returns the network's label for the first line, or None if it is unknown.
+
+    The label is -1 for a background line that the network has no class for.
+    """
     found, count = record.label_range, len(lines)
     lacks_background = record.label_offset == 1 and found is not None and count == found.highest + 2
     if has_background(lines) and (lacks_background or count == classes + 1):

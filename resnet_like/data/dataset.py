@@ -1,4 +1,4 @@
-"""A data set with its classes, and what a launch asks of it."""
+"""A labelled data set with its classes, and the options with which a launch opens it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,15 +17,15 @@ class Dataset:
     splits: Mapping[str, LabelledImages]
     classes: int
     names: Sequence[str] = ()
-    """The classes' names by label, as far as they are known."""
+    """The class names, indexed by label, as far as they are known."""
     is_labelled: bool = True
     layout: Layout | None = None
-    """Where the files are, if it has been read from `--data_dir`."""
+    """The location of the files, or None if the data does not come from `--data_dir`."""
     label_offset: int | None = None
-    """The number that was taken off the labels in the shards."""
+    """The number that was subtracted from the labels stored in the shards."""
 
     def label_range(self, record: Record) -> LabelRange | None:
-        """Returns the labels that the network is trained on."""
+        """Returns the lowest and the highest label that the network is trained on, if they are known."""
         if "train" not in self.splits:
             return record.label_range
         labels = self.splits["train"].labels
@@ -35,18 +35,19 @@ class Dataset:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """What the flags and the checkpoint's record say about the classes."""
+    """What the flags and the checkpoint's run record say about the classes of a data set to open."""
 
     dataset_name: str | None = None
     num_classes: int | None = None
     first_label: int | None = None
     label_file: str | None = None
     for_retrieval: bool = False
-    """The validation images then have classes of their own, or none."""
+    """Whether evaluation is by retrieval, so that the validation images have their own classes or no labels."""
     record: Record = NO_RECORD
 
 
 def check_labels(images: LabelledImages, classes: int, first: int = 0) -> None:
+    """Raises `UsageError` unless every label is between `first` and `first + classes - 1`."""
     wrong = np.flatnonzero((images.labels < first) | (images.labels >= first + classes))
     if wrong.size:
         label, needed = images.labels[wrong[0]], images.labels.max() + 1 - first

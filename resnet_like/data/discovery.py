@@ -25,7 +25,10 @@ def open_dataset(layout: Layout, **asked: Any) -> Dataset:
 
 
 def training_pictures(layout: Layout) -> NDArray[np.int64] | None:
-    """Returns the `pictures` of the training images for a launch that only evaluates, and so can do without them."""
+    """Returns the pixel digests of the training images, or None if the images are missing or unreadable.
+
+    A launch that only evaluates uses the digests to detect overlap, and can continue without them.
+    """
     try:
         if layout.uses_shards and layout.shards["train"]:
             return shard_reader.read_index(layout.shards["train"]).pictures

@@ -1,4 +1,4 @@
-"""One split of a data set, whatever holds it."""
+"""One split of a data set, independent of the format in which it is stored."""
 
 import functools
 import hashlib
@@ -21,25 +21,27 @@ def as_extents(rows: Any) -> Extents:
 
 @dataclass(frozen=True)
 class LabelledImages:
-    """Only the labels and the images' places are in memory."""
+    """The images of one split. Only their labels and locations are in memory, and images are read on demand."""
 
     labels: NDArray[np.int64]
     encoded: Callable[[int], bytes]
-    """Image i as a JPEG or PNG that TensorFlow decodes."""
+    """Returns image i as a JPEG or PNG that TensorFlow can decode."""
     describe: Callable[[int], str]
+    """Returns the location of image i, for messages."""
     digests: NDArray[np.int64]
-    """Of each image's content as it is stored."""
+    """A digest of each image's stored bytes."""
     teacher: Callable[[int], NDArray[np.float32]] | None = None
-    """The logits that another network gave image i, for distillation."""
+    """Returns the logits that a teacher network gave image i, for distillation."""
     teacher_sizes: NDArray[np.int64] | int = 0
+    """The number of usable teacher logits of each image."""
     pictures: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))
-    """A digest of what each image shows, whatever its file's name and metadata."""
+    """A digest of each image's pixels, which ignores the file's name and metadata."""
     extents: Extents = field(default_factory=lambda: as_extents([]))
     scaled: Callable[[PixelRange | None, int], bytes] | None = None
-    """It works as `encoded`, and scales an image of more than 8 bits by the range."""
+    """Returns image i as `encoded` does, but scales an image of more than 8 bits by the given range."""
 
     def scaled_by(self, scaling: object) -> "LabelledImages":
-        """Returns these images with the scaling applied, if it is a range."""
+        """Returns these images scaled by `scaling` if that is a `PixelRange`, and otherwise unchanged."""
         if self.scaled and isinstance(scaling, PixelRange):
             return replace(self, encoded=functools.partial(self.scaled, scaling))
         return self
@@ -54,7 +56,7 @@ class LabelledImages:
 
 
 def joined(parts: Sequence[LabelledImages]) -> LabelledImages:
-    """One after the other, without their teachers."""
+    """Concatenates several splits into one, without their teacher logits."""
     starts = np.cumsum([0, *map(len, parts)])
 
     def find(index: int) -> tuple[LabelledImages, int]:

@@ -1,4 +1,4 @@
-"""Remembers the index of some files until one of them changes."""
+"""Caches the index of a group of image files or shards until one of the files changes."""
 
 import hashlib
 import io
@@ -16,8 +16,10 @@ _PURPOSE = "image index 4"
 
 
 class Index(NamedTuple):
+    """The results of checking a group of images."""
+
     table: NDArray[np.int64]
-    """It has a row for each image."""
+    """One row of integers for each image. The reader that builds the index defines the columns."""
     extents: Extents
 
     @classmethod
@@ -31,7 +33,7 @@ class Index(NamedTuple):
 
 
 def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
-    """Returns `compute()`, or its earlier result for these very files."""
+    """Returns `compute()`, or its cached result if the files have not changed."""
 
     def serialized() -> bytes:
         buffer = io.BytesIO()
@@ -47,5 +49,5 @@ def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
 
 
 def digest_of(content: bytes) -> int:
-    """Returns a digest of 64 bits, which fits an index."""
+    """Returns a 64-bit digest, which fits a column of an `Index`."""
     return int.from_bytes(hashlib.sha256(content).digest()[:8], "big", signed=True)

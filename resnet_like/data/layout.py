@@ -1,4 +1,4 @@
-"""Finds where the splits of a data folder are. It opens no file and needs no NumPy, so a wrong path is told at once."""
+"""Locates the splits in a data folder. It opens no file and needs no NumPy, so a wrong path is reported at once."""
 
 import glob
 from collections.abc import Collection, Mapping
@@ -12,9 +12,11 @@ SPLIT_FOLDERS = {"train": ("train",), "validation": ("validation", "val")}
 
 @dataclass(frozen=True)
 class Layout:
+    """The shards and the image folders that a data folder has for each split."""
+
     data_dir: AnyPath
     splits: Collection[str]
-    """Those to read. The others may still tell the classes."""
+    """The splits to read. The other splits may still be used to find the classes."""
     shards: Mapping[str, list[AnyPath]]
     folders: Mapping[str, AnyPath]
     uses_shards: bool
@@ -28,7 +30,10 @@ def find_layout(
     pattern_flags: Mapping[str, str] | None = None,
     only_shards: bool = False,
 ) -> Layout:
-    """Shards win over image folders."""
+    """Returns the layout of a data folder, or raises `UsageError` if one of `splits` is missing.
+
+    Shards take precedence over image folders.
+    """
     if not data_dir.is_dir():
         fix = "Unpack it, and name the folder." if data_dir.exists() else "Check the path."
         raise UsageError(f"--data_dir={data_dir} is not a folder. {fix}")

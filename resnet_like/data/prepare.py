@@ -1,4 +1,4 @@
-"""The `prepare images` command."""
+"""The `prepare images` command, which converts image folders to TFRecord shards."""
 
 from estimator_harness import Command, Settings
 from resnet_like.data.shards.conversion_flags import Conversion

@@ -1,4 +1,4 @@
-"""What the record of a classifier's checkpoint says about the data that it was trained on."""
+"""Reads what a run has recorded about the data that its checkpoint was trained on."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,10 @@ from resnet_like.data.pixels.high_bit_depth import PixelRange
 
 FULL: Final = "full"
 Scaling = PixelRange | Literal["full"] | None
-"""How images of more than 8 bits are scaled: by a range, or by their file type's. None means that there were none."""
+"""How images of more than 8 bits are scaled: by a range, or by the full range of their file type.
+
+None means that the run had no such images.
+"""
 
 OVERLAP = "validation_overlap"
 
@@ -21,6 +24,8 @@ class LabelRange(NamedTuple):
 
 @dataclass(frozen=True)
 class Record:
+    """A typed view of the `Data.details` that the checkpoint's run recorded."""
+
     details: Mapping[str, Any]
     exists: bool = False
 
@@ -30,22 +35,22 @@ class Record:
 
     @property
     def is_old(self) -> bool:
-        """Tells whether an original trainer made the run, or a version that did not record its preprocessing."""
+        """Whether the run was made by an original trainer, or by a version that did not record its preprocessing."""
         return self.exists and "pixel_range" not in self.details
 
     @property
     def names(self) -> Sequence[str]:
-        """The classes' names, by the network's labels."""
+        """The class names, indexed by the network's labels."""
         return list(self.details.get("class_names", ()))
 
     @property
     def label_range(self) -> LabelRange | None:
-        """The network's labels that the data had."""
+        """The lowest and the highest label in the training data, in the network's numbering."""
         return LabelRange(*self.details["label_range"]) if self.details.get("label_range") else None
 
     @property
     def label_offset(self) -> int | None:
-        """The number that was taken off the labels in the shards."""
+        """The number that was subtracted from the labels stored in the shards."""
         return self.details.get("label_offset")
 
     @property
@@ -54,7 +59,7 @@ class Record:
         return PixelRange(*recorded) if isinstance(recorded, list | tuple) else FULL if recorded else None
 
     def accepted_overlap(self, count: int) -> bool:
-        """Tells whether the run has already had this many validation images among its training images."""
+        """Returns whether the run has already accepted `count` validation images that are also training images."""
         return self.is_old or count <= (self.details.get(OVERLAP) or 0)
 
 

@@ -1,4 +1,4 @@
-"""Labelled images as the harness's indexed sources, and as its `Data`."""
+"""Wraps labelled images as the `IndexedSource`s and the `Data` that the harness reads."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -18,7 +18,7 @@ from resnet_like.data.record import OVERLAP, Record
 
 
 class Stored(NamedTuple):
-    """Tensors of what a data set holds for an image."""
+    """The index, the encoded bytes and the label of an image, as tensors."""
 
     number: Any
     encoded: Any
@@ -26,7 +26,7 @@ class Stored(NamedTuple):
 
 
 Load = Callable[[LabelledImages, Stored, Any], Any]
-"""Graph code from (images, stored, key) to one example."""
+"""Graph code that builds one example from (images, stored, key)."""
 
 
 def as_data(
@@ -38,7 +38,10 @@ def as_data(
     details: Mapping[str, Any] | None = None,
     **fields: Any,
 ) -> Data:
-    """Scales and compares the images, and records what was found. `fields` are further ones of `Data`."""
+    """Returns the `Data` of a data set, after scaling its images and checking its splits for overlap.
+
+    `facts` and `details` are added to the entries about the classes and the scaling. `fields` are passed on to `Data`.
+    """
     record, layout = Record.of(settings), dataset.layout
     prepared = prepared_range(layout.data_dir) if layout and layout.uses_shards else None
     scaling = choose_scaling(settings, dataset.splits.get("train"), prepared)
@@ -76,7 +79,7 @@ def as_data(
 
 
 def _count_overlap(dataset: Dataset, settings: Settings) -> int | None:
-    """Returns None where nothing is scored, or where the training images are not at hand."""
+    """Returns the number of images in both splits, or None if nothing is scored or the training images are absent."""
     record, splits = Record.of(settings), dataset.splits
     if not dataset.layout or "validation" not in splits or settings.benchmark:
         return None
@@ -95,7 +98,7 @@ def as_source(images: LabelledImages, load: Load) -> IndexedSource:
 
 
 def read(images: LabelledImages, indices: Any) -> Stored:
-    """`indices` is a tensor, a vector or a scalar, and each field gets its shape."""
+    """Reads the images at `indices`, a scalar or vector tensor. Each field of the result has the shape of `indices`."""
     import tensorflow as tf
 
     def fetch(indices: Any) -> Any:

@@ -1,4 +1,4 @@
-"""From a configuration to the network's layers, in order. It needs no TensorFlow."""
+"""Expands a model configuration into the ordered list of the network's layers, without TensorFlow."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -13,11 +13,11 @@ CLASSIFIER = "logits"
 SE_LAYERS = ("se_reduce_conv2d", "se_expand_conv2d")
 
 Layer = tuple[str, tuple[str, ...]]
-"""Its name, and the kinds of its variables."""
+"""A layer's name, and the names of its variables within the layer."""
 
 
 class Unit(NamedTuple):
-    """A convolution and its batch normalization. Without `channels` it is depthwise."""
+    """A convolution followed by batch normalization. If `channels` is None, the convolution is depthwise."""
 
     name: str
     size: int
@@ -34,12 +34,15 @@ class Unit(NamedTuple):
 
 
 class Block(NamedTuple):
+    """One MBConv or Fused-MBConv block."""
+
     name: str
     widening: tuple[Unit, ...]
+    """The expansion and depthwise units that come before squeeze-and-excitation."""
     se_width: int | None
     project: Unit
     drop_rate: float | None
-    """Of stochastic depth. Only a block that has one adds its input."""
+    """The drop rate of stochastic depth, or None if the block has no residual connection."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Architecture:
     top: Unit
 
     def layers(self) -> Iterator[Layer]:
-        """Those with variables."""
+        """Yields the layers that have variables, in order."""
         yield from self.stem.layers
         for block in self.blocks:
             yield from (layer for unit in block.widening for layer in unit.layers)
@@ -63,6 +66,7 @@ class Architecture:
 
 
 def architecture_of(config: Config) -> Architecture:
+    """Returns the architecture after width and depth scaling. Raises `UsageError` if the stacks do not fit."""
     counts = [math.ceil(stack["num_repeat"] * config["depth_coefficient"]) for stack in config["blocks"]]
     blocks: list[Block] = []
     arriving = stem_width = _scaled(config["stem_base_filters"], config)
@@ -101,6 +105,7 @@ def _block(name: str, stack: Mapping[str, Any], config: Config, sizes: tuple[int
 
 
 def _scaled(width: int, config: Config) -> int:
+    """Returns the channel count times the width coefficient, rounded to a multiple of `depth_divisor`."""
     if not config["width_coefficient"]:
         return width
     exact, divisor = width * config["width_coefficient"], config["depth_divisor"]

@@ -1,4 +1,4 @@
-"""What `efficientnet` refuses before it reads any data, and where that data is."""
+"""Checks the flags of `efficientnet` before any data is read, and locates the data."""
 
 from estimator_harness import Settings, UsageError, as_path, check_log_file, check_output_folder, warn
 from resnet_like.data.layout import Layout, find_layout
@@ -32,7 +32,7 @@ def check(settings: Settings) -> None:
 
 
 def find_files(settings: Settings) -> Layout | None:
-    """None if the launch reads no labelled image."""
+    """Returns the layout of `--data_dir`, or None if the launch reads no labelled images."""
     if runs_training_steps(settings):
         splits = ["train", *["validation"] * (settings.mode == "train_and_eval" and not settings.benchmark)]
     elif settings.eval_only and not settings.skip_eval:

@@ -1,4 +1,4 @@
-"""The model's configuration: `--cfg`, then `--mparams`, checked key by key."""
+"""Builds the model configuration from `--cfg` and `--mparams`, and validates each key."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -11,7 +11,7 @@ from resnet_like.efficientnet.presets import V1, V2, preset, preset_name
 Config = Mapping[str, Any]
 
 TRAINING_KEYS = ("dropout_rate", "drop_connect_rate", "conv_dropout", "bn_momentum", "batch_norm", "weight_init")
-"""They leave what given weights compute as it is."""
+"""The keys that affect only training. They do not change what given weights compute."""
 
 ACTIVATIONS = (
     *("swish", "silu", "simple_swish", "hard_swish", "gelu", "identity", "linear", "relu", "relu6", "leaky_relu"),
@@ -80,17 +80,19 @@ _STACK_DEFAULTS = {"strides": (1, 1), "se_ratio": None, "id_skip": True, "fused_
 
 
 def is_from_the_record(settings: Settings) -> bool:
-    """Tells whether the record's configuration holds, since the files that it names may have changed or gone."""
+    """Returns whether to use the configuration that the run recorded, since its files may have changed or gone."""
     has_old_cfg = settings.origin_of("cfg").source == "checkpoint" or settings.is_kept("cfg")
     has_new_mparams = settings.was_given("mparams") and not settings.is_kept("mparams")
     return has_old_cfg and not has_new_mparams and "model_config" in settings.trained_on
 
 
 def config_in_force(settings: Settings) -> Config:
+    """Returns the configuration of this launch: the recorded one, or else that of `--cfg` and `--mparams`."""
     return dict(settings.trained_on["model_config"]) if is_from_the_record(settings) else model_config(settings)
 
 
 def model_config(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the validated configuration of `--cfg`, with the overrides of `--mparams`."""
     config, overrides, source = _base(flags["cfg"]), read_overrides(flags["mparams"]), f"--mparams={flags['mparams']}"
     for key in overrides.keys() - config.keys():
         hint = did_you_mean(key, config) or f" It has {', '.join(config)}."
@@ -109,7 +111,7 @@ def model_config(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _base(cfg: str | None) -> dict[str, Any]:
-    """A file that is there beats the table, as it may have been edited."""
+    """Returns the configuration that `--cfg` names. An existing file overrides the preset, as it may be edited."""
     if not cfg:
         raise UsageError("--cfg is required. Name a model, as in --cfg=config/efficientnet_v1/b0_cfg.py or --cfg=v2-s.")
     if path := next((path for path in (as_path(cfg), as_path(f"{cfg}.py")) if path.is_file()), None):

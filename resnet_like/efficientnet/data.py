@@ -1,4 +1,4 @@
-"""The input of `efficientnet`, and what it tells: the classes and the length of an epoch."""
+"""Opens the data of `efficientnet`, and derives the number of classes and the length of an epoch from it."""
 
 import functools
 import json
@@ -30,10 +30,10 @@ def open_data(settings: Settings) -> Data:
     facts: dict[str, Any] = {"variable_names": architecture_of(config).variable_names(), "passes": []}
     is_sized = settings.predict_only and settings.was_given("predict_img_size")
     side = settings.predict_img_size if is_sized else settings.eval_img_size
-    loads = {"validation": functools.partial(lazy(f"{_EXAMPLES}:for_validation"), side)}
+    loads = {"validation": functools.partial(lazy(f"{_EXAMPLES}:validation_example"), side)}
     if runs_training_steps(settings):
         facts |= _lengths(settings, len(dataset.splits["train"]), batch_size)
-        loads["train"] = functools.partial(lazy(f"{_EXAMPLES}:for_a_step"), settings, facts["stages"], batch_size)
+        loads["train"] = functools.partial(lazy(f"{_EXAMPLES}:training_example"), settings, facts["stages"], batch_size)
     config = {**config, "num_classes": dataset.classes}
     shaping = [key for key in config if key not in (*TRAINING_KEYS, "num_classes")]
     if not runs_training_steps(settings):
@@ -52,7 +52,7 @@ def open_data(settings: Settings) -> Data:
 
 
 def _warn_of_another_network(config: Config, trained: Config, keys: Sequence[str]) -> None:
-    """Two networks can have the same variables, and then the checkpoint fits both."""
+    """Warns if the configuration differs from training's. Different networks can fit the same checkpoint."""
     now, then = (json.loads(json.dumps(each)) for each in (config, trained))
     if differing := [key for key in keys if now[key] != then.get(key)]:
         warn(f"The checkpoint was trained with another {', '.join(differing)} than --cfg and --mparams give.")
@@ -71,12 +71,13 @@ def _dataset(settings: Settings, config: Config) -> Dataset:
     )
     if not layout.uses_shards:
         return open_folders(layout, request)
-    # Bare shards cannot show that the last classes are absent, so the original's command lines keep their 1,000.
+    # Shards without classes.txt may lack the last classes, so NVIDIA's command lines keep their 1,000 classes.
     usual = None if settings.pretrained_model_checkpoint_path else config["num_classes"]
     return open_from_zero(layout, request, settings.trained_on.get("model_config", {}).get("num_classes", usual))
 
 
 def _asked_classes(settings: Settings, config: Config) -> int | None:
+    """Returns the number of classes that the flags or the record ask for, or None if the data decides."""
     configured: int = config["num_classes"]
     if is_from_the_record(settings):
         return settings.num_classes or configured
@@ -84,7 +85,7 @@ def _asked_classes(settings: Settings, config: Config) -> int | None:
     if flag == "cfg" and configured == presets.IMAGENET_CLASSES:
         return settings.num_classes or None
     if settings.origin_of(flag).source not in ("command line", "flagfile"):
-        # From a record, which in fine-tuning is that of a network with other classes.
+        # The flag was inherited from a record. In fine-tuning, that record describes a network with other classes.
         return settings.num_classes or (None if settings.pretrained_model_checkpoint_path else configured)
     if settings.was_given("num_classes") and settings.num_classes not in (None, configured):
         raise UsageError(
@@ -94,6 +95,7 @@ def _asked_classes(settings: Settings, config: Config) -> int | None:
 
 
 def _lengths(settings: Settings, found: int, batch_size: int) -> dict[str, Any]:
+    """Returns the number of images and of updates in an epoch, and the stages of progressive training."""
     counted = settings.train_num_examples if settings.was_given("train_num_examples") else found
     if batch_size > min(found, found if settings.steps_per_epoch else counted):
         supply = f"the training set's {found}" if batch_size > found else f"--train_num_examples={counted}"
@@ -109,7 +111,10 @@ def _lengths(settings: Settings, found: int, batch_size: int) -> dict[str, Any]:
 
 
 def _rescaling(settings: Settings, config: Config) -> dict[str, Any]:
-    """The network does what these flags ask of the pipeline: once, after augmentation, and in exports too."""
+    """Returns the configuration keys that implement the two `--*_in_dpipe` flags.
+
+    The network normalizes its own input, so that this happens once, after augmentation, and also in exports.
+    """
     subtracts, divides = settings.mean_subtract_in_dpipe, settings.standardize_in_dpipe
     if config["rescale_input"] or not (subtracts or divides):
         return {}

@@ -1,4 +1,4 @@
-"""From a stored image and a key to one example of `efficientnet`: pixels from 0 to 255, and a label."""
+"""Graph code that builds one `efficientnet` example, pixels from 0 to 255 and a label, from a stored image."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -16,14 +16,15 @@ from resnet_like.efficientnet.flags import Augmentation
 from resnet_like.efficientnet.stages import Stage, stage_at
 
 DCT_METHOD = ""
-"""TensorFlow's default, which the original's checkpoints have seen."""
+"""TensorFlow's default JPEG decoding, which NVIDIA's checkpoints were trained with."""
 
 
-def for_validation(side: int, _images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
+def validation_example(side: int, _images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
+    """Returns one validation example."""
     return for_evaluation(stored.encoded, RawPixels(side, side), DCT_METHOD), stored.label
 
 
-def for_a_step(
+def training_example(
     flags: Mapping[str, Any],
     stages: Sequence[Stage],
     batch_size: int,
@@ -31,6 +32,7 @@ def for_a_step(
     stored: Stored,
     key: tf.Tensor,
 ) -> Any:
+    """Returns one training example, with the image size and the augmentation of its step's stage."""
     stage = stage_at(key[1] // batch_size, stages)
     augmenter = _augmenter(Augmentation.of(flags), stage.magnitude, flags["legacy_quirks"])
     geometry = RawPixels(stage.side, flags["eval_img_size"])

@@ -1,4 +1,4 @@
-"""The gradients of one update: accumulated over its micro-batches, and clipped."""
+"""Accumulates the gradients of one update over its micro-batches, and clips them."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,23 +12,24 @@ v1 = tf.compat.v1
 
 
 class Pass(NamedTuple):
-    """One micro-batch, through the network."""
+    """The forward pass of one micro-batch."""
 
     measures: tf.Tensor
-    """Means to report. The first is the loss."""
+    """The batch means to report. The first is the loss."""
     norm: BatchNorm
 
 
 class Update(NamedTuple):
     gradients: Sequence[tf.Tensor]
-    """Of the trainable variables, as the optimizer's `compute_gradients` gives them."""
+    """The gradients of the trainable variables, as the optimizer's `compute_gradients` returns them."""
     measures: tf.Tensor
     statistics: list[tf.Operation]
+    """The ops that update batch normalization's moving statistics."""
 
 
 def accumulated(one_pass: Callable[[Any], Pass], count: int, optimizer: Any) -> Update:
-    """The mean over `one_pass(0)` to `one_pass(count - 1)`, which run in turn and reuse each other's memory."""
-    first = one_pass(0)  # In a loop's place it only makes the variables, and never runs.
+    """Averages the gradients of `one_pass(0)` to `one_pass(count - 1)`, which run in turn to reuse memory."""
+    first = one_pass(0)  # If count > 1, this pass only creates the variables, and never runs.
     variables = v1.trainable_variables()
     if count == 1:
         pairs = optimizer.compute_gradients(first.measures[0], variables, aggregation_method=IN_PAIRS)
@@ -39,7 +40,7 @@ def accumulated(one_pass: Callable[[Any], Pass], count: int, optimizer: Any) -> 
 
     def loop(scale: tf.Tensor) -> list[tf.Tensor]:
         def body(number: tf.Tensor, gradients: Any, measures: tf.Tensor, seen: Any) -> Any:
-            # Or the next pass would begin, and take its memory, while this one's gradients are being computed.
+            # Without this dependency, a pass would allocate its memory while the previous gradients are computed.
             with tf.control_dependencies(gradients):
                 this = one_pass(tf.identity(number))
             own = tf.gradients(this.measures[0] * (scale / count), variables, aggregation_method=IN_PAIRS)
@@ -65,7 +66,10 @@ def accumulated(one_pass: Callable[[Any], Pass], count: int, optimizer: Any) -> 
 
 
 def clipped(gradients: Sequence[tf.Tensor], limit: float, mean_over_replicas: Callable[[Any], Any]) -> list[tf.Tensor]:
-    """By the norm of the global batch's gradient. Ranks hold that already, and mirrored devices each hold a term."""
+    """Clips the gradients by the norm of the global batch's gradient.
+
+    Under Horovod, each rank already holds that gradient. Mirrored devices each hold one term of its sum.
+    """
     norm, devices = None, tf.distribute.get_replica_context().num_replicas_in_sync
     if devices > 1:
         norm = devices * tf.norm(mean_over_replicas(tf.concat([tf.reshape(each, [-1]) for each in gradients], axis=0)))

@@ -1,4 +1,4 @@
-"""The `model_fn`: one update of training, or the predictions of the raw or the averaged weights."""
+"""The `model_fn` of `efficientnet`: one training update, or the predictions of the raw or the averaged weights."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -35,15 +35,18 @@ def model_fn(features: Any, labels: tf.Tensor, mode: str, params: Params) -> tf.
 
 
 def measures_of(targets: tf.Tensor, logits: tf.Tensor, options: Optimization) -> tf.Tensor:
-    """The batch's loss and its two accuracies. Of mixed labels, the one with the largest share counts."""
+    """Returns the batch's loss, top-1 accuracy and top-5 accuracy. A mixed label counts as its largest class."""
     loss = cross_entropy(targets, logits, options.label_smoothing)
-    if options.optimizer is not OptimizerName.adamw:  # That one decays the weights by itself.
+    if options.optimizer is not OptimizerName.adamw:  # AdamW decays the weights itself.
         loss += 2 * options.weight_decay * half_sum_of_squares(filter(is_decayed, v1.trainable_variables()))
     return tf.stack([loss, *map(tf.reduce_mean, top_hits(tf.argmax(targets, axis=1), logits))])
 
 
 def _check_state_is_stored(params: Params) -> None:
-    """These two flags may change in a run, but not to or from 0."""
+    """Refuses a resume that changes `--moving_average_decay` or `--momentum` to or from 0.
+
+    Either change would add variables to the checkpoint or remove some from it.
+    """
     stored, has_velocity = params.stored_variables, params.optimizer in (OptimizerName.momentum, OptimizerName.rmsprop)
     held = {"moving_average_decay": has_averages(stored)}
     if has_velocity and not any(name.endswith("/v") for name in stored):
@@ -52,12 +55,12 @@ def _check_state_is_stored(params: Params) -> None:
         if stored and is_held != bool(params[flag]):
             raise UsageError(
                 f"--{flag}={params[flag]}, but the checkpoint was trained with {'one above 0' if is_held else 'none'}. "
-                "Go back to that, or give it as --pretrained_model_checkpoint_path to another --model_dir."
+                "Restore that value, or fine-tune in another --model_dir with --pretrained_model_checkpoint_path."
             )
 
 
 def _prediction_spec(features: dict[str, tf.Tensor], params: Params) -> tf.estimator.EstimatorSpec:
-    """With "labels" among the features, it also gives the batch's "measures"."""
+    """Returns the spec that predicts. If the features include "labels", it outputs the batch's "measures" instead."""
     suffix = AVERAGE if EMA in features else ""
     with v1.variable_scope("", custom_getter=lambda getter, name, **rest: getter(name + suffix, **rest)):
         logits = efficientnet(features[EMA if suffix else RAW], params.model_config).logits
@@ -109,6 +112,7 @@ def _training_spec(images: tf.Tensor, labels: tf.Tensor, params: Params) -> tf.e
 
 
 def _averaging(decay: float, step: tf.Tensor, names: Sequence[str], after: Sequence[Any]) -> list[tf.Operation]:
+    """Returns the ops that update the weights' moving averages once the ops in `after` have run."""
     count = tf.cast(step + 1, tf.float64)
     share = tf.cast(1 - tf.minimum((1 + count) / (10 + count), decay), tf.float32)
     variables = list(map(v1.get_variable, names))
@@ -118,7 +122,10 @@ def _averaging(decay: float, step: tf.Tensor, names: Sequence[str], after: Seque
 
 
 def _epoch_means(measures: tf.Tensor, place_in_epoch: tf.Tensor) -> tuple[list[tf.Tensor], tf.Operation]:
-    """The sums are saved, so that a resume within an epoch reports what an unbroken run would."""
+    """Returns the running means of the measures in this epoch, and the op that updates their sums.
+
+    The sums are checkpointed, so that a resume within an epoch reports the same means as an uninterrupted run.
+    """
     sums = _state(EPOCH_SUMS, [len(_MEASURES) + 1])
     updated = tf.where(place_in_epoch > 0, sums.read_value(), 0.0) + tf.concat([measures, [1.0]], axis=0)
     return tf.unstack(updated[:-1] / updated[-1]), sums.assign(updated, read_value=False)

@@ -1,4 +1,4 @@
-"""Builds an EfficientNet, with the original's variable names."""
+"""Builds an EfficientNet, with the variable names of NVIDIA's trainer."""
 
 import functools
 import re
@@ -32,7 +32,7 @@ class Outputs(NamedTuple):
 
 
 def efficientnet(pixels: tf.Tensor, config: Config, keys: Keys | None = None) -> Outputs:
-    """`pixels` run from 0 to 255. With `keys`, it is a pass of training."""
+    """Builds the network for `pixels` from 0 to 255. It is in training mode if `keys` is given."""
     architecture = architecture_of(config)
     norm = BatchNorm(training=keys is not None, momentum=config["bn_momentum"], epsilon=config["bn_epsilon"])
     activation = activation_named(config["activation"])
@@ -70,7 +70,7 @@ def activation_named(name: str | None) -> Callable[[tf.Tensor], tf.Tensor]:
 
 
 def is_decayed(variable: tf.Variable) -> bool:
-    """Neither depthwise kernels nor the normalization's variables are."""
+    """Returns whether weight decay applies to the variable. Depthwise kernels and batch normalization are exempt."""
     return re.search(r"/(kernel|bias)(/|:)", variable.name) is not None
 
 

@@ -1,4 +1,4 @@
-"""The configurations that `--cfg` knows: Tan and Le, arXiv:1905.11946 and arXiv:2104.00298."""
+"""The built-in configurations of `--cfg` (Tan and Le, arXiv:1905.11946 and arXiv:2104.00298)."""
 
 import re
 from typing import Any
@@ -9,7 +9,7 @@ IMAGENET_MEAN = tuple(255 * share for share in (0.485, 0.456, 0.406))
 IMAGENET_DEVIATION = tuple(255 * share for share in (0.229, 0.224, 0.225))
 
 _SCALES = {
-    # Width, depth and dropout.
+    # The width coefficient, the depth coefficient and the dropout rate.
     "b0": (1.0, 1.0, 0.2),
     "b1": (1.0, 1.1, 0.2),
     "b2": (1.1, 1.2, 0.3),
@@ -21,7 +21,7 @@ _SCALES = {
     "s": (1.0, 1.0, 0.2),
 }
 _STACKS = {
-    # Input, output, kernel, blocks, expansion, stride, and whether it is fused.
+    # Input channels, output channels, kernel size, blocks, expansion ratio, stride, and whether the blocks are fused.
     V1: (
         (32, 16, 3, 1, 1, 1, False),
         (16, 24, 3, 2, 6, 2, False),
@@ -45,7 +45,8 @@ _SHORT = re.compile(r"(b[0-7])|v2[-_]?(s)", re.IGNORECASE)
 
 
 def preset_name(cfg: str) -> str | None:
-    """
+    """Returns the preset that a short name or the path of one of NVIDIA's config files stands for, or None.
+
     >>> [preset_name(cfg) for cfg in ("./config/efficientnet_v1/b4_cfg.py", "V2-S", "mine.py")]
     ['b4', 's', None]
     """

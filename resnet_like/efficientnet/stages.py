@@ -1,4 +1,4 @@
-"""Progressive training: the images' side and the strength of augmentation in each stage of a run."""
+"""Progressive training: the image size and the strength of augmentation in each stage of a run."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,6 +7,8 @@ from resnet_like.efficientnet.flags import Augmentation, Training
 
 
 class Stage(NamedTuple):
+    """The settings of one stage. Each field is a number, or a tensor in the result of `stage_at`."""
+
     first_step: Any
     side: Any
     magnitude: Any
@@ -33,7 +35,10 @@ def stages_of(flags: Mapping[str, Any], epoch_steps: int) -> list[Stage]:
 
 
 def stage_at(step: Any, stages: Sequence[Stage]) -> Stage:
-    """Graph code, so that one graph trains all stages. What is the same in all of them stays a number."""
+    """Returns the stage of the tensor `step`, so that one graph trains all stages.
+
+    A field that is the same in all stages stays a Python number.
+    """
     import tensorflow as tf
 
     number = tf.reduce_sum(tf.cast(tf.constant([stage.first_step for stage in stages], tf.int64) <= step, tf.int32)) - 1

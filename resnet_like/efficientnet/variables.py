@@ -1,4 +1,4 @@
-"""The names in a checkpoint, besides those of the network's own variables."""
+"""The names of the checkpoint's variables that are not the network's own: averages, optimizer slots and sums."""
 
 from collections.abc import Iterable
 
@@ -7,10 +7,11 @@ EPOCH_SUMS = "epoch_sums"
 SLOTS = ("/rms", "/momentum", "/m", "/v")
 
 RAW, EMA = "raw", "ema"
-"""The two sets of weights. To choose one, give the `model_fn` its images under that key."""
+"""The names of the two sets of weights. To choose a set, pass the images to the `model_fn` under that key."""
 
 
 def is_of_the_network(name: str) -> bool:
+    """Returns whether a variable belongs to the network, as opposed to its averages or the optimizer."""
     return "/" in name and not name.endswith((AVERAGE, *SLOTS))
 
 

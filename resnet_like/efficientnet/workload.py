@@ -1,4 +1,4 @@
-"""`efficientnet` as a workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
+"""Defines the `efficientnet` workload. NumPy and TensorFlow load only when needed, so that `--help` is quick."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ from resnet_like.efficientnet.checks import check
 from resnet_like.efficientnet.original import flags, keras_checkpoints
 from resnet_like.efficientnet.original.log import EVALUATION_PARAMETERS, PARAMETER_FILES, TrainerLog
 from resnet_like.efficientnet.variables import is_of_the_network
-from resnet_like.flags import Images, Origins, Prediction
+from resnet_like.flags import FineTuning, Images, Prediction
 from resnet_like.results import pattern_beside
 
 _HERE = "resnet_like.efficientnet"
@@ -33,7 +33,7 @@ def build() -> Workload:
     return Workload(
         name="efficientnet",
         summary="Train an EfficientNet, B0 to B7 or V2-S, on image folders or TFRecord shards.",
-        flags=(*flags.GROUPS, Images, Origins, Prediction, flags.Ignored),
+        flags=(*flags.GROUPS, Images, FineTuning, Prediction, flags.Ignored),
         defaults=flags.COMMON_DEFAULTS,
         aliases=flags.ALIASES,
         abbreviated=flags.ORIGINAL_NAMES,

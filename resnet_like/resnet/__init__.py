@@ -1,1 +1,1 @@
-"""The `resnet` workload: flags and checkpoints of the Assemble-ResNet trainer."""
+"""The `resnet` workload: ResNet and Assemble-ResNet, with the flags and checkpoints of the Assemble-ResNet trainer."""

@@ -1,4 +1,4 @@
-"""What `resnet` refuses, or says has no effect, before it reads any data."""
+"""Checks the flags of `resnet` before any data is read."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,7 @@ from resnet_like.resnet.original.flags import FILE_LOGGER
 
 
 def check(settings: Settings) -> None:
+    """Refuses flags that cannot work, and warns of flags that have no effect."""
     for name, reason in _without_effect(settings):
         if is_new(settings, name):
             warn(f"--{name} has no effect: {reason}.")
@@ -34,7 +35,7 @@ def check(settings: Settings) -> None:
 
 
 def _check_benchmark_folder(settings: Settings) -> None:
-    """A resume keeps the logger's type but not its folder, which is no reason to stop it."""
+    """Checks `--benchmark_log_dir`. A resume keeps the logger's type but not its folder, so it only gets a warning."""
     if settings.benchmark_log_dir:
         check_output_folder(as_path(settings.benchmark_log_dir), "--benchmark_log_dir")
     elif settings.is_kept("benchmark_logger_type"):
@@ -44,6 +45,7 @@ def _check_benchmark_folder(settings: Settings) -> None:
 
 
 def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yields the name of each flag that the other flags make ineffective, with the reason."""
     network, geometry = Network.of(settings), parse_preprocessing_type(settings.preprocessing_type)
     preprocessing = f"--preprocessing_type={settings.preprocessing_type} does not use it"
     if isinstance(geometry, Inception):

@@ -1,4 +1,4 @@
-"""The input of `resnet`: which images, and what is to be done with them."""
+"""Opens the data of `resnet`: image folders, shards, built-in images, or the images to predict."""
 
 import functools
 from collections.abc import Sequence
@@ -32,7 +32,7 @@ from resnet_like.resnet.flags import Input
 
 _SYNTHETIC_CLASSES = 1000
 _SYNTHETIC_BATCHES = {"train": 10, "validation": 2}
-_LOADS = {"train": "for_a_step", "validation": "for_validation"}
+_LOADS = {"train": "training_example", "validation": "validation_example"}
 
 
 def open_data(settings: Settings) -> Data:
@@ -45,25 +45,28 @@ def open_data(settings: Settings) -> Data:
         dataset = find_dataset(settings, for_retrieval=settings.zeroshot_eval)
     if settings.zeroshot_eval and dataset.is_labelled:
         _check_has_queries(dataset)
-    by_loss = dataset.is_labelled and not (settings.zeroshot_eval or only_exports(settings))
-    kd_temp = _usable_temperature(settings, dataset, by_loss)
-    recipe = ExampleOptions(options, dataset.classes, kd_temp, settings.mixup_type == 1, settings.legacy_quirks)
+    evaluates_loss = dataset.is_labelled and not (settings.zeroshot_eval or only_exports(settings))
+    kd_temp = _usable_temperature(settings, dataset, evaluates_loss)
+    example_options = ExampleOptions(
+        options, dataset.classes, kd_temp, settings.mixup_type == 1, settings.legacy_quirks
+    )
     facts: dict[str, Any] = {"kd_temp": kd_temp}
     if settings.pool_type == "flatten":
         facts["flatten_order"] = settings.flatten_order or settings.data_format or "channels_last"
-    return data_of(settings, dataset, recipe, by_loss=by_loss, **facts)
+    return data_of(settings, dataset, example_options, evaluates_loss=evaluates_loss, **facts)
 
 
 def data_of(
-    settings: Settings, dataset: Dataset, recipe: ExampleOptions, *, by_loss: bool = True, **facts: object
+    settings: Settings, dataset: Dataset, options: ExampleOptions, *, evaluates_loss: bool = True, **facts: object
 ) -> Data:
-    """Without `by_loss`, validation needs no teacher."""
-    recipes = {"train": recipe, "validation": recipe if by_loss else replace(recipe, kd_temp=0)}
-    loads = {s: functools.partial(lazy(f"resnet_like.resnet.examples:{_LOADS[s]}"), recipes[s]) for s in _LOADS}
+    """Returns the `Data` of an opened data set. Validation needs teacher logits only if `evaluates_loss` is true."""
+    by_split = {"train": options, "validation": options if evaluates_loss else replace(options, kd_temp=0)}
+    loads = {s: functools.partial(lazy(f"resnet_like.resnet.examples:{_LOADS[s]}"), by_split[s]) for s in _LOADS}
     return as_data(settings, dataset, loads, facts=facts, batch_size=settings.batch_size)
 
 
 def find_dataset(settings: Settings, *, for_retrieval: bool = False) -> Dataset:
+    """Returns the data set in `--data_dir`, a built-in one, or an empty one for an export without data."""
     options = Input.of(settings)
     if files := find_files(settings):
         return open_dataset(
@@ -84,7 +87,10 @@ def find_dataset(settings: Settings, *, for_retrieval: bool = False) -> Dataset:
 
 
 def _trained_names(settings: Settings, classes: int) -> Sequence[str]:
-    """Returns the recorded names. An old record has them from 0 even if the shards have labels from 1."""
+    """Returns the class names that the run recorded, indexed by label.
+
+    An old record lists them from label 0 even if the labels start at 1. The training shards are used to correct that.
+    """
     record = Record.of(settings)
     if settings.label_file or not (record.is_old and 0 < len(record.names) < classes):
         return record.names
@@ -96,9 +102,9 @@ def _trained_names(settings: Settings, classes: int) -> Sequence[str]:
     return record.names
 
 
-def _named_classes(options: Input, who: str) -> int:
+def _named_classes(options: Input, flag: str) -> int:
     if not (options.num_classes or options.dataset_name):
-        raise UsageError(f"{who} needs the number of classes. Add --num_classes.")
+        raise UsageError(f"{flag} needs the number of classes. Add --num_classes.")
     return options.num_classes or DATASETS[options.dataset_name or ""].classes
 
 
@@ -107,12 +113,15 @@ def _check_has_queries(dataset: Dataset) -> None:
         raise UsageError(f"--zeroshot_eval has no query, as every validation label is {DISTRACTOR}. Check --data_dir.")
 
 
-def _usable_temperature(settings: Settings, dataset: Dataset, by_loss: bool) -> float:
-    """Only a loss needs the teacher. One that a checkpoint's record asks for can do without."""
+def _usable_temperature(settings: Settings, dataset: Dataset, evaluates_loss: bool) -> float:
+    """Returns the distillation temperature, after checking that the data has the teacher logits that a loss needs.
+
+    If the logits are missing and an evaluation only inherited `--kd_temp` from the run, it returns 0.
+    """
     for split, images in dataset.splits.items():
         sizes = np.broadcast_to(images.teacher_sizes, len(images))
         wrong = np.flatnonzero(sizes != dataset.classes)
-        if not (settings.kd_temp and wrong.size and (split == "train" or by_loss)):
+        if not (settings.kd_temp and wrong.size and (split == "train" or evaluates_loss)):
             continue
         if "train" not in dataset.splits and not settings.was_given("kd_temp"):
             warn(f"The loss leaves distillation out, as the data has no {LOGITS_KEY} for each class.")

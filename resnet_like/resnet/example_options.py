@@ -1,4 +1,4 @@
-"""x"""
+"""The options that decide how `resnet` turns a stored image into an example."""
 
 from dataclasses import dataclass
 
@@ -10,5 +10,7 @@ class ExampleOptions:
     input: Input
     classes: int
     kd_temp: float = 0.0
+    """The distillation temperature. At 0, an example has no teacher targets."""
     reads_pairs: bool = False
+    """Whether each training example is a blend of two images (`--mixup_type=1`)."""
     legacy_quirks: bool = False

@@ -1,4 +1,4 @@
-"""From a stored image and a key to one example of `resnet`: the image, and its targets."""
+"""Graph code that builds one `resnet` example, an image and its targets, from a stored image and a key."""
 
 import functools
 from collections.abc import Callable
@@ -18,47 +18,50 @@ from resnet_like.keys import Keys, folded
 from resnet_like.resnet.example_options import ExampleOptions
 
 
-def for_validation(recipe: ExampleOptions, images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
-    geometry = parse_preprocessing_type(recipe.input.preprocessing_type)
-    return _example(recipe, images, stored, lambda encoded: for_evaluation(encoded, geometry, recipe.input.dct_method))
+def validation_example(options: ExampleOptions, images: LabelledImages, stored: Stored, _key: tf.Tensor) -> Any:
+    """Returns one validation example."""
+    geometry = parse_preprocessing_type(options.input.preprocessing_type)
+    return _example(
+        options, images, stored, lambda encoded: for_evaluation(encoded, geometry, options.input.dct_method)
+    )
 
 
-def for_a_step(recipe: ExampleOptions, images: LabelledImages, stored: Stored, key: tf.Tensor) -> Any:
-    first = _example(recipe, images, stored, _augmenting(recipe, key))
-    if not recipe.reads_pairs:
+def training_example(options: ExampleOptions, images: LabelledImages, stored: Stored, key: tf.Tensor) -> Any:
+    """Returns one augmented training example. With `--mixup_type=1`, it is a blend of two images."""
+    first = _example(options, images, stored, _training_preprocessor(options, key))
+    if not options.reads_pairs:
         return first
     partner = read(images, _partner(len(images), key))
-    second = _example(recipe, images, partner, _augmenting(recipe, folded(key, 1)))
+    second = _example(options, images, partner, _training_preprocessor(options, folded(key, 1)))
     return blend(first, second, Keys(folded(key, 2)).beta(ASSEMBLE_ALPHA))
 
 
 def _example(
-    recipe: ExampleOptions, images: LabelledImages, stored: Stored, prepare: Callable[[tf.Tensor], Any]
+    options: ExampleOptions, images: LabelledImages, stored: Stored, prepare: Callable[[tf.Tensor], Any]
 ) -> Any:
-    targets = {"label": tf.one_hot(stored.label, recipe.classes)}
-    if recipe.kd_temp and (teacher := images.teacher):
+    targets = {"label": tf.one_hot(stored.label, options.classes)}
+    if options.kd_temp and (teacher := images.teacher):
         logits = tf.numpy_function(lambda i: teacher(int(i)), [stored.number], tf.float32, stateful=False)
-        targets["teacher"] = tf.nn.softmax(tf.ensure_shape(logits, [recipe.classes]) / recipe.kd_temp)
+        targets["teacher"] = tf.nn.softmax(tf.ensure_shape(logits, [options.classes]) / options.kd_temp)
     return prepare(stored.encoded), targets
 
 
-def _augmenting(recipe: ExampleOptions, key: tf.Tensor) -> Callable[[tf.Tensor], Any]:
-    options, augmenter = recipe.input, None
-    geometry = parse_preprocessing_type(options.preprocessing_type)
+def _training_preprocessor(options: ExampleOptions, key: tf.Tensor) -> Callable[[tf.Tensor], Any]:
+    """Returns the function that preprocesses and augments an encoded training image with this key."""
+    flags, augmenter = options.input, None
+    geometry = parse_preprocessing_type(flags.preprocessing_type)
     if isinstance(geometry, Inception):
-        jitter = (options.use_fast_color_distort, options.cb_distortion_range, options.cr_distortion_range)
+        jitter = (flags.use_fast_color_distort, flags.cb_distortion_range, flags.cr_distortion_range)
         geometry = Inception(geometry.train_side, geometry.eval_side, *jitter)
-    if options.autoaugment_type:
-        operations = Operations(cutout=100, translate=250, legacy_colours=recipe.legacy_quirks)
-        augmenter = functools.partial(auto_augment, policy=options.autoaugment_type, operations=operations)
-    crop = options.training_random_crop
-    return lambda encoded: for_training(
-        encoded, key, geometry, options.dct_method, random_crop=crop, augmenter=augmenter
-    )
+    if flags.autoaugment_type:
+        operations = Operations(cutout=100, translate=250, legacy_colours=options.legacy_quirks)
+        augmenter = functools.partial(auto_augment, policy=flags.autoaugment_type, operations=operations)
+    crop = flags.training_random_crop
+    return lambda encoded: for_training(encoded, key, geometry, flags.dct_method, random_crop=crop, augmenter=augmenter)
 
 
 def _partner(count: int, key: tf.Tensor) -> tf.Tensor:
-    """From a second shuffle of each epoch, so that an epoch reads every image twice."""
+    """Returns the index of the mixup partner. It comes from a second shuffle, so an epoch reads each image twice."""
 
     @functools.lru_cache(maxsize=2)
     def order(seed: int, epoch: int) -> Any:

@@ -1,4 +1,4 @@
-"""The two exports, and the check of the first."""
+"""The two SavedModels that `resnet` exports, and the accuracy check of the one that takes encoded images."""
 
 import functools
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ def exports(settings: Settings, data: Data) -> Sequence[Export]:
 
 
 def _write_performance(validation: LabelledImages, folder: Path, params: Params) -> None:
-    """Runs the export as a server would load it."""
+    """Loads the export as a server would, scores it on the validation images, and writes `model_performance.txt`."""
     batches = []
     with tf.compat.v1.Session(graph=tf.Graph(), config=params.session_config) as session:
         signature = tf.compat.v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]

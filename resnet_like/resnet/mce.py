@@ -29,10 +29,12 @@ ALEXNET_ERRORS = {
     **{"jpeg_compression": 0.6065, "speckle_noise": 0.8454, "gaussian_blur": 0.7871, "spatter": 0.7175},
     "saturate": 0.6583,
 }
+"""AlexNet's error rate on each corruption, by which the corruption errors are normalized."""
 _SEVERITIES = "12345"
 
 
 def open_data(settings: Settings) -> Data:
+    """Checks the ImageNet-C folders, and returns all their images as one validation source, by corruption."""
     check_side(settings.image_size, Network.of(settings), f"--image_size={settings.image_size}")
     geometry, root = parse_preprocessing_type(settings.preprocessing_type), as_path(settings.data_dir)
     lines, offset = _lines_and_offset(settings)
@@ -70,6 +72,7 @@ def model_fn(features: tf.Tensor, params: Params) -> tf.estimator.EstimatorSpec:
 
 
 def score(predict: Predict, params: Params) -> None:
+    """Prints the error on each corruption and the mCE, and records the mCE for TensorBoard."""
     batches = params.validation_batches(params.batch_size)
     misses = (miss for images, labels in batches for miss in predict(images)["classes"] != labels)
     errors, scores = [], []
@@ -111,7 +114,7 @@ def _lines_and_offset(settings: Settings) -> tuple[list[str], int]:
 
 def _read_folder(folder: AnyPath, lines: list[str], offset: int, settings: Settings) -> LabelledImages:
     present = set(folder_reader.class_names(folder))
-    classes = [line if line in present else line.partition(" ")[0] for line in lines]  # A synset may have its words.
+    classes = [line if line in present else line.partition(" ")[0] for line in lines]  # Words may follow a synset ID.
     if unknown := sorted(present - set(classes)):
         raise UsageError(f"{folder / unknown[0]} is not a line of --label_file={settings.label_file}. Check that file.")
     images = folder_reader.read_split(folder, classes, offset)
@@ -134,4 +137,4 @@ def _write_summary(value: float, checkpoint: AnyPath, step: int) -> None:
     except (OSError, tf.errors.OpError):
         warn(f"The score is not recorded, as {folder} cannot be written.")
     else:
-        tell(f"Recorded it in {folder}.")
+        tell(f"Recorded the score in {folder}.")

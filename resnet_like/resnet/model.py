@@ -1,4 +1,4 @@
-"""The `model_fn`: network, loss, metrics and optimizer."""
+"""The `model_fn` of `resnet`, which joins the network, the loss, the metrics and the optimizer."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ v1 = tf.compat.v1
 ModeKeys = tf.estimator.ModeKeys
 
 Targets = dict[str, tf.Tensor]
-"""Probabilities: "label", and with distillation "teacher"."""
+"""The target probabilities, under the key "label" and, with distillation, also under "teacher"."""
 
 
 def model_fn(features: tf.Tensor, labels: Targets, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
@@ -36,7 +36,7 @@ def model_fn(features: tf.Tensor, labels: Targets, mode: str, params: Params) ->
 
 
 def losses(targets: Targets, logits: tf.Tensor, options: Optimization) -> dict[str, tf.Tensor]:
-    """The terms to add up. All but the normalization's variables are decayed."""
+    """Returns the terms of the loss by name. Weight decay applies to all variables but batch normalization's."""
     labels, terms = targets["label"], {}
     if options.cls_loss_type == "sigmoid":
         errors = tf.nn.sigmoid_cross_entropy_with_logits(labels, logits)
@@ -73,7 +73,7 @@ def _training_spec(images: tf.Tensor, targets: Targets, params: Params) -> tf.es
     running = {f"train_{name}": updated for name, (_, updated) in metrics.items()}
     v1.summary.scalar("l2_loss", terms.pop("l2_loss"))
     for name, value in {**terms, "learning_rate": rate, "dropblock_kp": keep, **running}.items():
-        # Users' hooks find these tensors by name. That gives their summaries the tags `<name>_1`, as ever.
+        # Users' hooks find these tensors by name. Their summaries then get the tags `<name>_1`, as in the original.
         v1.summary.scalar(name, tf.identity(value, name=name))
     v1.summary.scalar("sup/pred_prob", tf.reduce_mean(tf.reduce_max(tf.nn.softmax(logits), axis=1)))
     v1.summary.image("image", images[:3])

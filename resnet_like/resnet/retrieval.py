@@ -1,4 +1,4 @@
-"""`--zeroshot_eval`: how often an image's nearest neighbours include one of its own class."""
+"""Implements `--zeroshot_eval`, which measures how often an image's nearest neighbours include its own class."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +13,7 @@ _SIMILARITIES_AT_ONCE = 2**24
 
 
 def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, float]:
+    """Embeds the validation images, shared among the ranks, and returns their recall at each k."""
     labels, ranks = params.validation_images.labels, params.shard.count
 
     def embed(rank: int) -> NDArray[np.float32]:
@@ -38,26 +39,29 @@ def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, floa
 def recalls(
     embeddings: NDArray[np.float32], labels: NDArray[np.int64], ks: Sequence[int], similarity: str
 ) -> dict[str, float]:
-    """It changes `embeddings` in place, and besides them needs memory for a few queries at a time."""
+    """Returns the recall at each k in `ks`, and modifies `embeddings` in place.
+
+    Similarities are computed for a few queries at a time, which bounds the memory.
+    """
     if similarity == "cosine":
         embeddings /= np.maximum(np.sqrt(_squared_lengths(embeddings)), 1e-12)[:, None]
-        handicaps = np.zeros(len(labels), np.float32)
+        offsets = np.zeros(len(labels), np.float32)
     else:
-        embeddings -= embeddings.mean(axis=0, dtype=np.float64)  # Or a common offset would drown the distances.
-        handicaps = _squared_lengths(embeddings) / 2
+        embeddings -= embeddings.mean(axis=0, dtype=np.float64)  # A large common offset would cost precision.
+        offsets = _squared_lengths(embeddings) / 2
 
     queries, size = np.flatnonzero(labels != DISTRACTOR), max(1, _SIMILARITIES_AT_ONCE // len(labels))
     places = []
     for start in range(0, len(queries), size):
         rows = queries[start : start + size]
         scores = embeddings[rows] @ embeddings.T
-        scores -= handicaps
+        scores -= offsets
         places += [_first_match(row, query, labels) for row, query in zip(scores, rows, strict=True)]
     return {f"recall_at_{k}": float(np.mean(np.array(places) < k)) for k in ks}
 
 
 def _first_match(scores: NDArray[np.float32], query: int, labels: NDArray[np.int64]) -> float:
-    """How many other items come before the best one of the query's class. Of equals, the earlier comes first."""
+    """Returns the number of other items that rank above the best item of the query's class. Ties go by index."""
     scores[query] = -np.inf
     matches = np.flatnonzero(labels == labels[query])
     best = matches[scores[matches].argmax()]

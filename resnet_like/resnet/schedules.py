@@ -1,4 +1,4 @@
-"""The five learning-rate schedules, and DropBlock's. The step from t to t + 1 uses the value at t."""
+"""The schedules of the learning rate and of DropBlock. The step from t to t + 1 uses the value at t."""
 
 import math
 
@@ -35,6 +35,7 @@ def learning_rate(step: tf.Tensor, options: Optimization, epochs: Epochs, train_
 
 
 def keep_probability(step: tf.Tensor, options: Optimization, total_steps: int) -> tf.Tensor:
+    """Returns DropBlock's keep probability, which moves linearly between the two values of `--dropblock_kp`."""
     first, last = options.dropblock_kp
     progress = tf.minimum(tf.cast(step, tf.float64) / max(1, total_steps), 1.0)
     return tf.cast(first + (last - first) * progress, tf.float32)

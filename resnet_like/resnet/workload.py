@@ -1,4 +1,4 @@
-"""`resnet` as a workload. NumPy, Pillow and TensorFlow load only when they are needed, so that `--help` is quick."""
+"""Defines the `resnet` workload. NumPy, Pillow and TensorFlow load only when needed, so that `--help` is quick."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from estimator_harness import (
     lazy,
     warn,
 )
-from resnet_like.flags import Images, Origins, Prediction
+from resnet_like.flags import FineTuning, Images, Prediction
 from resnet_like.resnet import flags
 from resnet_like.resnet.checks import check
 from resnet_like.resnet.data_files import only_exports
@@ -36,7 +36,7 @@ def build() -> Workload:
             flags.Input,
             Images,
             flags.Network,
-            Origins,
+            FineTuning,
             flags.Length,
             flags.Optimization,
             Prediction,
@@ -84,6 +84,7 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
 
 
 def _retrieval(settings: Settings) -> dict[str, Any]:
+    """Returns the goal and the evaluator that replace the usual ones under `--zeroshot_eval`."""
     if not settings.zeroshot_eval:
         return {}
     return {"goal": Goal("recall_at_1"), "evaluator": lazy("resnet_like.resnet.retrieval:evaluate")}
@@ -110,11 +111,12 @@ def _predict(predict: Predict, params: Params) -> None:
 
 
 def _flags_of_checkpoint(shapes: Mapping[str, Sequence[int]], settings: Settings) -> dict[str, Any]:
+    """Infers flags from a checkpoint that has no run record, and refuses one whose flatten order is unknown."""
     if settings.pool_type == "flatten" and not (settings.flatten_order or settings.data_format):
         raise UsageError(
             "--pool_type=flatten needs the order that the checkpoint was trained in, and nothing records it. Add "
-            "--flatten_order=channels_first if the original trained it on a GPU, and else channels_last."
+            "--flatten_order=channels_first if the original trainer made it on a GPU, and otherwise channels_last."
         )
-    # Where there is data, that tells the classes, and the checkpoint must agree.
+    # If there is data, it decides the number of classes, and the checkpoint must agree.
     has_no_data = settings.predict_dir or (only_exports(settings) and not settings.was_given("data_dir"))
     return {"num_classes": shapes[CLASSIFIER_BIAS][0]} if has_no_data and CLASSIFIER_BIAS in shapes else {}

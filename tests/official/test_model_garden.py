@@ -1,4 +1,4 @@
-"""`official/`, and `config_utils` with the Model Garden's own flags."""
+"""Tests the workload in `official/`, and `config_utils` with the Model Garden's own flags."""
 
 import importlib.metadata
 import sys

@@ -8,7 +8,11 @@ from estimator_harness.options.settings import CHECKPOINT
 
 
 def data_of(name, data_dir, *flags, record=None, warm=None):
-    """`record` is the `Data` of the launch that made the checkpoint, or its details. `warm` are inherited flags."""
+    """Returns the `Data` that the workload `name` opens.
+
+    `record` is the `Data`, or the `Data.details`, of the launch that made the checkpoint. `warm` holds the flags that
+    are inherited from a warm start.
+    """
     workload = find_workload(name)
     own = ["--cfg=b0", "--train_batch_size=1"] if name == "efficientnet" else []
     settings = workload.with_implied(workload.flag_set().parse([f"--data_dir={data_dir}", *own, *flags]))

@@ -1,4 +1,4 @@
-"""The operations against Pillow, and how often each is chosen."""
+"""Compares the augmentation operations with Pillow's, and tests how often each is chosen."""
 
 import collections
 
@@ -32,7 +32,7 @@ def applied(name, image, level, key=0, operations=USUAL):
 
 
 def picture(seed=0):
-    """Each channel has a range of its own."""
+    """Returns an image in which each channel has a different range."""
     return np.uint8(np.random.RandomState(seed).beta(2, 3, (40, 48, 3)) * [255, 180, 90] + [0, 30, 100])
 
 
@@ -41,7 +41,7 @@ def enhancer(kind):
 
 
 PILLOW = {
-    # With the most that a value may differ at level 10. The originals truncate where Pillow rounds.
+    # Each has its tolerance at level 10. The original trainers truncate where Pillow rounds.
     "AutoContrast": (lambda image, m: ImageOps.autocontrast(image), 1),
     "Equalize": (lambda image, m: ImageOps.equalize(image), 0),
     "Invert": (lambda image, m: ImageOps.invert(image), 0),
@@ -127,7 +127,7 @@ def test_the_policies_are_the_published_ones():
 
 
 class Noting:
-    """Stands for `Operations`, and writes each choice into the image."""
+    """Replaces `Operations`, and writes each choice into the image."""
 
     def apply(self, image, number, level, keys):
         return tf.concat([image, tf.cast(tf.stack([number, tf.cast(level, tf.int32)]), tf.uint8)], axis=0)

@@ -35,7 +35,7 @@ def with_hot_pixels(values):
 
 
 def steps(number):
-    """Every value from 1040 to 1140, in an order of its own."""
+    """Returns an image with every value from 1040 to 1140, in an order that depends on `number`."""
     return np.random.RandomState(number).permutation(np.resize(np.arange(1040, 1141), 1024)).reshape(32, 32)
 
 

@@ -1,4 +1,4 @@
-"""Each label gets its own name, and each name its own label."""
+"""Tests that each label gets the right class name, and each class name the right label."""
 
 import csv
 import shutil

@@ -10,7 +10,7 @@ from resnet_like.data.images import LabelledImages
 from resnet_like.keys import Keys, folded
 from resnet_like.regularizers import drop_block, dropout
 from resnet_like.resnet.example_options import ExampleOptions
-from resnet_like.resnet.examples import for_a_step
+from resnet_like.resnet.examples import training_example
 from resnet_like.resnet.flags import Input
 
 
@@ -65,7 +65,7 @@ def test_mixup_of_type_1_reads_every_image_twice_an_epoch():
     recipe = ExampleOptions(Input(preprocessing_type="imagenet_008"), classes=6, kd_temp=2, reads_pairs=True)
     for position in range(12):
         stored = sources.read(images, np.int64(position % 6))
-        _, targets = for_a_step(recipe, images, stored, tf.constant([7, position], tf.int64))
+        _, targets = training_example(recipe, images, stored, tf.constant([7, position], tf.int64))
         np.testing.assert_allclose(targets["teacher"], targets["label"], atol=1e-6)
         assert set(np.flatnonzero(targets["label"])) <= set(read[-2:])
     assert sorted(read[:12]) == sorted(read[12:]) == sorted([*range(6)] * 2)

@@ -1,4 +1,4 @@
-"""The originals' published command lines: as they are with `--dry_run`, and for a few steps at a reduced size."""
+"""Runs the original trainers' published command lines: unchanged with `--dry_run`, and briefly at a reduced size."""
 
 import io
 import json
@@ -72,7 +72,7 @@ def test_each_has_its_flagfile(name):
 
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):
-    """One global batch of the largest recipe, with a teacher's logits."""
+    """Writes shards that hold one global batch of the largest recipe, with teacher logits."""
     folder, images = tmp_path_factory.mktemp("records"), [jpeg(index) for index in range(4)]
     examples = [(images[i % 4], 1 + i % 4, np.eye(1, 1001, 1 + i % 4)[0]) for i in range(1024)]
     write_shard(folder / "train-00000-of-00001", examples)

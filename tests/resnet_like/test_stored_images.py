@@ -1,4 +1,4 @@
-"""Compressed shards, and validation images that are training images."""
+"""Tests compressed shards, and the detection of validation images that are also training images."""
 
 import gzip
 import shutil

@@ -11,19 +11,21 @@ from resnet_like.data.layout import Layout
 
 
 def open_folders(layout: Layout, request: Request) -> Dataset:
-    apart = {"validation"} if request.for_retrieval else set()
-    if "train" in layout.splits or apart:
+    """Reads the image folders of the layout's splits, with the labels that training gives their classes."""
+    with_own_classes = {"validation"} if request.for_retrieval else set()
+    if "train" in layout.splits or with_own_classes:
         names = _training_names(layout, request)
     else:
         names = _evaluation_names(layout, request)
     found = {
         split: folder_reader.read_split(
-            layout.folders[split], folder_reader.class_names(layout.folders[split]) if split in apart else names
+            layout.folders[split],
+            folder_reader.class_names(layout.folders[split]) if split in with_own_classes else names,
         )
         for split in layout.splits
     }
     classes = request.num_classes or len(names)
-    for split in found.keys() - apart:
+    for split in found.keys() - with_own_classes:
         check_labels(found[split], classes)
     return Dataset(found, classes, names, layout=layout)
 
@@ -31,7 +33,7 @@ def open_folders(layout: Layout, request: Request) -> Dataset:
 def _training_names(layout: Layout, request: Request) -> Sequence[str]:
     names, trained = _sorted_names(layout, request), request.record.names
     if set(map(canonical, names)) == set(map(canonical, trained)):
-        names = list(trained)  # Another Unicode form of the same names can sort otherwise.
+        names = list(trained)  # Another Unicode form of the same names can sort differently.
     if not request.for_retrieval and (request.num_classes or 0) > len(names):
         warn(
             f"The network has {request.num_classes} classes, and the folders get the labels "
@@ -41,31 +43,32 @@ def _training_names(layout: Layout, request: Request) -> Sequence[str]:
 
 
 def _evaluation_names(layout: Layout, request: Request) -> Sequence[str]:
-    """Returns the checkpoint's classes by label. Sorted folders stand in only where nothing records them."""
+    """Returns the checkpoint's class names by label, or the sorted folder names if no names are recorded."""
     folder, record, classes = layout.folders["validation"], request.record, request.num_classes
     if request.label_file and classes:
         names = names_from_label_file(as_path(request.label_file), classes, record, request.first_label)
         return _checked(folder, names, f"a line of --label_file={request.label_file}. Rename or remove it.")
-    way_out = "list the folders' names in the order of the labels in --label_file"
+    fix = "list the folders' names in the order of the labels in --label_file"
     if record.names:
         if record.is_old and len(record.names) < (classes or 0) and "train" not in layout.folders:
             warn(SHIFTED_NAMES)
-        return _checked(folder, record.names, f"a class that the checkpoint was trained on. Rename it, or {way_out}.")
+        return _checked(folder, record.names, f"a class that the checkpoint was trained on. Rename it, or {fix}.")
     if record.exists and not record.is_old and not request.dataset_name:
-        raise UsageError(f"The checkpoint was trained on labels without names, so to evaluate {folder}, {way_out}.")
+        raise UsageError(f"The checkpoint was trained on labels without names, so to evaluate {folder}, {fix}.")
     names = _sorted_names(layout, request)
     if classes not in (None, len(names)):
         has_train = "train" in layout.folders
         beside = "" if has_train else " Or put the run's train/ beside it; its class folders may be empty."
         raise UsageError(
             f"{layout.folders.get('train') or folder} has {len(names) - names.count(UNUSED)} class folders for "
-            f"--num_classes={classes}, so their labels are unknown. To tell them, {way_out}.{beside}"
+            f"--num_classes={classes}, so their labels are unknown. To give them, {fix}.{beside}"
             f"{_imagenet_hint(names, request)}"
         )
     return names
 
 
 def _checked(folder: AnyPath, names: Sequence[str], expected: str) -> Sequence[str]:
+    """Returns `names`, after checking that they include every class folder in `folder`."""
     if unknown := sorted(set(folder_reader.class_names(folder)) - set(map(canonical, names))):
         raise UsageError(f"{folder / unknown[0]} is not {expected}")
     return names
@@ -81,7 +84,7 @@ def _sorted_names(layout: Layout, request: Request) -> list[str]:
     if len(names) != known.classes:
         warn(
             f"{request.dataset_name} has {known.classes} classes, but there are {len(names)} class folders. "
-            "Using those."
+            "Using the folders."
         )
     return names
 

@@ -1,4 +1,4 @@
-"""Image folders: `train/<class>/*`, and `validation/` or `val/` likewise."""
+"""Lists and checks the images in folders such as `train/<class>/`, `validation/<class>/` and `val/<class>/`."""
 
 import functools
 import os
@@ -43,8 +43,11 @@ def _class_folders(folder: AnyPath) -> list[str]:
 def read_split(
     folder: AnyPath, classes: Sequence[str], first_label: int = 0, *, as_jpeg: bool = False
 ) -> LabelledImages:
-    """What is not a plain JPEG is converted as it is read: to PNG, or with `as_jpeg` to JPEG."""
-    # A run can have two forms of one name as two classes, so the very name comes first.
+    """Checks the images of one split, and labels each by the position of its class folder in `classes`.
+
+    A file that is not a plain JPEG is converted as it is read: to PNG, or with `as_jpeg` to JPEG.
+    """
+    # A run can have two Unicode forms of one name as two classes, so an exact match takes precedence.
     labels_by_name = {
         form(name): label for form in (canonical, str) for label, name in enumerate(classes, start=first_label)
     }
@@ -66,7 +69,7 @@ def read_split(
 
 
 def read_unlabelled(path: AnyPath, flag: str) -> LabelledImages:
-    """All images below a folder, or one file. Their labels are 0."""
+    """Returns all images below a folder, or one image file, each with the label 0."""
     if not path.exists():
         raise UsageError(f"--{flag}={path} does not exist. Check the path.")
     found = [str(path)]
@@ -88,6 +91,7 @@ def _warn_of(skipped: Sequence[str]) -> None:
 def _checked(
     groups: Sequence[Sequence[str]], labels: NDArray[np.int64], what: str, *, as_jpeg: bool = False
 ) -> LabelledImages:
+    """Decodes each group of files, unless its result is cached, and returns all of them as one split."""
     table, extents = Index.joined(check_all(groups, lambda group: cached(group, lambda: _check(group)), what))
     is_plain, digests, shown = table.T
     paths = [path for group in groups for path in group]
@@ -122,11 +126,12 @@ def _is_image(name: str) -> bool:
 
 
 def _visible(folder: str) -> list[_Entry]:
+    """Returns a folder's entries in sorted order, without hidden files and operating-system files."""
     try:
         if "://" in folder:
             entries = [_Entry(path.name, str(path), path.is_dir()) for path in as_path(folder).iterdir()]
         else:
-            with os.scandir(folder) as found:  # It needs no call for each file.
+            with os.scandir(folder) as found:  # scandir needs no system call for each file.
                 entries = [_Entry(entry.name, entry.path, entry.is_dir()) for entry in found]
     except OSError as error:
         raise UsageError(f"{folder} cannot be listed: {error.strerror}. Check its permissions.") from None

@@ -1,0 +1,1 @@
+"""Turns the bytes of an image file into a network's input: decoding, scaling to 8 bits, cropping and resizing."""

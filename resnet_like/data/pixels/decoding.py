@@ -1,4 +1,4 @@
-"""Reads an image file as the picture that a viewer shows."""
+"""Checks and decodes image files, so that the network gets the picture that an image viewer shows."""
 
 import io
 import re
@@ -31,7 +31,8 @@ EXTENSIONS = frozenset(
         ".webp",
     )
 )
-# By content, as extensions often lie. The list keeps Pillow from formats that start other programs, such as EPS.
+# The format is detected from the content, since extensions are often wrong.
+# This list keeps Pillow from opening formats that start other programs, such as EPS.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")  # Phones write MPO: a JPEG with further pictures behind it.
 _PIXELS_LOST = re.compile("premature end|bad Huffman code|bad arithmetic code|instead of RST", re.IGNORECASE)
@@ -43,20 +44,22 @@ warnings.filterwarnings("ignore", module=r"PIL\.")
 
 
 class Unreadable(Exception):
-    """The message says why."""
+    """Raised for a file that cannot be decoded as an image. The message gives the reason."""
 
 
 class Findings(NamedTuple):
+    """The results of checking one image file."""
+
     is_plain: bool
-    """TensorFlow reads the file right as it is."""
+    """Whether TensorFlow decodes the file correctly without a conversion."""
     picture: int
-    """A digest of what the file shows. Its metadata and the kind of lossless compression do not count."""
+    """A digest of the pixels, which ignores the metadata and the kind of lossless compression."""
     extent: Extent | None = None
-    """Only an image of more than 8 bits has one."""
+    """The range of the values, or None for an 8-bit image."""
 
 
 def inspect(content: bytes, *, obey_orientation: bool) -> Findings:
-    """Decodes the image to prove that it is whole."""
+    """Decodes the image to verify that it is intact. Raises `Unreadable` if it is not."""
     try:
         with _open(content) as image:
             if (values := high_bit_depth.stored_values(image, lambda: _open(content))) is not None:
@@ -74,7 +77,7 @@ def inspect(content: bytes, *, obey_orientation: bool) -> Findings:
             return Findings(False, digest_of(repr(seen.size).encode() + seen.tobytes()))
     except UnidentifiedImageError:
         raise Unreadable("it is not an image" if content else "it is empty") from None
-    except Exception as error:  # Pillow's decoders raise all kinds.
+    except Exception as error:  # Pillow's decoders raise many kinds of exception.
         raise Unreadable(str(error).rstrip(".")) from None
 
 
@@ -92,6 +95,7 @@ def _preview_of_flawless_jpeg(content: bytes) -> bytes | None:
 
 
 def is_faint_grey(jpeg: bytes) -> bool:
+    """Returns whether a JPEG's values span so few levels that it has almost no contrast."""
     return int(np.ptp(simplejpeg.decode_jpeg(jpeg))) < _FAINT_LEVELS
 
 
@@ -115,7 +119,7 @@ def _encode(picture: Image.Image, file_format: str, **options: object) -> bytes:
 
 
 def _as_seen(image: Image.Image, obey_orientation: bool = True) -> Image.Image:
-    """The first frame, upright, in 8-bit RGB, with white behind what is transparent."""
+    """Returns the first frame, upright and in 8-bit RGB, with white behind any transparent pixels."""
     picture = ImageOps.exif_transpose(image) if obey_orientation else image
     if not picture.has_transparency_data:
         return picture.convert("RGB")
@@ -123,7 +127,10 @@ def _as_seen(image: Image.Image, obey_orientation: bool = True) -> Image.Image:
 
 
 def _in_eight_bits(content: bytes, pixel_range: PixelRange | None) -> Image.Image:
-    """Opens the image. Without a range it is scaled by its type's full one, which Pillow does itself for colours."""
+    """Opens the image, and scales it to 8 bits by `pixel_range`.
+
+    Without a range, the full range of the file's type is used. Pillow applies that itself to colour images.
+    """
     image = _open(content)
     if not (pixel_range or high_bit_depth.is_deep_grey(image)):
         return image

@@ -1,4 +1,4 @@
-"""What each kind of preprocessing means in pixels."""
+"""The image sizes, cropping schemes and colour statistics of each kind of preprocessing."""
 
 import re
 from dataclasses import dataclass
@@ -12,25 +12,25 @@ Colour = tuple[float, float, float]
 @dataclass(frozen=True)
 class Geometry:
     train_side: Any
-    """A number, or a tensor where it changes during the run."""
+    """The side of a training image in pixels. It is a tensor if it changes during the run."""
     eval_side: int
 
     @property
     def mean_and_deviation(self) -> tuple[Colour, Colour] | None:
-        """Of pixels from 0 to 255. The network gets them standardized by these."""
+        """The RGB mean and standard deviation, on a scale of 0 to 255, that standardize the network's input."""
         return (123.68, 116.78, 103.94), (1, 1, 1)
 
 
 @dataclass(frozen=True)
 class Photographs(Geometry):
-    """Training stretches a random box. Evaluation scales the short side and crops the centre."""
+    """ImageNet preprocessing. Training resizes a random box. Evaluation scales the short side and crops the centre."""
 
     eval_short_side: int
 
 
 @dataclass(frozen=True)
 class Thumbnails(Geometry):
-    """Both scale the centre square. Training then shifts it, and may mirror it."""
+    """Preprocessing for small images, which resizes the centre square. Training also shifts it, and may mirror it."""
 
     max_shift: int
     mirror: bool
@@ -42,14 +42,14 @@ class Thumbnails(Geometry):
 
 @dataclass(frozen=True)
 class Stretched(Geometry):
-    """Both stretch the whole image. Half the time, training stretches it further and crops it."""
+    """Preprocessing that resizes the whole image to a square. Half the time, training enlarges and crops it."""
 
     larger_side: int = 256
 
 
 @dataclass(frozen=True)
 class Inception(Geometry):
-    """Training stretches a random box and jitters its colours. Evaluation stretches the centre."""
+    """Inception preprocessing. Training resizes a random box and jitters its colours. Evaluation resizes the centre."""
 
     fast_jitter: bool = True
     cb_range: float = 0.1
@@ -62,7 +62,10 @@ class Inception(Geometry):
 
 @dataclass(frozen=True)
 class RawPixels(Geometry):
-    """EfficientNet's. Training stretches a random box, and evaluation a centre square that leaves a margin."""
+    """EfficientNet's preprocessing, which leaves pixels between 0 and 255.
+
+    Training resizes a random box. Evaluation resizes a centre square that leaves out a margin.
+    """
 
     margin: int = 32
 
@@ -85,7 +88,8 @@ _NAMED: dict[str, Geometry] = {
 
 
 def parse_preprocessing_type(name: str) -> Geometry:
-    """
+    """Returns the geometry that a value of `--preprocessing_type` names.
+
     >>> parse_preprocessing_type("imagenet_064")
     Photographs(train_side=64, eval_side=64, eval_short_side=73)
     """

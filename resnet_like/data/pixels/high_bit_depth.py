@@ -1,4 +1,4 @@
-"""Reads images of more than 8 bits a value, and scales them to the 8 bits that the networks take."""
+"""Reads images with more than 8 bits per channel, and scales them to the 8 bits that the networks expect."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -24,20 +24,23 @@ class PixelRange(NamedTuple):
 
 
 class Extent(NamedTuple):
-    """Where the values of one image lie. `low` and `high` leave out the few most extreme pixels."""
+    """The range of the values in one image. `low` and `high` leave out the few most extreme pixels."""
 
     least: float
     low: float
     high: float
     most: float
     full_scale: float
+    """The value of white in the full range of the file's type."""
 
 
 def is_deep_grey(image: Image.Image) -> bool:
+    """Returns whether the image is greyscale with 16-bit, 32-bit or floating-point values."""
     return image.mode.startswith("I") or image.mode == "F"
 
 
 def full_range(image: Image.Image) -> PixelRange:
+    """Returns the nominal range of the image's type: 0 to 1 for floats, and 0 to 65,535 for integers."""
     return PixelRange(0.0, 1.0 if image.mode == "F" else 65535.0)
 
 
@@ -61,7 +64,7 @@ def stored_values(image: Image.Image, reopen: Callable[[], Image.Image]) -> NDAr
 
 
 def extent_of(values: NDArray[Any], image: Image.Image) -> Extent:
-    """Measures the values that are finite and not transparent."""
+    """Returns the `Extent` of the values that are finite and not transparent."""
     shown = values[np.isfinite(values) & ~_is_transparent(values, image)]
     if not shown.size:
         return Extent(0, 0, 0, 0, full_range(image).white)
@@ -73,7 +76,7 @@ def extent_of(values: NDArray[Any], image: Image.Image) -> Extent:
 
 
 def to_eight_bits(values: NDArray[Any], image: Image.Image, pixel_range: PixelRange) -> Image.Image:
-    """Scales the values. Pillow's own conversion clips at 255, which turns most 16-bit pictures white."""
+    """Scales the values to 8 bits. Pillow's own conversion clips at 255, which turns most 16-bit images white."""
     black, white = pixel_range
     floats: NDArray[Any] = values.astype(np.float32 if image.mode == "F" else np.float64)
     shares = (floats - black) / (white - black)

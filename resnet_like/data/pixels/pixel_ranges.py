@@ -11,15 +11,19 @@ from resnet_like.data.pixels.high_bit_depth import PixelRange
 from resnet_like.data.record import FULL, Record, Scaling
 
 RANGE_FILE = "pixel_range.json"
-"""`prepare images` writes the range that it has applied into this file, beside the shards."""
+"""The file beside the shards in which `prepare images` records the range that it applied."""
 
 _LEAST_SHARE = 1 / 8
-"""Images have lost their contrast if together they use less of a range than this."""
+"""Images that together use less than this fraction of a range count as having lost their contrast."""
 _FEWEST_LEVELS = 4
 
 
 def choose_scaling(settings: Settings, training: LabelledImages | None, prepared: PixelRange | None = None) -> Scaling:
-    """Returns the first of: the given range, the checkpoint's, that of prepared shards, the training images' own."""
+    """Returns the scaling for this launch.
+
+    In order of precedence, it comes from `--pixel_range`, the checkpoint's run, the prepared shards, or the training
+    images.
+    """
     record, flagged = Record.of(settings), PixelRange(*settings.pixel_range) if settings.pixel_range else None
     is_deep = training is not None and len(training.extents) > 0
     scaling: Scaling = None
@@ -27,13 +31,13 @@ def choose_scaling(settings: Settings, training: LabelledImages | None, prepared
         if training and record.is_old and is_deep and "pixel_range" not in settings.allow_changes:
             raise UsageError(
                 f"--pixel_range={flagged} would change how this run scales its images. Use another --model_dir, "
-                "or go on knowingly with --allow_changes=pixel_range."
+                "or accept the change with --allow_changes=pixel_range."
             )
         scaling = flagged
     elif record.exists and (record.scaling != FULL or is_deep or not training):
         scaling = record.scaling
     elif training and is_deep and not prepared:
-        # Here a flag that was not given comes from the checkpoint of a warm start.
+        # A range that the user did not give was inherited from the checkpoint of a warm start.
         scaling = flagged if flagged and _suits(flagged, training.extents) else find_scaling(training)
     if prepared and isinstance(scaling, PixelRange) and scaling != prepared:
         raise UsageError(
@@ -44,7 +48,11 @@ def choose_scaling(settings: Settings, training: LabelledImages | None, prepared
 
 
 def find_scaling(training: LabelledImages) -> Scaling:
-    """Keeps the file type's full range where the images fill it, so that ordinary pictures look as in a viewer."""
+    """Returns the scaling that suits the training images, or None if all of them have 8 bits.
+
+    If the images fill the full range of their file type, that range is kept, so that ordinary pictures look as they do
+    in a viewer.
+    """
     extents = training.extents
     if not len(extents):
         return None
@@ -62,7 +70,7 @@ def find_scaling(training: LabelledImages) -> Scaling:
 
 
 def check_scaling(scaling: Scaling, splits: Iterable[LabelledImages]) -> None:
-    """Refuses images that the scaling would flatten, unless the run was trained with that fault."""
+    """Refuses images whose contrast the scaling would destroy, or only warns if the run was trained that way."""
     deep = [images for images in splits if len(images.extents)]
     if isinstance(scaling, PixelRange):
         for images in deep:
@@ -73,7 +81,7 @@ def check_scaling(scaling: Scaling, splits: Iterable[LabelledImages]) -> None:
         if scaling == FULL:
             warn(
                 f"{problem}, and lose their contrast, because this run scales them by their file type's full range. "
-                "A run that is trained on them in another --model_dir keeps it."
+                "To keep the contrast, train a new run in another --model_dir."
             )
         else:
             raise UsageError(
@@ -83,6 +91,7 @@ def check_scaling(scaling: Scaling, splits: Iterable[LabelledImages]) -> None:
 
 
 def prepared_range(data_dir: AnyPath) -> PixelRange | None:
+    """Returns the range that `prepare images` applied to the shards in `data_dir`, if it recorded one."""
     if not (path := data_dir / RANGE_FILE).is_file():
         return None
     match read_json(path):
@@ -114,7 +123,7 @@ def _fills_full_range(extents: Extents) -> bool:
 
 
 def _suits(pixel_range: PixelRange, extents: Extents) -> bool:
-    """Tells whether the range neither clips the images nor leaves them without contrast."""
+    """Returns whether the range neither clips the images nor leaves them without contrast."""
     (low, high), span = _bulk_of(extents), pixel_range.white - pixel_range.black
     is_inside = low >= pixel_range.black - span / 20 and high <= pixel_range.white + span / 20
     return is_inside and (high == low or high - low >= _LEAST_SHARE * span)
@@ -130,7 +139,7 @@ def _range_of(extents: Extents) -> PixelRange:
 
 
 def _bulk_of(extents: Extents) -> tuple[float, float]:
-    """Returns where nearly all values lie. A few blank frames, or one image in a hundred, do not count."""
+    """Returns the interval that holds nearly all values. It ignores a few blank frames, and one image in a hundred."""
     varied = extents[extents.high > extents.low]
     usual = varied if 2 * len(varied) > len(extents) else extents
     low, high = np.quantile(usual.low, 0.01, method="lower"), np.quantile(usual.high, 0.99, method="higher")

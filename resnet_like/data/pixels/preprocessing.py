@@ -1,4 +1,4 @@
-"""From an encoded image to the network's input. Every random draw comes from the example's key."""
+"""Graph code that turns an encoded image into the network's input. Every random draw comes from the example's key."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +23,7 @@ def for_training(
     random_crop: bool = True,
     augmenter: Augmenter | None = None,
 ) -> tf.Tensor:
+    """Decodes, randomly crops and mirrors, augments and standardizes one training image."""
     crop_key, mirror_key = tf.unstack(tf.random.experimental.stateless_split(key, 2))
     keys, side = Keys(key), geometry.train_side
 
@@ -47,11 +48,12 @@ def for_training(
 
 
 def for_evaluation(encoded: tf.Tensor, geometry: Geometry, dct_method: str) -> tf.Tensor:
+    """Decodes, crops, resizes and standardizes one image, without any randomness."""
     image, side = decode(encoded, "" if isinstance(geometry, Inception) else dct_method), geometry.eval_side
     shape = tf.shape(image)[:2]
     match geometry:
         case Photographs():
-            # In float32 and truncated, as published checkpoints were evaluated: the short side may be 1 too short.
+            # Published checkpoints were evaluated with this float32 truncation. The short side may be 1 too short.
             size = tf.cast(shape, tf.float32)
             scaled = _resize(image, tf.cast(size * (geometry.eval_short_side / tf.reduce_min(size)), tf.int32))
             image = _centre_square(scaled, side)
@@ -72,9 +74,10 @@ def decode(encoded: tf.Tensor, dct_method: str) -> tf.Tensor:
 
 
 def standardized(pixels: tf.Tensor, geometry: Geometry) -> tf.Tensor:
+    """Subtracts the geometry's mean colour and divides by its deviation, if it has them."""
     if not geometry.mean_and_deviation:
         return pixels
-    # By whole rows, which is ten times as fast as broadcasting three numbers.
+    # Working on whole rows is ten times as fast as broadcasting three numbers.
     (mean, deviation), width = geometry.mean_and_deviation, pixels.shape[-2] or 1
     rows = tf.reshape(pixels, [-1, 3 * width]) - mean * width
     rows = rows if deviation == (1, 1, 1) else rows / (deviation * width)
@@ -123,7 +126,7 @@ def _jittered(image: tf.Tensor, geometry: Inception, keys: Keys) -> tf.Tensor:
 
 
 def _resize(image: tf.Tensor, size: Any) -> tf.Tensor:
-    # TF1's bilinear, without half-pixel centres, which is what existing checkpoints have seen.
+    # Existing checkpoints were trained with TF1's bilinear resize, which has no half-pixel centres.
     return tf.squeeze(tf.compat.v1.image.resize_bilinear(tf.expand_dims(image, 0), size), 0)  # Indexing would copy.
 
 

@@ -1,0 +1,1 @@
+"""Reads and writes data sets that are stored as TFRecord shards."""

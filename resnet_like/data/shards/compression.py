@@ -19,7 +19,10 @@ _FREE_GROWTH = 64_000_000
 
 
 def is_compressed(path: AnyPath) -> bool:
-    """Tells it from the content. A plain shard can begin with the same two bytes, so its first record decides."""
+    """Returns whether a shard is compressed, judging by its content.
+
+    A plain shard can begin with the same two bytes as a compressed one, so the first record decides.
+    """
     with path.open("rb") as file:
         head = file.read(2)
         is_zlib = len(head) == 2 and head[0] & 0x8F == 8 and int.from_bytes(head, "big") % 31 == 0
@@ -35,7 +38,7 @@ def is_compressed(path: AnyPath) -> bool:
 
 @contextlib.contextmanager
 def unpacked(path: AnyPath) -> Iterator[tuple[BinaryIO, int]]:
-    """Gives a temporary plain copy of one shard, and the copy's size."""
+    """Yields a temporary uncompressed copy of one shard, and the copy's size."""
     with _reporting_no_room(), tempfile.TemporaryFile(dir=_scratch_folder()) as copy:
         size = sum(map(copy.write, _blocks(path)))
         copy.seek(0)
@@ -43,10 +46,10 @@ def unpacked(path: AnyPath) -> Iterator[tuple[BinaryIO, int]]:
 
 
 class Unpacked:
-    """Holds plain copies of shards in one file without a name, which the system frees however the process ends."""
+    """Holds uncompressed copies of shards in one nameless file, which the system frees however the process ends."""
 
     def __init__(self, sizes: Mapping[AnyPath, int]) -> None:
-        """`sizes` are the shards' lengths when they are unpacked."""
+        """Unpacks the shards. `sizes` maps each shard to its uncompressed size in bytes."""
         self._starts, total = {}, 0
         for path, size in sizes.items():
             self._starts[path], total = total, total + size
@@ -60,7 +63,7 @@ class Unpacked:
 
     @contextlib.contextmanager
     def at(self, path: AnyPath, offset: int) -> Iterator[BinaryIO]:
-        """Gives the file at that offset of a shard, to one thread at a time."""
+        """Yields the file, positioned at `offset` within the shard `path`, to one thread at a time."""
         with self._lock:
             self._file.seek(self._starts[path] + offset)
             yield self._file
@@ -95,7 +98,7 @@ def _blocks(path: AnyPath) -> Iterator[bytes]:
 
 
 def _scratch_folder() -> str:
-    """Prefers the cache's disk, because the temporary folder is often held in memory."""
+    """Returns the folder to unpack into. It prefers the cache's disk, as the temporary folder is often in memory."""
     places = (cache_folder(), cache_folder().parent)
     return next((str(place) for place in places if place.is_dir() and os.access(place, os.W_OK)), tempfile.gettempdir())
 

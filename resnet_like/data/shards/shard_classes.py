@@ -27,22 +27,25 @@ _MOST_INFERRED_CLASSES = 1_000_000
 
 
 def open_as_stored(layout: Layout, request: Request) -> Dataset:
-    """Keeps the labels as they are, as `resnet` does. Where they start at 1, the network has an unused class 0."""
-    apart = {"validation"} if request.for_retrieval else set()
-    found = {s: shard_reader.read_split(layout.shards[s], may_lack_labels=s in apart) for s in layout.splits}
-    names = names_by_stored_label(layout, request) if layout.shards["train"] or not apart else []
+    """Opens shards with their labels unchanged, for `resnet`. If labels start at 1, class 0 is unused."""
+    with_own_classes = {"validation"} if request.for_retrieval else set()
+    found = {s: shard_reader.read_split(layout.shards[s], may_lack_labels=s in with_own_classes) for s in layout.splits}
+    names = names_by_stored_label(layout, request) if layout.shards["train"] or not with_own_classes else []
     known = DATASETS[request.dataset_name].classes if request.dataset_name else None
     # Labels cannot show that the last classes are absent, so a data set's name or a list of classes comes first.
     classes = request.num_classes or known or len(names) or _labels_found(layout, request).highest + 1
-    if not apart and _follows_the_record(found, names, classes, request.record):
-        return _as_trained(found["validation"], names, classes, layout, request.record)
-    for split in found.keys() - apart:
+    if not with_own_classes and _needs_relabelling(found, names, classes, request.record):
+        return _relabelled_as_trained(found["validation"], names, classes, layout, request.record)
+    for split in found.keys() - with_own_classes:
         check_labels(found[split], classes)
     return Dataset(found, classes, names or request.record.names, layout=layout, label_offset=0)
 
 
 def open_from_zero(layout: Layout, request: Request, usual_classes: int | None) -> Dataset:
-    """Takes 1 off labels that start at 1, as `efficientnet` does. Those of bare shards are expected to."""
+    """Opens shards for `efficientnet`, and subtracts 1 from labels that start at 1.
+
+    The labels of shards without a `classes.txt` are assumed to start at 1.
+    """
     found, record = {split: shard_reader.read_split(layout.shards[split]) for split in layout.splits}, request.record
     if names := names_by_stored_label(layout, request, may_guess=bool(layout.shards["train"])):
         is_trained_class = names[:1] == record.names[:1] or (request.num_classes == len(names) and not record.names)
@@ -52,8 +55,8 @@ def open_from_zero(layout: Layout, request: Request, usual_classes: int | None) 
         offset = next(each for each in (request.first_label, record.label_offset, 1) if each is not None)
     classes = request.num_classes or len(names[offset:]) or usual_classes
     classes = classes or max(1, _labels_found(layout, request).highest + 1 - offset)
-    if _follows_the_record(found, names[offset:], classes, record):
-        return _as_trained(found["validation"], names, classes, layout, record)
+    if _needs_relabelling(found, names[offset:], classes, record):
+        return _relabelled_as_trained(found["validation"], names, classes, layout, record)
     for images in found.values():
         check_labels(images, classes, offset)
     splits = {split: dataclasses.replace(images, labels=images.labels - offset) for split, images in found.items()}
@@ -61,9 +64,10 @@ def open_from_zero(layout: Layout, request: Request, usual_classes: int | None) 
 
 
 def names_by_stored_label(layout: Layout, request: Request, *, may_guess: bool = True) -> list[str]:
-    """Returns the lines of `classes.txt`, after `UNUSED` if the first belongs to the label 1.
+    """Returns the names in `classes.txt`, indexed by the labels in the shards.
 
-    With `may_guess`, an old run whose labels do not tell goes on from 0, as it was trained.
+    If the first line names the label 1, the list starts with `UNUSED`. If the labels leave that open, `may_guess` lets
+    an old run keep counting from 0, as it did in training.
     """
     path, record = layout.data_dir / CLASSES_FILE, request.record
     if not (names := _listed_names(layout, record)):
@@ -108,9 +112,10 @@ def _without_unused(names: Sequence[str]) -> list[str]:
 
 
 def _labels_found(layout: Layout, request: Request, listed: int = -1) -> LabelRange:
-    """Looks in the training shards if there are any, so that an evaluation counts as training did.
+    """Returns the range of the labels in the shards.
 
-    Validation labels up to `listed` count too. A higher one is an error that is reported with its record.
+    It reads the training shards if there are any, so that an evaluation counts classes as training did. Validation
+    labels up to `listed` count too. A higher one is an error, which is later reported with its record.
     """
     training, validation = layout.shards["train"], layout.shards["validation"]
     labels = shard_reader.read_index(training or validation).labels
@@ -121,30 +126,30 @@ def _labels_found(layout: Layout, request: Request, listed: int = -1) -> LabelRa
     return LabelRange(int(labels.min()), int(labels.max())) if labels.size else LabelRange(0, 0)
 
 
-def _follows_the_record(
-    found: Mapping[str, LabelledImages], names: Sequence[str], classes: int, record: Record
-) -> bool:
-    """Tells whether these shards are evaluated, and number their classes otherwise than the checkpoint does."""
+def _needs_relabelling(found: Mapping[str, LabelledImages], names: Sequence[str], classes: int, record: Record) -> bool:
+    """Returns whether the launch only evaluates, on shards that number their classes differently from training."""
     is_reliable = not (were_misread(record.names) or (record.is_old and len(record.names) != classes))
     return "train" not in found and bool(names and record.names) and is_reliable and names != record.names
 
 
-def _as_trained(images: LabelledImages, names: Sequence[str], classes: int, layout: Layout, record: Record) -> Dataset:
-    """Gives each image the label that its class's name had in training."""
+def _relabelled_as_trained(
+    images: LabelledImages, names: Sequence[str], classes: int, layout: Layout, record: Record
+) -> Dataset:
+    """Relabels each image with the label that its class name had in training."""
     check_labels(images, len(names))
     trained = {key: label for label, key in enumerate(_numbered(record.names))}
     labels = np.array([trained.get(key, -1) for key in _numbered(names)], np.int64)[images.labels]
     if (unknown := np.flatnonzero(labels < 0)).size:
         raise UsageError(
             f"{layout.data_dir / CLASSES_FILE} names {names[images.labels[unknown[0]]]}, which is not a class that the "
-            "checkpoint was trained on. Use the names of its training, or evaluate other shards."
+            "checkpoint was trained on. Use the class names from training, or evaluate other shards."
         )
     relabelled = {"validation": dataclasses.replace(images, labels=labels)}
     return Dataset(relabelled, classes, record.names, layout=layout, label_offset=record.label_offset)
 
 
 def _numbered(names: Sequence[str]) -> list[tuple[str, int]]:
-    """Tells apart the classes that share a name, as ImageNet's two cranes do."""
+    """Pairs each name with its occurrence number, to distinguish classes such as ImageNet's two "crane"s."""
     seen: Counter[str] = Counter()
     keys = []
     for name in (canonical(name.strip()) for name in names):

@@ -1,4 +1,4 @@
-"""TFRecord shards of `tf.train.Example`, read by offset so that any example is one seek away."""
+"""Indexes and reads TFRecord shards of `tf.train.Example`. Records are read by offset, in any order."""
 
 import functools
 from collections.abc import Sequence
@@ -19,6 +19,7 @@ LABEL_KEY = "image/class/label"
 LOGITS_KEY = "image/logit"
 FILE_NAME_KEY = "image/filename"
 DISTRACTOR = -1
+"""The label of a retrieval image that can be a neighbour but is never a query."""
 
 _OFFSET, _LABEL, _IS_PLAIN, _DIGEST, _LOGITS, _PICTURE, _WAS_FLATTENED, _UNPACKED_SIZE = range(8)
 _NO_LABEL = np.iinfo(np.int64).min
@@ -40,13 +41,16 @@ class Contents(NamedTuple):
 
 
 def read_index(paths: Sequence[AnyPath]) -> Contents:
-    """Tells what the shards hold, without making their images ready to be read."""
+    """Returns the labels and the pixel digests of the shards, without preparing their images for reading."""
     table = np.concatenate([index.table[:, [_LABEL, _PICTURE]] for index in _indexes(paths)])
     return Contents(*table.T)
 
 
 def read_split(paths: Sequence[AnyPath], *, may_lack_labels: bool = False) -> LabelledImages:
-    """A record that may lack its label, and does, is a `DISTRACTOR`."""
+    """Checks the shards of one split, and returns their images.
+
+    With `may_lack_labels`, a record without a label gets the label `DISTRACTOR`.
+    """
     _check_none_is_there_twice(paths)
     indexes = _indexes(paths)
     starts = np.cumsum([0, *(len(index.table) for index in indexes)])
@@ -81,7 +85,7 @@ def read_split(paths: Sequence[AnyPath], *, may_lack_labels: bool = False) -> La
     if table[:, _WAS_FLATTENED].mean() > 0.9:
         warn(
             f"The images in {paths[0]} and its split have almost no contrast. If they were made from 16-bit files, "
-            "run `prepare images` on those again, which keeps it."
+            "run `prepare images` on those files again, which keeps the contrast."
         )
     return LabelledImages(
         table[:, _LABEL],

@@ -1,14 +1,13 @@
-"""Writes image folders as shards that we and the original trainers read."""
+"""Writes image folders as TFRecord shards that these workloads and the original trainers can read."""
 
 import math
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from estimator_harness import AnyPath, UsageError, tell, warn
+from estimator_harness import AnyPath, UsageError, staged_files, tell, warn
 from resnet_like.data import layout
 from resnet_like.data.class_names import CLASSES_FILE, UNUSED
 from resnet_like.data.folders import folder_reader
@@ -21,13 +20,14 @@ from resnet_like.data.shards.conversion_flags import Conversion
 
 
 def convert(options: Conversion) -> None:
+    """Checks the image folders, and writes their shards, `classes.txt` and any pixel range to the output folder."""
     source, target = Path(options.input_dir).expanduser(), Path(options.output_dir).expanduser()
     train_folder = layout.split_folder(source, "train")
     if train_folder is None:
         raise UsageError(f"--input_dir={source} has no folder train/. Put the images in {source}/train/<class>/.")
     _check_is_free(target)
     classes = folder_reader.class_names(train_folder)
-    files = {CLASSES_FILE: _list_of(classes, options.first_label, train_folder)}
+    files = {CLASSES_FILE: _classes_file(classes, options.first_label, train_folder)}
     splits = {
         split: folder_reader.read_split(folder, classes, options.first_label, as_jpeg=True)
         for split in layout.SPLIT_FOLDERS
@@ -43,22 +43,22 @@ def convert(options: Conversion) -> None:
         warn(f"{source} has no validation/ or val/. Training needs validation shards too.")
 
     try:
-        target.mkdir(parents=True, exist_ok=True)
-        # Staged, so that an interrupted conversion does not look like a smaller data set.
-        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=target) as staging:
-            for split, images in splits.items():
-                count = _write_split(images.scaled_by(scaling), Path(staging), split, options.images_per_shard)
-                tell(f"Wrote {len(images)} {split} images in {count} shard(s).")
+        # The files are staged, so that an interrupted conversion does not look like a smaller data set.
+        with staged_files() as stage:
             for name, content in files.items():
-                (Path(staging) / name).write_bytes(content)
-            for path in sorted(Path(staging).iterdir()):
-                path.replace(target / path.name)
+                stage(target / name).write_bytes(content)
+            for split, images in splits.items():
+                count = math.ceil(len(images) / options.images_per_shard)
+                paths = [stage(target / f"{split}-{number:05}-of-{count:05}") for number in range(count)]
+                _write_split(images.scaled_by(scaling), paths)
+                tell(f"Wrote {len(images)} {split} images in {count} shard(s).")
     except OSError as error:
         raise UsageError(f"--output_dir={target} cannot be written: {error}. Name another folder.") from None
     tell(f"Train on them with --data_dir={target}")
 
 
-def _list_of(classes: Sequence[str], first_label: int, folder: AnyPath) -> bytes:
+def _classes_file(classes: Sequence[str], first_label: int, folder: AnyPath) -> bytes:
+    """Returns the content of `classes.txt`."""
     lines = [UNUSED] * first_label + [" ".join(name.splitlines()) for name in classes]
     try:
         return "".join(f"{line}\n" for line in lines).encode()
@@ -77,15 +77,15 @@ def _check_is_free(target: Path) -> None:
         raise UsageError(f"--output_dir={target} already holds {taken[0].name}. Name a new folder.")
 
 
-def _write_split(images: LabelledImages, folder: Path, split: str, images_per_shard: int) -> int:
+def _write_split(images: LabelledImages, paths: Sequence[AnyPath]) -> None:
+    """Writes the images of one split, divided evenly among the shards at `paths`."""
     import tensorflow as tf
 
-    # Mixed, for readers that shuffle through a small buffer.
+    # Shuffle the images, for readers that only shuffle through a small buffer.
     order = np.random.RandomState(0).permutation(len(images))
-    count = math.ceil(len(images) / images_per_shard)
     try:
-        for number, indices in enumerate(np.array_split(order, count)):
-            with tf.io.TFRecordWriter(str(folder / f"{split}-{number:05}-of-{count:05}")) as writer:
+        for path, indices in zip(paths, np.array_split(order, len(paths)), strict=True):
+            with tf.io.TFRecordWriter(str(path)) as writer:
                 for index in indices:
                     example = tf.train.Example()
                     features = example.features.feature
@@ -98,4 +98,3 @@ def _write_split(images: LabelledImages, folder: Path, split: str, images_per_sh
                     writer.write(example.SerializeToString(deterministic=True))
     except tf.errors.OpError as error:
         raise OSError(error.message) from None
-    return count

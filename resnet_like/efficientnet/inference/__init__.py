@@ -1,0 +1,1 @@
+"""Runs trained EfficientNet weights: evaluation, prediction and export."""

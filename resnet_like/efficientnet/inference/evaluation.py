@@ -1,4 +1,4 @@
-"""Evaluates the raw and the averaged weights, and times that."""
+"""Evaluates the raw and the averaged weights, and measures their throughput and latency."""
 
 import time
 from collections.abc import Iterable, Sequence
@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from estimator_harness import Params, Predict, Shard, Spread, latency_percentiles, tell, trains, warn
-from resnet_like.efficientnet.inference.passes import MEASURES, Evaluated, as_row
+from resnet_like.efficientnet.inference.passes import MEASURES, PassResult, as_row
 from resnet_like.efficientnet.original.log import TrainerLog
 from resnet_like.efficientnet.variables import EMA, RAW, has_averages
 from resnet_like.flags import has_top_5
 
 
 def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, float]:
+    """Makes the passes over the validation images that the launch calls for, and returns their results."""
     has_ema, ranks = _has_ema(params), params.shard.count
     ranking = EMA if has_ema and params.intratrain_eval_using_ema else RAW
     if not trains(params):
@@ -35,12 +36,12 @@ def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, floa
         results = dict(zip(MEASURES, means.tolist(), strict=True))
         if not has_top_5(params.num_classes, params):
             del results["accuracy_top_5"]
-        params.passes.append(Evaluated(weights, results, timing))
+        params.passes.append(PassResult(weights, results, timing))
     return as_row(params.passes, ranking)
 
 
 def time_inference(predict: Predict, params: Params) -> None:
-    """`--mode=inference_benchmark`: fresh weights, on noise."""
+    """Implements `--mode=inference_benchmark`, which times freshly initialized weights on random images."""
     size, side = params.eval_batch_size, params.eval_img_size
     images = np.random.RandomState(0).uniform(0, 255, (size, side, side, 3)).astype(np.float32)
     warmup = max(1, 10 if params.benchmark_warmup_steps is None else params.benchmark_warmup_steps)
@@ -50,7 +51,8 @@ def time_inference(predict: Predict, params: Params) -> None:
 
 
 def timing_figures(seconds: Sequence[float], sizes: Sequence[int]) -> dict[str, float]:
-    """
+    """Returns throughput and latency, under the names in NVIDIA's log, from the batches' durations and sizes.
+
     >>> figures = timing_figures([ms / 1000 for ms in range(1, 101)], [2] * 100)
     >>> [round(figures[name], 1) for name in ("latency_pct", "latency_90pct", "latency_99pct")]
     [50.0, 90.1, 99.0]
@@ -66,6 +68,7 @@ def timing_figures(seconds: Sequence[float], sizes: Sequence[int]) -> dict[str, 
 
 
 def _has_ema(params: Params) -> bool:
+    """Returns whether there are averaged weights to evaluate, and warns if the checkpoint unexpectedly has none."""
     if not params.moving_average_decay or trains(params):
         return bool(params.moving_average_decay)
     if not (found := has_averages(params.stored_variables)) and params.weights_format == "ckpt":
@@ -74,6 +77,7 @@ def _has_ema(params: Params) -> bool:
 
 
 def _one_pass(predict: Predict, weights: str, batches: Iterable[Any]) -> dict[str, Any]:
+    """Returns the sums of the measures over the batches, and the durations and sizes of the timed batches."""
     sums, ends, sizes = np.zeros(len(MEASURES)), [], []
     for images, labels in batches:
         features = {weights: images, "labels": labels}

@@ -1,4 +1,4 @@
-"""Passes over the validation images: which are made, and how they become a row of metrics."""
+"""The results of passes over the validation images, and their conversion to and from a row of metrics."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,30 +8,32 @@ from resnet_like.efficientnet.variables import EMA, RAW
 MEASURES = ("loss", "accuracy", "accuracy_top_5")
 
 
-class Evaluated(NamedTuple):
+class PassResult(NamedTuple):
+    """The results of one pass over the validation images with the raw or the averaged weights."""
+
     weights: str
     results: Mapping[str, float]
     timing: Mapping[str, float]
-    """It goes to the log alone, as a resumed run's rows must equal an unbroken one's."""
+    """Throughput and latency. Only the log gets them, as a resumed run's rows must equal an uninterrupted run's."""
 
 
-def as_row(passes: Sequence[Evaluated], ranking_weights: str) -> dict[str, float]:
+def as_row(passes: Sequence[PassResult], ranking_weights: str) -> dict[str, float]:
     by_weights = {each.weights: each.results for each in passes}
     both = {f"{weights}_{name}": value for weights, results in by_weights.items() for name, value in results.items()}
     return {**by_weights[ranking_weights], **(both if EMA in by_weights else {})}
 
 
-def passes_in(row: Mapping[str, Any]) -> list[Evaluated]:
-    """Of an evaluation that an earlier launch made."""
+def passes_in(row: Mapping[str, Any]) -> list[PassResult]:
+    """Returns the passes that a row of metrics describes, without their timings."""
     prefixes = {RAW: f"{RAW}_", EMA: f"{EMA}_"} if f"{EMA}_loss" in row else {RAW: ""}
     found = {weights: prefix for weights, prefix in prefixes.items() if f"{prefix}loss" in row}
     return [
-        Evaluated(w, {name: row[prefix + name] for name in MEASURES if prefix + name in row}, {})
+        PassResult(w, {name: row[prefix + name] for name in MEASURES if prefix + name in row}, {})
         for w, prefix in found.items()
     ]
 
 
-def better_weights(passes: Sequence[Evaluated]) -> str:
-    """The averages only if they have beaten the raw weights."""
+def better_weights(passes: Sequence[PassResult]) -> str:
+    """Returns `EMA` if the averaged weights were more accurate than the raw weights, and otherwise `RAW`."""
     accuracy = {each.weights: each.results["accuracy"] for each in passes}
     return EMA if accuracy.keys() == {RAW, EMA} and accuracy[EMA] > accuracy[RAW] else RAW

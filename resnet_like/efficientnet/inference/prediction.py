@@ -1,4 +1,4 @@
-"""Uses trained weights on new images: `--mode=predict`, `--predict_dir` and the exports."""
+"""Classifies new images, for `--mode=predict` and `--predict_dir`."""
 
 import time
 from typing import Any
@@ -12,6 +12,7 @@ _BENCHMARK_PASSES = 50
 
 
 def run_prediction(predict: Predict, params: Params) -> None:
+    """Prints the class of each image. `--mode=predict` also prints timings, and `--benchmark` prints only those."""
     if params.use_ema and not has_averages(params.stored_variables):
         raise UsageError("--use_ema: the checkpoint has no averaged weights. Leave the flag out.")
 

@@ -1,0 +1,1 @@
+"""What only mimics NVIDIA's EfficientNet trainer: its modes and flags, log, config files and Keras checkpoints."""

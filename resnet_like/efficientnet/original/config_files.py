@@ -1,4 +1,4 @@
-"""Reads a `--cfg` file and `--mparams` as data. Nothing in them is run."""
+"""Parses the Python config files of NVIDIA's trainer (`--cfg`) and `--mparams` as data, without running any code."""
 
 import ast
 import operator
@@ -19,15 +19,15 @@ _MOST_VALUES = 100_000
 
 
 class _NotData(Exception):
-    """The argument is the piece of code."""
+    """Raised for Python code that is not plain data. The argument is its syntax node."""
 
 
 def read_config_file(path: AnyPath) -> dict[str, Any]:
-    """The dictionary that a Python file assigns to `config`."""
+    """Returns the dictionary that a Python file assigns to `config`."""
     names: dict[str, Any] = {}
     try:
         for statement in ast.parse(read_text(path)).body:
-            _carry_out(statement, names)
+            _apply_statement(statement, names)
         _check_expansion(names, _items)
         check_nesting(names)
     except OSError as error:
@@ -46,7 +46,8 @@ def read_config_file(path: AnyPath) -> dict[str, Any]:
 
 
 def read_overrides(mparams: str | None) -> dict[str, Any]:
-    """
+    """Returns the overrides in `--mparams`, which holds key=value pairs or the path of a YAML file.
+
     >>> read_overrides("mean_rgb=127|127|127, use_se=false,min_depth=None,bn_epsilon=1e-3,activation=relu")
     {'mean_rgb': [127, 127, 127], 'use_se': False, 'min_depth': None, 'bn_epsilon': 0.001, 'activation': 'relu'}
     """
@@ -71,7 +72,7 @@ def _literal(text: str) -> Any:
 def _read_yaml(path: AnyPath) -> dict[str, Any]:
     import yaml
 
-    def with_literals(value: Any) -> Any:  # To YAML, 1e-3 and None are words.
+    def with_literals(value: Any) -> Any:  # YAML reads 1e-3 and None as strings.
         if isinstance(value, dict):
             return {str(key): with_literals(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -111,7 +112,8 @@ def _items(value: Any) -> Iterable[Any]:
     return value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
 
 
-def _carry_out(statement: ast.stmt, names: dict[str, Any]) -> None:
+def _apply_statement(statement: ast.stmt, names: dict[str, Any]) -> None:
+    """Applies an assignment to `names`, skips an import or a docstring, and refuses any other statement."""
     match statement:
         case ast.Import() | ast.ImportFrom() | ast.Expr(value=ast.Constant()):
             pass

@@ -19,25 +19,49 @@ _ADDED_FLAGS = ("predict_only", "use_ema")
 class Mode(Flags, on_resume="free"):
     """Mode and files"""
 
-    mode: str = flag("train_and_eval", "What to do.", choices=_MODES)
+    mode: str = flag("train_and_eval", "What the launch does.", choices=_MODES)
     resume_checkpoint: bool = flag(
-        True, "Go on from the newest checkpoint, and do not start afresh.", replayed=False, rare=True
+        True,
+        "Resume from the newest checkpoint in model_dir. If false, the old run is moved aside and training starts "
+        "afresh.",
+        replayed=False,
+        rare=True,
     )
-    enable_checkpoint_saving: bool = flag(True, "If off, only a signal causes a save.", rare=True)
-    save_checkpoint_freq: int = flag(5, "Epochs between the checkpoints that are never deleted.", minimum=1)
-    export_SavedModel: bool = flag(False, f"Write model_dir/{SAVED_MODEL} at the end.", replayed=False)
-    weights_format: str = flag("ckpt", "What evaluation loads.", choices=("ckpt", "saved_model"), rare=True)
+    enable_checkpoint_saving: bool = flag(
+        True,
+        "Save checkpoints during training. If false, a checkpoint is saved only when a signal stops the run.",
+        rare=True,
+    )
+    save_checkpoint_freq: int = flag(
+        5, "The number of epochs between the checkpoints that are never deleted.", minimum=1
+    )
+    export_SavedModel: bool = flag(False, f"Export a SavedModel to model_dir/{SAVED_MODEL} at the end.", replayed=False)
+    weights_format: str = flag(
+        "ckpt",
+        f"Whether evaluation and prediction load the newest checkpoint or model_dir/{SAVED_MODEL}.",
+        choices=("ckpt", "saved_model"),
+        rare=True,
+    )
 
 
 class Logging(Flags, on_resume="free"):
     """Log"""
 
-    log_filename: str = flag("log.json", "The DLLL file, from the current folder.", replayed=False)
-    log_dir: str | None = flag(None, "Receives params.yaml. Unset: model_dir.", replayed=False, rare=True)
-    log_steps: int = flag(100, "Micro-batches between throughput records.", minimum=1)
-    time_history: bool = flag(True, "Write those records.", rare=True)
+    log_filename: str = flag(
+        "log.json", "The DLLogger JSON file. A relative path starts from the current folder.", replayed=False
+    )
+    log_dir: str | None = flag(
+        None, "The folder that params.yaml is written to. Unset, it is model_dir.", replayed=False, rare=True
+    )
+    log_steps: int = flag(
+        100, "The number of micro-batches between the throughput records in the log.", minimum=1, rare=True
+    )
+    time_history: bool = flag(True, "Write the throughput records of --log_steps to the log.", rare=True)
     metrics: tuple[str, ...] = flag(
-        ("accuracy", "top_5"), "Those in the log's summaries.", choices=("accuracy", "acc", "top_1", "top_5"), rare=True
+        ("accuracy", "top_5"),
+        "The accuracies that the log's summary lines report.",
+        choices=("accuracy", "acc", "top_1", "top_5"),
+        rare=True,
     )
 
 
@@ -45,23 +69,43 @@ class Ignored(Flags):
     """Ignored flags"""
 
     data_format: str = flag(
-        "channels_first", choices=("channels_first", "channels_last"), no_effect="TensorFlow picks the layout"
+        "channels_first",
+        "The tensor layout.",
+        choices=("channels_first", "channels_last"),
+        no_effect="TensorFlow picks the layout",
     )
-    run_eagerly: bool = flag(False, no_effect="an Estimator always runs a graph")
-    lookahead: bool = flag(False, no_effect=_NEVER_USED)
-    hvd_fp16_compression: bool = flag(True, no_effect="gradients are always averaged in float32")
-    defer_img_mixing: bool = flag(False, no_effect="images are always mixed on the device that trains")
-    dataset: str = flag("ImageNet", no_effect=_NEVER_USED)
-    disable_map_parallelization: bool = flag(False, no_effect="the input pipeline's memory is bounded as it is")
-    train_use_dali: bool = flag(False, no_effect=_NO_DALI)
-    eval_use_dali: bool = flag(False, no_effect=_NO_DALI)
-    index_file: str | None = flag(None, no_effect=_NO_DALI)
-    eval_num_examples: int = flag(50000, minimum=1, no_effect="every validation image is evaluated once")
-    enable_tensorboard: bool = flag(False, no_effect="TensorBoard's events are always written")
-    tb_write_model_weights: bool = flag(False, no_effect="weights are not drawn as images")
+    run_eagerly: bool = flag(False, "Run without a graph.", no_effect="an Estimator always runs a graph")
+    lookahead: bool = flag(False, "Wrap the optimizer in Lookahead.", no_effect=_NEVER_USED)
+    hvd_fp16_compression: bool = flag(
+        True, "Exchange gradients between ranks in float16.", no_effect="gradients are always averaged in float32"
+    )
+    defer_img_mixing: bool = flag(
+        False,
+        "Mix images on the accelerator instead of in the input pipeline.",
+        no_effect="images are always mixed on the device that trains",
+    )
+    dataset: str = flag("ImageNet", "The name of the data set.", no_effect=_NEVER_USED)
+    disable_map_parallelization: bool = flag(
+        False,
+        "Turn off the parallel map of tf.data to save memory.",
+        no_effect="the input pipeline's memory is bounded as it is",
+    )
+    train_use_dali: bool = flag(False, "Read the training images with DALI.", no_effect=_NO_DALI)
+    eval_use_dali: bool = flag(False, "Read the validation images with DALI.", no_effect=_NO_DALI)
+    index_file: str | None = flag(None, "The folder of DALI's index files.", no_effect=_NO_DALI)
+    eval_num_examples: int = flag(
+        50000, "The number of validation images.", minimum=1, no_effect="every validation image is evaluated once"
+    )
+    enable_tensorboard: bool = flag(
+        False, "Write event files for TensorBoard.", no_effect="TensorBoard's events are always written"
+    )
+    tb_write_model_weights: bool = flag(
+        False, "Draw the weights as images in TensorBoard.", no_effect="weights are not drawn as images"
+    )
 
 
 GROUPS = (Network, Mode, Training, Optimization, Augmentation, Evaluation, Logging)
+"""The groups of the flags that have an effect, in the order of `--help`."""
 ORIGINAL_NAMES = (
     *(
         field.name
@@ -71,9 +115,11 @@ ORIGINAL_NAMES = (
     ),
     *("model_dir", "data_dir", "use_xla", "use_amp", "memory_limit", "seed", "benchmark", *ALIASES),
 )
+"""The flags that NVIDIA's trainer has. They may be abbreviated, as its argparse parser allows."""
 
 
 def implied(settings: Settings) -> dict[str, dict[str, Any]]:
+    """Translates `--mode`, `--predict_dir` and `--export_SavedModel` into the flags that they stand for."""
     by_mode = {"predict": "predict_only", "inference_benchmark": "benchmark"}
     only_exports = settings.skip_eval and (settings.export_SavedModel or settings.export_dir)
     by_mode |= dict.fromkeys(("eval", "evaluate"), "export_only" if only_exports else "eval_only")

@@ -1,4 +1,4 @@
-"""The original's log: DLL lines on stdout, DLLL lines in `--log_filename`, and `params.yaml`."""
+"""Writes the log of NVIDIA's trainer: DLL lines on stdout, DLLL lines in `--log_filename`, and `params.yaml`."""
 
 import json
 import statistics
@@ -18,7 +18,7 @@ PARAMETER_FILES = ("params.yaml", EVALUATION_PARAMETERS, "params.original.yaml")
 
 class TrainerLog(Log):
     def open(self) -> DLLogger:
-        """Only a run's first step begins the file anew."""
+        """Writes the parameters, and returns the logger. Only the first launch of a run truncates the log file."""
         params, flags = self.params, self.params.recorded_flags
         shown = {**flags, **{old: flags[new] for old, new in ALIASES.items()}}
         shown["mparams"] = json.loads(json.dumps(params.model_config))
@@ -71,15 +71,17 @@ class TrainerLog(Log):
             logger.log((), {"comment": comment, **training, **self._named("eval", results), **timing})
 
     def _named(self, stage: str, values: Mapping[str, float], prefix: str = "") -> dict[str, float]:
+        """Returns the loss and the accuracies of `--metrics` under the names in NVIDIA's log."""
         named = {f"{stage}_loss": values[f"{prefix}loss"]}
         if set(self.params.metrics) - {"top_5"}:
             named[f"{stage}_accuracy_top_1"] = values[f"{prefix}accuracy"]
         if "top_5" in self.params.metrics:
-            # The original's line keeps this figure also for five classes or fewer, where no row has it.
+            # NVIDIA's line has this figure even for five classes or fewer, where the rows leave it out.
             named[f"{stage}_accuracy_top_5"] = values.get(f"{prefix}accuracy_top_5", 1.0)
         return named
 
     def _dump(self, flags: Mapping[str, Any]) -> None:
+        """Writes the flags as YAML, without losing the file of NVIDIA's trainer or of an earlier evaluation."""
         import yaml
 
         params = self.params
@@ -93,7 +95,7 @@ class TrainerLog(Log):
                 and training.is_file()
                 and b"\nsave_checkpoints_secs:" not in training.read_bytes()
             ):
-                write_file(original, training.read_bytes())  # Not ours, and all that tells how the run began.
+                write_file(original, training.read_bytes())  # NVIDIA's file is the only record of the run's start.
             if runs_training_steps(params):
                 write_file(training, yaml.safe_dump(dict(flags)))
             else:

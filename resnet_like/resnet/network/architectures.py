@@ -6,10 +6,10 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Architecture:
     blocks: tuple[int, ...]
-    """Per stage. Each stage after the first halves the side and doubles the width."""
+    """The number of blocks in each stage. Each stage after the first halves the side and doubles the width."""
     bottleneck: bool = False
     small_images: bool = False
-    """A 3x3 stem of 16 channels, in place of a 7x7 stem of 64 that quarters the side."""
+    """Whether the stem is a 3x3 convolution of 16 channels, instead of a 7x7 one of 64 that quarters the side."""
 
 
 ARCHITECTURES = {
@@ -27,6 +27,6 @@ ARCHITECTURES = {
 }
 
 BIG_LITTLE_BLOCKS = {"50": (3, 4, 6, 3), "101": (4, 8, 18, 3), "152": (5, 12, 30, 3)}
-"""Chen et al., arXiv:1807.03848."""
+"""The number of blocks in each stage of Big-Little Net (Chen et al., arXiv:1807.03848), by depth."""
 
 DROPBLOCK_SIDE = 7

@@ -17,7 +17,7 @@ relu = tf.nn.relu
 
 
 class Projection(enum.Enum):
-    """How a group's first shortcut subsamples."""
+    """The way in which the first shortcut of a group of blocks subsamples."""
 
     PLAIN = enum.auto()
     D = enum.auto()
@@ -31,7 +31,7 @@ class DropBlock(NamedTuple):
 
 @dataclass(frozen=True)
 class Blocks:
-    """Those of one stage."""
+    """Builds the residual blocks of one stage."""
 
     network: Network
     bottleneck: bool
@@ -42,6 +42,7 @@ class Blocks:
     def group(
         self, x: tf.Tensor, width: int, count: int, stride: int, projection: Projection, *, last_relu: bool = True
     ) -> tf.Tensor:
+        """Applies `count` residual blocks. Only the first has the stride and, if needed, a projection shortcut."""
         channels = 4 * width if self.bottleneck else width
         projects = self.bottleneck or stride > 1 or x.shape[-1] != channels
         shortcut = self._dropped(self.norm(self._projected(x, channels, stride, projection))) if projects else x
@@ -80,7 +81,7 @@ class Blocks:
             return squeeze_excite(x, max(1, channels // 16), ("seblock_dense_1", "seblock_dense_2"), relu)
 
     def _selective_kernel(self, x: tf.Tensor, width: int, stride: int) -> tf.Tensor:
-        """Li et al., arXiv:1903.06586, but both branches are halves of one 3x3 convolution."""
+        """Applies a selective kernel (Li et al., arXiv:1903.06586) whose branches are halves of one 3x3 convolution."""
         first, second = tf.split(relu(self.norm(conv(x, 3, 2 * width, stride))), 2, axis=3)
         with v1.variable_scope(None, default_name="sk_block"):
             summary = relu(self.norm(conv(spatial_mean(first + second), 1, max(width // 2, 32), name="sk_fc_1")))

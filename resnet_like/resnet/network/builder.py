@@ -14,14 +14,14 @@ v1 = tf.compat.v1
 relu = tf.nn.relu
 
 _DROPBLOCK_STRENGTHS = (0.25, 1.0)
-"""In the last two stages."""
+"""The factors on DropBlock's drop rate in the last two stages."""
 
 
 class Outputs(NamedTuple):
     logits: tf.Tensor
     embedding: tf.Tensor
     updates: list[tf.Operation]
-    """Of the moving statistics."""
+    """The ops that update batch normalization's moving statistics."""
 
 
 def resnet(
@@ -33,6 +33,7 @@ def resnet(
     dropblock: DropBlock | None = None,
     is_sigmoid: bool = False,
 ) -> Outputs:
+    """Builds the network for a batch of images. `is_sigmoid` initializes the classifier's bias for a sigmoid loss."""
     architecture = ARCHITECTURES[network.resnet_size]
     norm = BatchNorm(training=training, momentum=network.bn_momentum, epsilon=1e-5)
     strengths = (0.0,) * (len(architecture.blocks) - 2) + _DROPBLOCK_STRENGTHS

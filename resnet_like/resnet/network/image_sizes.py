@@ -1,4 +1,4 @@
-"""Follows an image's side through the network, to refuse one that does not fit before TensorFlow loads."""
+"""Computes the sizes of a ResNet's feature maps, to refuse an image size that cannot work before TensorFlow loads."""
 
 import itertools
 
@@ -9,6 +9,7 @@ from resnet_like.resnet.network.architectures import ARCHITECTURES, DROPBLOCK_SI
 
 
 def check_sides(settings: Settings, *, trains: bool) -> None:
+    """Checks the training and the evaluation image size of `--preprocessing_type` against the network."""
     network, geometry = Network.of(settings), parse_preprocessing_type(settings.preprocessing_type)
     cause = f"--preprocessing_type={settings.preprocessing_type}"
     sides = {geometry.eval_side: 1}
@@ -23,6 +24,10 @@ def check_sides(settings: Settings, *, trains: bool) -> None:
 
 
 def check_side(side: int, network: Network, cause: str, least_map: int = 1) -> None:
+    """Raises `UsageError` unless all feature maps line up and have a side of at least `least_map`.
+
+    `cause` is the flag that the message blames.
+    """
     if (smallest := _smallest_map(side, network)) >= least_map:
         return
     if smallest:
@@ -36,7 +41,7 @@ def check_side(side: int, network: Network, cause: str, least_map: int = 1) -> N
 
 
 def _smallest_map(side: int, network: Network) -> int:
-    """Its side, or 0 if two paths that are added up would differ in size."""
+    """Returns the side of the smallest feature map, or 0 if two paths that are added would differ in size."""
     architecture, taps = ARCHITECTURES[network.resnet_size], network.anti_alias_filter_size
 
     def halved(size: int, *, blurs: bool = False) -> int:

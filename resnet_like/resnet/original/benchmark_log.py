@@ -1,4 +1,4 @@
-"""The original's benchmark logger: lines on stdout, or `benchmark_run.log` and `metric.log` in a folder."""
+"""The Assemble-ResNet trainer's benchmark logger: lines on stdout, or `benchmark_run.log` and `metric.log`."""
 
 import datetime
 import json
@@ -17,11 +17,16 @@ _VALUE_KEYS = {bool: "bool_value", int: "long_value", float: "float_value"}
 
 
 def print_line(message: str) -> None:
+    """Prints a message with a timestamp, in the original trainer's format."""
     print(f"{datetime.datetime.now().isoformat(sep=' ', timespec='milliseconds')} I: {message}", flush=True)
 
 
 class BenchmarkLog:
-    """Making one writes the launch's record. That of an evaluation never replaces another."""
+    """Logs metrics to stdout or to `metric.log`.
+
+    With the file logger, the constructor also writes `benchmark_run.log`. A launch that only evaluates never replaces
+    an existing one.
+    """
 
     def __init__(self, params: Params, *, trains: bool = True) -> None:
         writes_files = params.benchmark_logger_type == FILE_LOGGER and params.benchmark_log_dir
@@ -31,7 +36,7 @@ class BenchmarkLog:
             write(self._folder / "benchmark_run.log", json.dumps(_run_record(params)) + "\n")
 
     def evaluation(self, row: Mapping[str, Any]) -> None:
-        if self._folder:  # On the console, the harness has shown it.
+        if self._folder:  # The harness itself prints the row on the console.
             self.metrics({name: value for name, value in row.items() if name not in ("step", "split")}, row["step"])
 
     def metrics(self, values: Mapping[str, float], step: int) -> None:

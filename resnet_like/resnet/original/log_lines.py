@@ -1,4 +1,4 @@
-"""What `--hooks` prints on stdout, in the original trainer's format, and hands to the benchmark logger."""
+"""Prints the log lines of `--hooks` in the Assemble-ResNet trainer's format, and feeds its benchmark logger."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -21,7 +21,7 @@ class HookLines(Log):
 
     def step(self, step: int, loss: float, seconds: float) -> None:
         self._steps += 1
-        self._seconds += seconds if self._steps else 0  # The first also optimizes the graph.
+        self._seconds += seconds if self._steps else 0  # The first step also optimizes the graph.
 
     def row(self, row: Mapping[str, Any]) -> None:
         if row["split"] == "eval":

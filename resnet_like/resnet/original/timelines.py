@@ -1,4 +1,4 @@
-"""`--hooks=ProfilerHook`: traces of single steps, for chrome://tracing or Perfetto."""
+"""Implements `--hooks=ProfilerHook`, which writes traces of single steps for chrome://tracing or Perfetto."""
 
 import json
 from typing import Any
@@ -20,7 +20,10 @@ def timeline_hooks(params: Params) -> list[Any]:
 
 
 class _Timelines(v1.train.SessionRunHook):  # type: ignore[misc, name-defined]
-    """TensorFlow's own hook opens an event file as it is made, which is before the launch is known to be valid."""
+    """Traces the second step of a launch and every 1000th step.
+
+    TensorFlow's `ProfilerHook` is not used, since it opens an event file before the launch is known to be valid.
+    """
 
     def __init__(self, folder: AnyPath) -> None:
         self._folder = folder

@@ -8,13 +8,13 @@ from support.tiny_efficientnet import LEARNING, tiny_efficientnet
 
 @pytest.fixture(scope="session")
 def numbered(tmp_path_factory):
-    """The tiny shards with labels from 1, as the original reads them."""
+    """Provides the tiny shards with labels from 1, as NVIDIA's trainer expects."""
     return made_once(tmp_path_factory, "numbered", lambda folder: write_shards(folder, first_label=1))
 
 
 @pytest.fixture(scope="session")
 def learned(numbered, tmp_path_factory):
-    """A run of `LEARNING`, and its output."""
+    """Provides a run with the flags in `LEARNING`, and its output."""
     return made_once(
         tmp_path_factory,
         "learned",
@@ -24,5 +24,5 @@ def learned(numbered, tmp_path_factory):
 
 @pytest.fixture
 def learned_run(learned, run):
-    """A copy of that, in a folder that the test may change."""
+    """Provides a copy of the `learned` run, in a folder that the test may change."""
     return shutil.copytree(learned[0], run)

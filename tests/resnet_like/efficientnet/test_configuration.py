@@ -1,4 +1,4 @@
-"""Flags, `--cfg` and `--mparams`, as the original's users write them."""
+"""Tests EfficientNet's flags, `--cfg` and `--mparams`, as the users of NVIDIA's trainer write them."""
 
 import pytest
 from support.command_line import imported_by, refusal
@@ -151,3 +151,12 @@ def test_help_and_a_missing_folder_need_no_tensorflow():
     heavy = {"tensorflow", "numpy", "PIL"}
     assert not heavy & imported_by("efficientnet", "--help")
     assert not heavy & imported_by("efficientnet", "--cfg=b0", "--model_dir=unused", "--data_dir=absent", status=2)
+
+
+def test_predict_dir_with_nopredict_only_is_refused(tmp_path):
+    workload = build()
+    settings = workload.flag_set().parse(
+        ["--cfg=b0", f"--predict_dir={tmp_path}", "--nopredict_only", "--log_filename="]
+    )
+    with pytest.raises(UsageError, match="--nopredict_only"):
+        workload.check(workload.with_implied(settings))

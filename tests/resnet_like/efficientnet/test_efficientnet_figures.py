@@ -1,4 +1,4 @@
-"""Against the outputs of the original trainer, in tests/reference, and the figures of its arithmetic."""
+"""Compares EfficientNet's numbers with the outputs of NVIDIA's trainer in tests/reference, and with its formulas."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Training, evaluation, prediction and export through the command line."""
+"""Tests EfficientNet's training, evaluation, prediction and export through the command line."""
 
 import csv
 import json

@@ -1,4 +1,4 @@
-"""Object-based checkpoints and SavedModels as the original writes them, made here by Keras."""
+"""Tests the import of object-based checkpoints and SavedModels, which Keras writes here as NVIDIA's trainer does."""
 
 import re
 
@@ -17,7 +17,7 @@ IMAGES = tf.stack([for_evaluation(jpeg(100 + index), RawPixels(24, 24), "") for 
 
 
 def keras_network():
-    """That of tiny.yaml."""
+    """Builds the network of tiny.yaml in Keras."""
 
     def unit(x, name, width, size, stride=1, activated=True):
         common = {"padding": "same", "use_bias": False, "name": f"{name}_conv2d"}
@@ -58,7 +58,7 @@ class Trainer(tf.keras.Model):
 
 @pytest.fixture(scope="module")
 def original():
-    """With trained-looking weights, its RMSprop after one update, and the same under a moving average."""
+    """Provides a Keras model with realistic weights, its RMSprop after one update, and a moving average of it."""
     trainer, rng = Trainer(), np.random.RandomState(0)
     trainer.model.set_weights(
         [

@@ -1,4 +1,4 @@
-"""What one update is made of, with accumulation, clipping, several replicas and every kind of randomness."""
+"""Tests EfficientNet's updates with accumulation, clipping, several replicas and every kind of randomness."""
 
 import numpy as np
 import pytest
@@ -30,7 +30,7 @@ def trainable(values):
 
 @pytest.fixture(scope="session")
 def accumulating(numbered, tmp_path_factory):
-    """Four updates of two micro-batches each, without dropout, and the flags that it shares with its twins."""
+    """Provides a run of four updates of two micro-batches, without dropout, and the flags for comparable runs."""
 
     def make(folder):
         (folder / "m.yaml").write_text(TINY.read_text() + "dropout_rate: 0\ndrop_connect_rate: 0\n")
@@ -103,7 +103,7 @@ def test_an_example_takes_the_size_of_its_step_s_stage_and_the_named_policy():
     images = LabelledImages(np.int64([3]), jpeg, str, np.int64([0]))
     stored = read(images, FIRST)
     loaded = [
-        examples.for_a_step(flags, stages_of(flags, 5), 4, images, stored, tf.constant([7, position], tf.int64))[
+        examples.training_example(flags, stages_of(flags, 5), 4, images, stored, tf.constant([7, position], tf.int64))[
             0
         ].numpy()
         for position in (19, 20)

@@ -1,4 +1,4 @@
-"""The Assemble options through the command line, on ResNet-8."""
+"""Tests the Assemble-ResNet options through the command line, on ResNet-8."""
 
 import csv
 import json
@@ -29,6 +29,7 @@ from resnet_like.resnet.flags import Network
 from resnet_like.resnet.network.blocks import DropBlock
 from resnet_like.resnet.network.builder import resnet
 from resnet_like.resnet.network.image_sizes import check_side
+from resnet_like.resnet.workload import CLASSIFIER_BIAS, build
 
 EVERYTHING = [
     *("--use_resnet_d", "--use_se_block", "--use_sk_block", "--anti_alias_type=sconv", "--anti_alias_filter_size=3"),
@@ -70,6 +71,18 @@ def test_with_everything_on_a_resume_is_exact_and_all_hooks_report(run, tmp_path
     assert "the data (train, validation) has other content" in refusal(*flags)
     write_shards(data)
     assert "leaves distillation out" in cli("resnet", f"--model_dir={run}", "--eval_only").stderr
+
+
+def test_flatten_needs_its_order_for_a_checkpoint_without_a_record(shards, run):
+    run.mkdir()
+    write_weights(run / "model.ckpt-1", {"global_step": np.int64(1), CLASSIFIER_BIAS: np.zeros(4, np.float32)})
+    flags = [*tiny_resnet(shards, run), "--eval_only", "--pool_type=flatten"]
+    assert "Add --flatten_order=channels_first" in refusal(*flags)
+
+    workload = build()
+    for order in ("--flatten_order=channels_first", "--data_format=channels_last"):
+        settings = workload.flag_set().parse([*flags[1:], order])
+        assert workload.flags_of_checkpoint({CLASSIFIER_BIAS: [4]}, settings) == {}
 
 
 def test_flatten_keeps_the_order_that_it_was_trained_in_and_mixup_2_takes_an_odd_batch(shards, run):
@@ -153,7 +166,7 @@ def test_dropblock_sits_in_the_last_two_stages(monkeypatch):
     with tf.Graph().as_default():
         network = Network(resnet_version="2", use_sk_block=True)
         resnet(tf.zeros([1, 224, 224, 3]), network, 2, training=True, dropblock=DropBlock(0.0, None))
-    # Three for each block, and one for each group's projection: big, little and merge, then stage 4.
+    # DropBlock runs three times per block, and once per projection: big, little and merge, then stage 4.
     assert placed == [0.25] * (3 * (5 + 1 + 1) + 3) + [1.0] * (3 * 3 + 1)
 
 
@@ -175,7 +188,7 @@ def test_predict_dir_names_the_top_classes_and_writes_a_table(finished, folders,
     assert (len(table), "Skipped 1 file(s)" in done.stderr) == (11, True)
 
     (bare / "predictions.csv").write_text("my own\n")
-    assert "is not a table of ours" in refusal(*flags)
+    assert "is not a table of predictions" in refusal(*flags)
     (new / "broken.png").write_text("<html>")
     assert "broken.png cannot be read" in refusal(*flags, f"--output_dir={tmp_path / 'out'}")
 

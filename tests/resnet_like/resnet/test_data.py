@@ -1,4 +1,4 @@
-"""Image folders and shards, good and bad."""
+"""Tests the reading of valid and invalid image folders and shards."""
 
 import gzip
 import json

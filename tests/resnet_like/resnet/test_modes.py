@@ -1,4 +1,4 @@
-"""Evaluation, export and the benchmark."""
+"""Tests the evaluation, the export and the benchmark of `resnet`."""
 
 import json
 import shutil

@@ -84,7 +84,7 @@ def test_top_5_counts_ties_as_hits():
 
 
 def ramp(side, file_format):
-    """Red rises to the right and green downwards, so an output tells which box it came from."""
+    """Red rises to the right and green downwards, so an output shows which box it came from."""
     steps = np.linspace(0, 255, side).astype(np.uint8)
     buffer = io.BytesIO()
     pixels = np.dstack([*np.meshgrid(steps, steps), np.zeros((side, side), np.uint8)])

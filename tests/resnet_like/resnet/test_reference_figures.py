@@ -1,4 +1,4 @@
-"""Against the outputs of the original trainer, in tests/reference."""
+"""Compares ResNet's numbers with the outputs of the Assemble-ResNet trainer in tests/reference."""
 
 import functools
 import json

@@ -1,4 +1,4 @@
-"""A second launch in the same folder."""
+"""Tests a second `resnet` launch in the same run folder."""
 
 import json
 import shutil

@@ -1,15 +1,19 @@
+import io
 import tracemalloc
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings, strategies
+from opened_data import images_of, labels_of
 from PIL import Image
 from support.command_line import cli, events, history, refusal, rows, tiny_resnet, weights, write_weights
 from support.ranks import needs_horovod, on_ranks
 from support.tiny_data import jpeg, write_shard, write_shards
 
+from estimator_harness import UsageError
 from resnet_like.resnet.mce import ALEXNET_ERRORS
+from resnet_like.resnet.mce_command import scoring_workload
 from resnet_like.resnet.retrieval import recalls
 
 VALIDATION = [(jpeg(100), None), (jpeg(104), -1), *((jpeg(101 + i), 50 + i % 3) for i in range(9))]
@@ -105,3 +109,34 @@ def test_score_mce(trained, tmp_path):
     assert "--robustness_type=fr" in refusal(*flags, "--robustness_type=fr")
     (root / "fog").rename(root / "mist")
     assert "lacks fog/1 (5 such)" in refusal(*flags, cwd=tmp_path)
+
+
+def test_score_mce_uses_the_recorded_class_names_and_pixel_range(tmp_path):
+    """Each folder holds one 16-bit image of a bee, whose rows rise from 1000 to 1070."""
+    ramp = Image.fromarray(np.repeat(np.arange(1000, 1080, 10, dtype=np.uint16)[:, None], 8, axis=1))
+    for corruption in ALEXNET_ERRORS:
+        for severity in "12345":
+            (folder := tmp_path / corruption / severity / "bee").mkdir(parents=True)
+            ramp.save(folder / "0.png")
+    (tmp_path / "label.txt").write_text("ant\nbee\ncat\n")
+    workload = scoring_workload()
+
+    def opened(*flags, pixel_range):
+        places = [f"--data_dir={tmp_path}", f"--label_file={tmp_path / 'label.txt'}"]
+        settings = workload.flag_set().parse([*places, "--resnet_size=8", "--image_size=8", "--num_classes=3", *flags])
+        record = {"class_names": ["cat", "ant", "bee"], "pixel_range": pixel_range}
+        return workload.data(settings.with_trained_on(record))
+
+    def first_column(data):
+        return np.asarray(Image.open(io.BytesIO(images_of(data).encoded(94))))[:, 0, 0].tolist()
+
+    data = opened(pixel_range=[1000, 1085])
+    assert labels_of(data) == [2] * 95
+    assert first_column(data) == list(range(0, 240, 30))
+
+    data = opened("--label_offset=0", "--pixel_range=1000,1255", pixel_range=[1000, 1085])
+    assert labels_of(data) == [1] * 95
+    assert first_column(data) == list(range(0, 80, 10))
+
+    with pytest.raises(UsageError, match="--pixel_range=1000,1070"):
+        opened(pixel_range=None)

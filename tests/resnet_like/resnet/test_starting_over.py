@@ -1,4 +1,4 @@
-"""`--clean` and warm starts."""
+"""Tests `--clean` and warm starts with `resnet`."""
 
 import numpy as np
 import pytest

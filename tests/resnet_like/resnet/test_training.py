@@ -1,4 +1,4 @@
-"""What an unbroken `resnet` run does, prints and leaves behind."""
+"""Tests what an uninterrupted `resnet` run does, prints and writes."""
 
 import json
 import os

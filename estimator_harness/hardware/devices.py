@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-from typing import Any
 
 import tensorflow as tf
 
@@ -52,7 +51,6 @@ def claim_gpus(hardware: Hardware, first: int) -> None:
 
 def fit_to_machine(
     hardware: Hardware,
-    cluster: Any = None,
     *,
     rank_count: int = 1,
     gpu_sharers: int = 1,
@@ -68,8 +66,6 @@ def fit_to_machine(
         core_sharers: The number of ranks that run on the same cores as this process, including itself.
         is_dry_run: Whether to warn instead of raising if the machine has too few GPUs.
     """
-    if cluster:
-        rank_count, (_, gpu_sharers, core_sharers) = cluster.shard.count, cluster.placement
     try:
         gpus = _own_gpus(hardware, rank_count, gpu_sharers)
     except UsageError as error:

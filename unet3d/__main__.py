@@ -1,3 +1,5 @@
+"""Runs the `unet3d` workload as `python -m unet3d`."""
+
 from estimator_harness import main
 from unet3d.unet.workload import build
 

@@ -13,22 +13,23 @@ from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array
 
 Scores = tuple[Mapping[str, float], Sequence[float]]
-"""A case's Dice scores by column, and its scores by the original trainer's rule."""
+"""A case's Dice scores by column name, and the scores that the rule of NVIDIA's trainer gives the case."""
 
 
 def dice(mask: Array, truth: Array, if_both_empty: float = math.nan) -> float:
-    """Returns the Dice score of two boolean arrays. It is undefined if both are empty."""
+    """Returns the Dice score of two boolean arrays, or `if_both_empty` if neither has a true value."""
     total = np.count_nonzero(mask) + np.count_nonzero(truth)
     return 2 * np.count_nonzero(mask & truth) / total if total else if_both_empty
 
 
 def dice_by_class(mask: Array, labels: Array, classes: int, if_both_empty: float = math.nan) -> list[float]:
-    """Returns a score for each class, from the background on."""
+    """Returns the Dice score of each class, starting with the background."""
     return [dice(mask == number, labels == number, if_both_empty) for number in range(classes)]
 
 
 def mean_of_defined(scores: Iterable[float]) -> float:
-    """
+    """Returns the mean of the scores that are not NaN, or NaN if there are none.
+
     >>> mean_of_defined([0.5, math.nan, 1]), mean_of_defined([math.nan])
     (0.75, nan)
     """
@@ -39,10 +40,10 @@ def mean_of_defined(scores: Iterable[float]) -> float:
 def means_over_cases(
     params: Params, score: Callable[[Case], Scores], classes: Sequence[str], spread: Spread | None
 ) -> dict[str, Any]:
-    """Returns an evaluation's metrics, and writes the table of its cases.
+    """Scores each validation case, writes the table of the scores, and returns their means as metrics.
 
-    A column's mean leaves out the cases whose mask and label both lack the class. `mean_dice` is the mean of the
-    means of `classes`, as in nnU-Net.
+    A column's mean leaves out the cases whose mask and label both lack the class. `mean_dice` is the mean of the means
+    of `classes`, as in nnU-Net.
     """
     cases = params.cases.validation
     by_case, originals = zip(*(spread or map)(score, cases), strict=True)

@@ -1,36 +1,59 @@
-"""The flags that both workloads have."""
+"""The flags that `unet3d` and `nnunet` share."""
 
 from typing import Any
 
 from estimator_harness import Flags, Settings, UsageError, flag
 from unet3d.volumes.options import MAX_LABEL_VALUE, SCALINGS, check_ct_statistics, check_orientation
 
-RESUME_HELP = "Continue the run in model_dir, even a finished one. Unset: continue it if it is unfinished."
+RESUME_HELP = "Resume even a finished run. Unset: resume only an unfinished run."
 ALIASES = {"amp": "use_amp", "xla": "use_xla", "blend": "blend_mode"}
 
 
 class Volumes(Flags):
-    """Volumes (unset: found in the data)"""
+    """Volumes (a flag that is unset is read from the data)"""
 
-    in_channels: int | None = flag(None, "Channels of an image.", minimum=1, network=True)
-    n_class: int | None = flag(None, "Classes, with the background.", minimum=2, maximum=256, network=True)
-    class_names: tuple[str, ...] = flag((), "For tables and overlays, from the background on.")
+    in_channels: int | None = flag(None, "The number of channels in an image.", minimum=1, network=True, rare=True)
+    n_class: int | None = flag(
+        None, "The number of classes, including the background.", minimum=2, maximum=256, network=True, rare=True
+    )
+    class_names: tuple[str, ...] = flag(
+        (), "The class names for tables and overlays, starting with the background.", rare=True
+    )
     label_values: tuple[int, ...] = flag(
-        (), "The value of each class in label files and predicted masks.", minimum=0, maximum=MAX_LABEL_VALUE
+        (), "The value of each class in label files and predicted masks.", minimum=0, maximum=MAX_LABEL_VALUE, rare=True
     )
-    channel_scaling: tuple[str, ...] = flag((), "How each channel is normalized.", choices=SCALINGS, on_resume="fixed")
+    channel_scaling: tuple[str, ...] = flag(
+        (),
+        "The normalization of each channel. Unset: chosen by the channel's modality.",
+        choices=SCALINGS,
+        on_resume="fixed",
+        rare=True,
+    )
     ct_statistics: tuple[float, ...] = flag(
-        (), "For each CT channel: the min,max to clip it to, then the mean,std to scale it by.", on_resume="fixed"
+        (),
+        "Four numbers for each CT channel: the min,max to clip it to, then the mean,std to normalize it by.",
+        on_resume="fixed",
+        rare=True,
     )
-    orientation: str | None = flag(None, "Such as RAS. Every NIfTI file is turned to it.", on_resume="fixed")
-    cache_dir: str | None = flag(None, "For a raw task, once prepared. Unset: in ~/.cache.", replayed=False)
+    orientation: str | None = flag(
+        None,
+        "The axis codes, such as RAS, to which every NIfTI file is reoriented. Unset: the most common ones.",
+        on_resume="fixed",
+        rare=True,
+    )
+    cache_dir: str | None = flag(
+        None, "The folder that caches a raw task's preprocessed cases. Unset: in ~/.cache.", replayed=False
+    )
     cache_limit_gb: float = flag(
         50.0,
-        "Above this size, the cache deletes prepared cases that no running launch uses.",
+        "The cache size in GB above which cases that no running launch uses are deleted.",
         minimum=0,
         on_resume="free",
+        rare=True,
     )
-    allow_validation_overlap: bool = flag(False, "Go on although over 5% of the validation cases are training cases.")
+    allow_validation_overlap: bool = flag(
+        False, "Continue even if over 5% of the validation cases are also training cases.", rare=True
+    )
 
     def __post_init__(self) -> None:
         check_ct_statistics(self.ct_statistics)
@@ -40,13 +63,28 @@ class Volumes(Flags):
 class Inference(Flags):
     """Inference"""
 
-    overlap: float = flag(0.25, "The share by which sliding windows overlap.", minimum=0, maximum=1)
-    blend_mode: str = flag("constant", "How windows are weighted.", choices=("gaussian", "constant"))
-    sw_batch_size: int = flag(1, "Windows in one pass.", minimum=1, on_resume="free")
-    tta: bool = flag(False, "Average over all flips of the volume.", inherited=False)
-    predict_only: bool = flag(False, "The same as --exec_mode=predict.", replayed=False)
-    predict_dir: str | None = flag(None, "Segment the NIfTI files in this folder, or this one file.", replayed=False)
-    output_dir: str | None = flag(None, "The folder for the results of an evaluation or a prediction.", replayed=False)
+    overlap: float = flag(
+        0.25, "The fraction of its size by which a sliding window overlaps the next.", minimum=0, maximum=1, rare=True
+    )
+    blend_mode: str = flag(
+        "constant",
+        "The weighting of a sliding window's voxels where windows overlap.",
+        choices=("gaussian", "constant"),
+        rare=True,
+    )
+    sw_batch_size: int = flag(
+        1, "The number of sliding windows in one forward pass.", minimum=1, on_resume="free", rare=True
+    )
+    tta: bool = flag(False, "Use test-time augmentation: average the predictions over all flips.", inherited=False)
+    predict_only: bool = flag(
+        False, "Predict without training. This is the same as --exec_mode=predict.", replayed=False, rare=True
+    )
+    predict_dir: str | None = flag(
+        None, "A NIfTI file, or a folder of them, to segment into --output_dir.", replayed=False
+    )
+    output_dir: str | None = flag(
+        None, "The folder for evaluation or prediction results. Unset: in model_dir.", replayed=False
+    )
 
     def __post_init__(self) -> None:
         if self.predict_dir and not self.output_dir:
@@ -54,6 +92,7 @@ class Inference(Flags):
 
 
 def implied_modes(settings: Settings) -> dict[str, dict[str, Any]]:
+    """Returns the flag values that `--exec_mode` and `--predict_dir` imply, by the name of the implying flag."""
     by_mode = {
         "evaluate": "eval_only",
         "predict": "predict_only",

@@ -1,6 +1,7 @@
-"""Layers for two or three spatial axes, channels last. Each makes its variables in the current variable scope.
+"""Network layers for two or three spatial axes, channels last.
 
-Only the channel count need be known when the graph is built.
+Each layer creates its variables in the current variable scope. Only the number of channels must be known when the graph
+is built.
 """
 
 import zlib
@@ -23,20 +24,23 @@ def conv(
     bias: bool,
     gain: float | None = None,
 ) -> tf.Tensor:
-    """The kernel starts Glorot-uniform, or with `gain` normal with a variance of gain / fan-in."""
+    """Applies a convolution with SAME padding.
+
+    The kernel is initialized Glorot-uniform or, with `gain`, from a normal distribution of variance gain / fan-in.
+    """
     y = tf.nn.convolution(x, _kernel([*size, x.shape[-1], channels], gain), stride, "SAME")
     return tf.nn.bias_add(y, _per_channel("bias", y, 0.0)) if bias else y
 
 
 def up_conv(x: tf.Tensor, skip: tf.Tensor, stride: Sequence[int]) -> tf.Tensor:
-    """A transposed convolution to the size and width of `skip`, with `skip` behind it."""
+    """Upsamples `x` to the shape of `skip` by a transposed convolution, and appends the channels of `skip`."""
     y = tf.nn.conv_transpose(x, _kernel([*stride, skip.shape[-1], x.shape[-1]]), tf.shape(skip), list(stride))
     y.set_shape(skip.shape)
     return tf.concat([tf.nn.bias_add(y, _per_channel("bias", y, 0.0)), skip], axis=-1)
 
 
 def instance_norm(x: tf.Tensor, epsilon: float) -> tf.Tensor:
-    if x.shape[0] == 1:  # Then it is a batch norm, for which there is a fused kernel.
+    if x.shape[0] == 1:  # For one sample, instance norm equals batch norm, which has a fused kernel.
         return _fused_norm(x, epsilon)[0]
     return group_norm(x, x.shape[-1], epsilon)
 
@@ -63,7 +67,10 @@ def batch_norm(x: tf.Tensor, epsilon: float, *, training: bool) -> tf.Tensor:
 
 
 def _fused_norm(x: tf.Tensor, epsilon: float) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """With the mean and the unbiased variance. The raw op, because `fused_batch_norm` raises a small epsilon."""
+    """Returns the batch-normalized `x`, its mean and its unbiased variance.
+
+    This calls the raw op, because `fused_batch_norm` would increase a small epsilon.
+    """
     gamma, beta = _scale_and_offset(x)
     rows = tf.reshape(x, [1, -1, 1, x.shape[-1]])
     y, mean, variance, *_ = tf.raw_ops.FusedBatchNormV3(
@@ -87,7 +94,7 @@ def _per_channel(name: str, x: tf.Tensor, value: float, trainable: bool = True) 
 
 
 def _kernel(shape: Sequence[Any], gain: float | None = None) -> tf.Variable:
-    seed = zlib.crc32(v1.get_variable_scope().name.encode())  # So that the rest of the graph does not change it.
+    seed = zlib.crc32(v1.get_variable_scope().name.encode())  # This seed does not depend on the other ops.
     if gain is None:
         return v1.get_variable("kernel", shape, initializer=v1.glorot_uniform_initializer(seed))
     initializer = v1.variance_scaling_initializer(gain, distribution="untruncated_normal", seed=seed)

@@ -1,4 +1,4 @@
-"""The two trainers' losses. Labels are class numbers, without a channel axis."""
+"""The losses of UNet3D and nnU-Net. Labels are class numbers, without a channel axis."""
 
 import tensorflow as tf
 
@@ -6,7 +6,10 @@ _CLIP = 1e-7
 
 
 def unet3d_loss(labels: tf.Tensor, probabilities: tf.Tensor, kind: str, *, include_background: bool) -> tf.Tensor:
-    """`kind` is dice, ce or dice+ce. Both parts are sums over the classes, and ce is binary for each."""
+    """Returns UNet3D's loss, summed over the classes.
+
+    `kind` is `dice`, `ce` or `dice+ce`. The cross-entropy is binary for each class.
+    """
     truth = tf.one_hot(labels, probabilities.shape[-1])
     parts = []
     if "dice" in kind:
@@ -20,17 +23,17 @@ def unet3d_loss(labels: tf.Tensor, probabilities: tf.Tensor, kind: str, *, inclu
 
 
 def nnunet_loss(labels: tf.Tensor, logits: tf.Tensor, *, pooled: bool, include_background: bool) -> tf.Tensor:
-    """The mean Dice loss of the classes, plus the cross-entropy. `pooled` takes the batch as one volume."""
+    """Returns the mean Dice loss of the classes plus the cross-entropy. `pooled` treats the batch as one volume."""
     truth = tf.one_hot(labels, logits.shape[-1])
     overlap, total = _dice_sums(truth, tf.nn.softmax(logits), pooled=pooled)
     dice = ((2 * overlap + 1e-6) / (total + 1e-6))[:, 0 if include_background else 1 :]
-    # By hand, since the fused sparse op has no deterministic GPU kernel.
+    # The cross-entropy is written out, since the fused sparse op has no deterministic GPU kernel.
     cross_entropy = -tf.reduce_mean(tf.reduce_sum(truth * tf.nn.log_softmax(logits), axis=-1))
     return 1 - tf.reduce_mean(dice) + cross_entropy
 
 
 def _dice_sums(truth: tf.Tensor, probabilities: tf.Tensor, *, pooled: bool) -> tuple[tf.Tensor, tf.Tensor]:
-    """By sample and class; pooled, there is one sample."""
+    """Returns the sums of the product and of the total, by sample and class. A pooled batch is one sample."""
     rows = [1 if pooled else tf.shape(truth)[0], -1, truth.shape[-1]]
     truth, probabilities = tf.reshape(truth, rows), tf.reshape(probabilities, rows)
     return tf.reduce_sum(truth * probabilities, axis=1), tf.reduce_sum(truth + probabilities, axis=1)

@@ -22,12 +22,13 @@ from estimator_harness import (
 
 DICE_TABLE = "dice_per_case.csv"
 FURTHER_RESULTS = "further_results"
-"""The folder in a run for results on other data, or with other flags, than the run's own."""
+"""The folder in a run for results that come from other data or other flags than the run's own."""
 
 _INFERENCE_FLAGS = ("tta", "overlap", "blend_mode", "ckpt_dir", "saved_model_dir")
 
 
 def check_output_dir(settings: Settings) -> None:
+    """Refuses an `--output_dir` that this launch would not write to, or cannot write to."""
     if not settings.output_dir or settings.predict_dir:
         return
     if settings.benchmark or not (settings.eval_only or settings.predict_only or settings.exec_mode == "export"):
@@ -38,15 +39,15 @@ def check_output_dir(settings: Settings) -> None:
     check_output_folder(as_path(settings.output_dir), "--output_dir")
 
 
-def further_results(run: AnyPath) -> list[AnyPath]:
-    """Returns the folders of a run's results on other data, and the files that the workloads wrote to them."""
+def further_result_paths(run: AnyPath) -> list[AnyPath]:
+    """Returns a run's `further_results` folders, and the files that the workloads wrote to those folders."""
     patterns = ("", "/*", f"/*/{DICE_TABLE}", "/*/vol_*.npy")
     return [
         path for pattern in patterns for path in run.glob(FURTHER_RESULTS + pattern) if pattern != "/*" or path.is_dir()
     ]
 
 
-def named_folder(params: Mapping[str, Any]) -> AnyPath | None:
+def output_folder(params: Mapping[str, Any]) -> AnyPath | None:
     """Returns `--output_dir`, unless it is unset or is the run's own folder."""
     if not params["output_dir"]:
         return None
@@ -54,27 +55,30 @@ def named_folder(params: Mapping[str, Any]) -> AnyPath | None:
     return None if params["model_dir"] and folder.resolve() == as_path(params["model_dir"]).resolve() else folder
 
 
-def further_folder(params: Mapping[str, Any]) -> AnyPath:
-    """Returns a folder in the run that is named by the cases, the weights and the way of predicting."""
+def further_results_folder(params: Mapping[str, Any]) -> AnyPath:
+    """Returns a folder in the run whose name is a digest of the cases, the step and the inference flags."""
     cases = [(case.name, case.digest) for case in params["cases"].validation]
     digest = hashlib.sha256(repr((cases, params["step"], [params.get(name) for name in _INFERENCE_FLAGS])).encode())
     return as_path(params["model_dir"]) / FURTHER_RESULTS / digest.hexdigest()[:12]
 
 
-def may_use_model_dir(params: Mapping[str, Any], *, is_taken: bool) -> bool:
-    """Tells whether results belong directly in `model_dir`. `is_taken` says that earlier ones are there."""
+def may_use_model_dir(params: Mapping[str, Any], *, has_results: bool) -> bool:
+    """Returns whether results belong directly in `model_dir`. `has_results` says that it holds earlier results."""
     if not (as_path(params["model_dir"]) / "hparams.json").exists() or not params["trained_on"]:
-        return not is_taken
-    is_plain = not (params["tta"] or (is_taken and params.get("ckpt_dir")))
-    return is_plain and bool(params["cases"].is_that_of(params["trained_on"]))
+        return not has_results
+    is_plain = not (params["tta"] or (has_results and params.get("ckpt_dir")))
+    return is_plain and bool(params["cases"].matches_record(params["trained_on"]))
 
 
 def write_dice_table(params: Mapping[str, Any], table: str) -> None:
+    """Writes the table to `--output_dir`, else to `model_dir`, or to a subfolder if it is not the run's own table."""
     content = table.encode(errors="backslashreplace")
-    if folder := named_folder(params):
+    if folder := output_folder(params):
         write_output(folder / DICE_TABLE, content)
     elif params["model_dir"] and not params["benchmark"]:
-        folder = as_path(params["model_dir"]) if _is_run_s_table(params, table) else further_folder(params)
+        folder = (
+            as_path(params["model_dir"]) if _belongs_in_model_dir(params, table) else further_results_folder(params)
+        )
         try:
             write_file(folder / DICE_TABLE, content)
         except OSError as error:  # A run in a read-only folder can still be scored.
@@ -84,14 +88,17 @@ def write_dice_table(params: Mapping[str, Any], table: str) -> None:
         tell(f"The score of each case is in {folder / DICE_TABLE}.")
 
 
-def _is_run_s_table(params: Mapping[str, Any], table: str) -> bool:
-    """Outside training, only an evaluation of the run's own fold at a later step replaces the table."""
+def _belongs_in_model_dir(params: Mapping[str, Any], table: str) -> bool:
+    """Returns whether the table may be written directly to `model_dir`.
+
+    Outside training, only an evaluation of the run's own fold at a later step replaces an existing table.
+    """
     path = as_path(params["model_dir"]) / DICE_TABLE
     if trains(params) or not path.exists():
-        return trains(params) or may_use_model_dir(params, is_taken=False)
-    with contextlib.suppress(OSError, UsageError, LookupError, ValueError, csv.Error):  # The user has edited it.
+        return trains(params) or may_use_model_dir(params, has_results=False)
+    with contextlib.suppress(OSError, UsageError, LookupError, ValueError, csv.Error):  # An edited table is kept.
         if (earlier := read_text(path)) == table:
             return True
         step = list(csv.reader(earlier.splitlines()))[1][1]
-        return may_use_model_dir(params, is_taken=True) and int(step) < int(params["step"])
+        return may_use_model_dir(params, has_results=True) and int(step) < int(params["step"])
     return False

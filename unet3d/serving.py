@@ -1,4 +1,4 @@
-"""What a network gives when it predicts, and the SavedModel that gives the same."""
+"""The outputs of a network in prediction mode, and the export and loading of its SavedModel."""
 
 from typing import Any
 
@@ -10,7 +10,10 @@ v1 = tf.compat.v1
 
 
 def prediction_spec(logits: tf.Tensor) -> tf.estimator.EstimatorSpec:
-    """A launch fetches the logits alone, since it blends windows before it decides."""
+    """Returns the spec for prediction, which exports logits, probabilities and class numbers.
+
+    A launch fetches only the logits, because it blends the sliding windows before it takes the arg-max.
+    """
     outputs = {
         "logits": logits,
         "probabilities": tf.nn.softmax(logits, name="output_node"),
@@ -24,11 +27,13 @@ def prediction_spec(logits: tf.Tensor) -> tf.estimator.EstimatorSpec:
 
 
 def float_input(spatial_axes: int, channels: int) -> Any:
+    """Returns a serving input receiver for a batch of float32 images of any size."""
     volumes = v1.placeholder(tf.float32, [None] * (1 + spatial_axes) + [channels], name="input_node")
     return tf.estimator.export.TensorServingInputReceiver(volumes, volumes)
 
 
 def load_saved_model(folder: str, session_config: Any) -> Predict:
+    """Loads a SavedModel, and returns a function from a batch of images to their logits."""
     session = v1.Session(graph=tf.Graph(), config=session_config)
     try:
         with session.graph.as_default():
@@ -46,7 +51,7 @@ def load_saved_model(folder: str, session_config: Any) -> Predict:
             return session.run(outputs[0].name, {feed.name: batch})
         except (ValueError, tf.errors.InvalidArgumentError):
             raise UsageError(
-                f"The SavedModel {folder} does not take an input of shape {batch.shape}. Check --data and --dim."
+                f"The SavedModel {folder} does not accept an input of shape {batch.shape}. Check --data and --dim."
             ) from None
 
     return predict

@@ -10,10 +10,11 @@ import numpy as np
 from unet3d.volumes.geometry import Array, centred
 
 Network = Callable[[Array], Array]
-"""From a batch of windows to their scores for each class."""
+"""A function from a batch of windows to their scores for each class."""
 
 
-def with_flags(network: Network, volume: Array, window: Sequence[int], flags: Mapping[str, Any]) -> Array:
+def in_windows_from_flags(network: Network, volume: Array, window: Sequence[int], flags: Mapping[str, Any]) -> Array:
+    """Calls `in_windows` with `--overlap`, `--blend_mode` and `--sw_batch_size`."""
     overlap, blend, batch_size = (flags[name] for name in ("overlap", "blend_mode", "sw_batch_size"))
     return in_windows(network, volume, window, overlap=overlap, blend=blend, batch_size=batch_size)
 
@@ -21,7 +22,7 @@ def with_flags(network: Network, volume: Array, window: Sequence[int], flags: Ma
 def in_windows(
     network: Network, volume: Array, window: Sequence[int], *, overlap: float, blend: str, batch_size: int = 1
 ) -> Array:
-    """The weighted mean of the scores of overlapping windows."""
+    """Returns each voxel's scores, as the weighted mean over the overlapping windows that contain the voxel."""
     padded = centred(volume, np.maximum(volume.shape[:-1], window))
     weights = (gaussian_weights(window) if blend == "gaussian" else np.ones(window, np.float32))[..., None]
     starts = [window_starts(size, side, overlap) for size, side in zip(padded.shape, window, strict=False)]
@@ -45,7 +46,10 @@ def in_windows(
 def by_slices(
     network: Network, volume: Array, least: Sequence[int], multiples: Sequence[int], batch_size: int
 ) -> Array:
-    """For a 2D network. Slices are padded to `least`, and on to `multiples`, which its strides divide."""
+    """Returns the scores of a 2D network for each slice of a volume.
+
+    Slices are padded to at least the size `least`, and then to `multiples`, so that the network's strides divide them.
+    """
     sides = zip(volume.shape[1:3], least, multiples, strict=True)
     size = [multiple * math.ceil(max(side, low) / multiple) for side, low, multiple in sides]
     padded = centred(volume, [len(volume), *size])
@@ -54,7 +58,7 @@ def by_slices(
 
 
 def flip_averaged(scores_of: Callable[[Array], Array], volume: Array, axes: Sequence[int]) -> Array:
-    """The mean over every subset of `axes` flipped, each result flipped back."""
+    """Returns the mean of the scores over every combination of flips along `axes`, each flipped back."""
     subsets = [subset for count in range(1, len(axes) + 1) for subset in itertools.combinations(axes, count)]
     total = scores_of(volume)
     for subset in subsets:
@@ -63,7 +67,8 @@ def flip_averaged(scores_of: Callable[[Array], Array], volume: Array, axes: Sequ
 
 
 def window_starts(size: int, side: int, overlap: float) -> list[int]:
-    """
+    """Returns where the windows start along an axis. The last window ends at the end of the axis.
+
     >>> window_starts(11, 6, overlap=0.25), window_starts(6, 6, overlap=0.25), window_starts(5, 3, overlap=1)
     ([0, 4, 5], [0], [0, 1, 2])
     """
@@ -71,6 +76,7 @@ def window_starts(size: int, side: int, overlap: float) -> list[int]:
 
 
 def gaussian_weights(window: Sequence[int]) -> Array:
+    """Returns weights for a window's voxels that fall off from 1 at its centre."""
     distances = np.ix_(*((np.arange(side) - (side - 1) / 2) / (side / 8) for side in window))
     weights: Array = np.exp(-sum(distance**2 for distance in distances) / 6)
     return np.asarray(weights / weights.max(), np.float32)

@@ -1,4 +1,4 @@
-"""Keras's optimizers as TF1 optimizers with the original's slots, and the learning rate."""
+"""The optimizers and learning rate schedules of `efficientnet`."""
 
 import math
 from collections.abc import Sequence
@@ -19,7 +19,10 @@ _REFERENCE_BATCH = 128
 def learning_rate(
     step: tf.Tensor, options: Optimization, *, batch_size: int, epoch_steps: int, epochs: int, seed: int
 ) -> tf.Tensor:
-    """`step` counts the updates already made. `batch_size` is the global batch."""
+    """Returns the learning rate.
+
+    `step` is the number of updates already made, and `batch_size` the global batch size.
+    """
     warmup, t = options.lr_warmup_epochs * epoch_steps, tf.cast(step, tf.float64)
     length = max(1, epochs * epoch_steps - warmup)
     since = tf.maximum(t - warmup, 0)
@@ -36,7 +39,10 @@ def learning_rate(
 
 
 class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
-    """The slots start at 0, and are its only state."""
+    """Keras's SGD, RMSprop or Adam, or AdamW, as a TF1 optimizer with the slots of NVIDIA's EfficientNet trainer.
+
+    The slots start at 0, and are the optimizer's only state.
+    """
 
     def __init__(self, options: Optimization, rate: tf.Tensor, step: tf.Tensor) -> None:
         super().__init__(use_locking=False, name=options.optimizer.name)

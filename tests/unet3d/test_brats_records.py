@@ -20,7 +20,7 @@ def features_in(path):
 
 
 def write_record(path, image, labels, mean, stdev):
-    """As the original does."""
+    """Writes a record as NVIDIA's converter does."""
     features = {key: {"bytes_list": {"value": [array.tobytes()]}} for key, array in (("X", image), ("Y", labels))}
     features |= {key: {"float_list": {"value": values}} for key, values in (("mean", mean), ("stdev", stdev))}
     features = {key: tf.train.Feature(**value) for key, value in features.items()}

@@ -28,7 +28,7 @@ from estimator_harness.commands.registry import find_workload
 
 @pytest.fixture(scope="module")
 def prepared(task, tmp_path_factory):
-    """A root with 11_3d_tf2/ and its val/ and test/."""
+    """Returns a data folder that holds 11_3d_tf2/ and its val/ and test/."""
     root = tmp_path_factory.mktemp("interval")
     for mode in ("training", "val", "test"):
         cli("prepare", "decathlon", "-i", task, "-o", root, "--patch_size=8,8,8", f"--exec_mode={mode}")

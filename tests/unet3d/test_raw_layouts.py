@@ -59,7 +59,7 @@ def test_nnunet_s_layouts_give_the_arrays_of_the_decathlon_s(tmp_path):
         (lambda task: save(task / "labelsTr/lost.nii.gz", cubes(0)[1]), "lost_0000.nii.gz does not exist"),
         (lambda task: save(task / "imagesTr/c_x1_0002.nii.gz", cubes(1)[0]), "is channel 2, and there are only 2"),
         (lambda task: save(task / "imagesTr/c_x1_0001.nii.gz", cubes(1)[0], np.eye(4)), "off the first channel's file"),
-        (lambda task: save(task / "imagesTr/plain.nii.gz", cubes(1)[0]), "plain tells no channel"),
+        (lambda task: save(task / "imagesTr/plain.nii.gz", cubes(1)[0]), "plain has no channel number"),
         (lambda task: describe(task, file_ending=".png"), "only NIfTI is read"),
     ],
 )

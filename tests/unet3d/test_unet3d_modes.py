@@ -25,7 +25,7 @@ def patients(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def records(patients, tmp_path_factory):
-    """Three files, of which the first holds two volumes, under both endings and among other files."""
+    """Returns a folder with three record files of both extensions among other files. The first holds two volumes."""
     folder = tmp_path_factory.mktemp("records")
     cli("prepare", "brats", "-i", patients, "-o", folder, "--vol_per_file=2")
     (folder / "volume-1.tfrecord").rename(folder / "volume-1.tfrecords")

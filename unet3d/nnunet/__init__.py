@@ -1,1 +1,1 @@
-"""The `nnunet` workload, its plans and its prepared data."""
+"""The `nnunet` workload, and the commands that prepare its data and score its predictions."""

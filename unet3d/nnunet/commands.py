@@ -8,16 +8,24 @@ from unet3d.volumes.options import SCALINGS, check_ct_statistics, check_orientat
 class Conversion(Flags):
     """Flags"""
 
-    data: str = flag("/data", "A raw task folder, or the folder that holds it.", short="i")
-    results: str = flag("/data", "Receives <task>_<dim>d_tf2/.", short="o")
-    exec_mode: str = flag("training", "val is the training images without labels.", choices=("training", "val", "test"))
-    ct_statistics: tuple[float, ...] = flag((), "For each CT channel: min,max,mean,std. Unset: from the plan.")
-    channel_scaling: tuple[str, ...] = flag(
-        (), "How each channel is normalized. Unset: by its modality.", choices=SCALINGS
+    data: str = flag("/data", "A raw task's folder, or the folder that holds the task.", short="i")
+    results: str = flag("/data", "The folder in which to write <task>_<dim>d_tf2/.", short="o")
+    exec_mode: str = flag(
+        "training",
+        "The cases to write. val is the training images without their labels.",
+        choices=("training", "val", "test"),
     )
-    orientation: str | None = flag(None, "Every case is turned to this, such as RAS. Unset: the most common one.")
-    n_jobs: int = flag(-1, "Cases at a time; -1 is one a core.")
-    force: bool = flag(False, "Replace the arrays that are there.", short="f")
+    ct_statistics: tuple[float, ...] = flag(
+        (), "Four numbers for each CT channel: min,max,mean,std. Unset: from a known task's plan, else measured."
+    )
+    channel_scaling: tuple[str, ...] = flag(
+        (), "The normalization of each channel. Unset: chosen by the channel's modality.", choices=SCALINGS
+    )
+    orientation: str | None = flag(
+        None, "The axis codes, such as RAS, to which every case is reoriented. Unset: the most common ones."
+    )
+    n_jobs: int = flag(-1, "The number of cases to convert at a time; -1 is one for each core.")
+    force: bool = flag(False, "Replace arrays that were prepared earlier.", short="f")
 
     def __post_init__(self) -> None:
         check_ct_statistics(self.ct_statistics)
@@ -27,8 +35,8 @@ class Conversion(Flags):
 class Scoring(Flags):
     """Flags"""
 
-    preds: str = flag(help="Holds <case>.npy from --save_preds, or NIfTI masks.")
-    lbls: str = flag(help="Holds the true <case>.nii.gz.")
+    preds: str = flag(help="The folder of the predictions: <case>.npy from --save_preds, or NIfTI masks.")
+    lbls: str = flag(help="The folder of the true labels, as <case>.nii.gz.")
 
 
 def prepare_decathlon() -> Command:
@@ -37,5 +45,5 @@ def prepare_decathlon() -> Command:
 
 
 def score_masks() -> Command:
-    summary = "The mean Dice of saved predictions."
+    summary = "Compute the mean Dice score of saved predictions."
     return Command(summary=summary, flags=(Scoring,), run=lazy("unet3d.nnunet.prediction.mask_scores:print_scores"))

@@ -26,7 +26,7 @@ from unet3d.volumes.options import check_scaling
 from unet3d.volumes.prediction.new_files import NewFile
 from unet3d.volumes.tasks.cache import Prepared, prepared_cases
 from unet3d.volumes.tasks.decathlon import read_task
-from unet3d.volumes.tasks.recorded import agreed, check_fits_the_network, preprocessing_version
+from unet3d.volumes.tasks.recorded import check_fits_the_network, merged_with_data, preprocessing_version
 from unet3d.volumes.tasks.survey import Survey, survey
 from unet3d.volumes.validation_overlap import count_overlap
 
@@ -34,13 +34,14 @@ _FOLD_SEED = 12345
 
 
 def open_data(settings: Settings) -> Data:
+    """Returns the plan, and the labelled or unlabelled cases that this launch needs."""
     location, found = find_data(settings), None
     facts: dict[str, Any] = {"preprocessing_version": _version(settings)}
     if location and location.is_raw:
         task = read_task(location.folder)
         check_fits_the_network(task, settings)
         found = survey(task, settings.orientation, _version(settings))
-        facts = agreed(settings, plan_for(found, settings, _version(settings)))
+        facts = merged_with_data(settings, plan_for(found, settings, _version(settings)))
     elif location:
         facts = plan_of_prepared(location.folder, settings)
     plan = {**settings, **facts}
@@ -61,7 +62,7 @@ def open_data(settings: Settings) -> Data:
         )
         facts["saved_predictions"] = _saved_predictions(plan, inputs)
         return Data(batch_size=settings.batch_size, facts=facts)
-    facts["best_elsewhere"] = _best_of_the_original(settings)
+    facts["best_elsewhere"] = _best_keras_score(settings)
     facts["ranked_by"] = goal_metric(settings)
     cases = _raw_cases(settings, found, plan) if found else arrays.labelled_cases(location.folder, plan)
     fold = fold_of([[case] for case in cases], plan)
@@ -75,12 +76,13 @@ def open_data(settings: Settings) -> Data:
 
 
 def fold_of(groups: Sequence[Sequence[Any]], plan: Mapping[str, Any]) -> Fold:
-    """As scikit-learn's shuffled `KFold` cuts them."""
+    """Returns the fold that `--fold` names, split as scikit-learn's shuffled `KFold` would split the cases."""
     order = np.random.RandomState(_FOLD_SEED).permutation(len(groups))
     return split(groups, order, plan["fold"], plan["nfolds"], flag="nfolds", trains=trains(plan))
 
 
-def _best_of_the_original(settings: Settings) -> float | None:
+def _best_keras_score(settings: Settings) -> float | None:
+    """Returns the best Dice score of the Keras checkpoints that this launch resumes from, if any."""
     if not (settings.resume_training and trains(settings)) or settings.clean or settings.benchmark:
         return None
     return keras_best_score(
@@ -89,7 +91,7 @@ def _best_of_the_original(settings: Settings) -> float | None:
 
 
 def _version(settings: Settings) -> int:
-    return preprocessing_version(settings, asks_for_original=settings.legacy_quirks)
+    return preprocessing_version(settings, legacy_quirks=settings.legacy_quirks)
 
 
 def _saved_predictions(plan: Mapping[str, Any], cases: Sequence[NewFile | Unlabelled]) -> SavedPredictions | None:

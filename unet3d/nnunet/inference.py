@@ -1,4 +1,4 @@
-"""Evaluation and prediction, with a checkpoint or a SavedModel."""
+"""Evaluation and prediction for `nnunet`, with a checkpoint or a SavedModel."""
 
 import functools
 import itertools
@@ -21,16 +21,18 @@ from unet3d.nnunet.prediction.unlabelled import Preprocessed, Unlabelled, prepro
 from unet3d.original.timing import time_calls
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array, centred
-from unet3d.volumes.nifti import Volume, turned
+from unet3d.volumes.nifti import Volume, reoriented
 from unet3d.volumes.prediction.new_files import segment_new_files
 
-_VOXELS_PER_PASS = 64 * 192 * 160  # In 2D: a training batch of the first task.
+_VOXELS_PER_PASS = 64 * 192 * 160  # For 2D inference. This is the size of a training batch of task 01.
 
 
 def logits_of(predict: Predict, params: Params, image: Array) -> Array:
+    """Returns the logits of a preprocessed image, from sliding windows in 3D and from whole slices in 2D."""
+
     def once(volume: Array) -> Array:
         if params.dim == 3:
-            return sliding_window.with_flags(predict, volume, params.patch_size, params)
+            return sliding_window.in_windows_from_flags(predict, volume, params.patch_size, params)
         multiples, slices = multiples_of(params.patch_size, params.spacings), _VOXELS_PER_PASS // volume[0, ..., 0].size
         return sliding_window.by_slices(predict, volume, params.patch_size, multiples, max(1, slices))
 
@@ -39,28 +41,31 @@ def logits_of(predict: Predict, params: Params, image: Array) -> Array:
 
 
 def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> dict[str, Any]:
-    """Scores the masks that prediction writes against the labels of the files, where the data still has those."""
+    """Returns the mean Dice scores of the validation cases.
+
+    Where the data has the original labels, the mask that a prediction would write is scored against those labels.
+    """
     names = class_metrics(params)
 
     def score(case: Case) -> Scores:
         image, labels = case.whole()
         logits = logits_of(predict, params, image)
         mask = logits.argmax(axis=-1)
-        by_the_original_s_rule = dice_by_class(mask, labels, params.n_class, if_both_empty=1.0)
+        original_dice = dice_by_class(mask, labels, params.n_class, if_both_empty=1.0)
         if case.original:
             labels, meta, size, _, whole = case.original()
             logits = centred(logits, size.tolist()) if whole is None else _unpadded_logits(predict, params, whole)
             mask = restored(softmax(logits, axis=-1), meta).argmax(axis=-1)
         by_class = dice_by_class(mask, labels, params.n_class)
         columns = {**dict(zip(names, by_class, strict=True)), "mean_dice": mean_of_defined(by_class[1:])}
-        return columns, by_the_original_s_rule
+        return columns, original_dice
 
     results = means_over_cases(params, score, names[1:], spread)
     return {params.ranked_by: statistics.fmean(results[ORIGINAL_DICE][1:]), **results}
 
 
 def run_mode(predict: Predict, params: Params) -> None:
-    """Whichever of evaluation, prediction and its benchmark the flags ask for."""
+    """Runs the evaluation, prediction or prediction benchmark that the flags ask for."""
     if params.get("saved_predictions"):
         params.saved_predictions.begin()
     if params.predict_dir:
@@ -71,7 +76,7 @@ def run_mode(predict: Predict, params: Params) -> None:
         NnunetLog(params).evaluation(evaluate(predict, params))
     else:
         NnunetLog(params).open()
-        # Unsaved, one case is enough to show that an export works.
+        # If no predictions are saved, one case is enough to show that an export works.
         _predict_all(predict, params, params.unlabelled[: 1 if params.export_only and not params.save_preds else None])
 
 
@@ -96,14 +101,17 @@ def _mask_of(predict: Predict, params: Params, name: str, volume: Volume) -> Arr
 
 
 def _probabilities(predict: Predict, params: Params, case: Preprocessed) -> Array:
-    """Returns them along the Z, Y and X of the case's file."""
+    """Returns the class probabilities along the Z, Y and X axes of the case's file."""
     probabilities: Array = softmax(_unpadded_logits(predict, params, case.image), axis=-1)
     probabilities = probabilities if case.meta is None else restored(probabilities, case.meta)
-    return turned(probabilities.swapaxes(0, 2), params.orientation, case.orientation).swapaxes(0, 2)
+    return reoriented(probabilities.swapaxes(0, 2), params.orientation, case.orientation).swapaxes(0, 2)
 
 
 def _unpadded_logits(predict: Predict, params: Params, image: Array) -> Array:
-    """Pads the image as a training case is padded, so that evaluation and prediction give the very same mask."""
+    """Returns the logits of an unpadded image.
+
+    The image is first padded like a training case, so that evaluation and prediction give the same mask.
+    """
     padded = centred(image, padded_size(image.shape, params.patch_size))
     return centred(logits_of(predict, params, padded), image.shape[:3])
 

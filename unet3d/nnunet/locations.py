@@ -1,4 +1,4 @@
-"""The folders that `--data`, `--results` and `--task` mean."""
+"""Finds the raw or prepared data folder that `--data`, `--task` and `--dim` name."""
 
 import re
 from typing import NamedTuple
@@ -13,7 +13,7 @@ IMAGE_SUFFIX, LABEL_SUFFIX, META_SUFFIX = "_x.npy", "_y.npy", "_meta.npy"
 ORIGINALS = "originals"
 """The folder in prepared data that holds each case's labels in the geometry of its file."""
 SOURCES_FILE = ".sources.json"
-"""The file that tells, in a folder of saved predictions, what each was made from."""
+"""The file in a folder of saved predictions that records the input of each prediction."""
 
 _NETWORK_FLAGS = ("patch_size", "spacings", "n_class", "in_channels")
 
@@ -24,7 +24,7 @@ class Location(NamedTuple):
 
 
 def find_data(settings: Settings) -> Location | None:
-    """`None` if the launch needs none."""
+    """Returns the data folder, or `None` if the launch needs no data."""
     if reads_no_cases(settings) and all(settings[name] for name in _NETWORK_FLAGS):
         return None
     for_test = settings.predict_only and not (settings.benchmark or settings.predict_dir)
@@ -43,7 +43,7 @@ def reads_no_cases(settings: Settings) -> bool:
 
 
 def _locate(data: str, task: str | None, dim: int, *, for_test: bool) -> Location:
-    """`data` is a prepared or a raw folder, or holds one. Within a parent, the prepared one goes first."""
+    """Returns the prepared or raw folder that `data` is or holds. If `data` holds both kinds, the prepared one wins."""
     root = _existing(data)
     if names_in(root) or (has_config(root) and not _is_raw(root)):
         return Location(root, is_raw=False)
@@ -59,6 +59,7 @@ def _locate(data: str, task: str | None, dim: int, *, for_test: bool) -> Locatio
 
 
 def raw_folder(data: str, task: str | None, also_missing: str = "") -> AnyPath:
+    """Returns the raw task that `data` is or holds. The error message lists `also_missing` as further things sought."""
     root = _existing(data)
     if _is_raw(root):
         return root
@@ -79,7 +80,7 @@ def raw_folder(data: str, task: str | None, also_missing: str = "") -> AnyPath:
 
 
 def names_in(folder: AnyPath, suffix: str = IMAGE_SUFFIX) -> list[str]:
-    """The cases that have such a file, in the order of the files' names."""
+    """Returns the names of the cases that have a file with this suffix, sorted by file name."""
     files = sorted(path.name for path in folder.glob(f"*{suffix}") if not path.name.startswith("."))
     return [name.removesuffix(suffix) for name in files]
 

@@ -16,12 +16,12 @@ from unet3d.serving import prediction_spec
 v1 = tf.compat.v1
 
 _HEAD_WEIGHTS = (1.0, 0.5, 0.25)
-_HEAD_DIVISOR = 1.875  # The original's, though the weights add up to 1.75.
+_HEAD_DIVISOR = 1.875  # NVIDIA's trainer divides by this, although the weights add up to 1.75.
 
 
 def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) -> tf.estimator.EstimatorSpec:
     training = mode == tf.estimator.ModeKeys.TRAIN
-    if training and params.dim == 2:  # From a batch of slabs to one of slices.
+    if training and params.dim == 2:  # Flatten the batch of slabs into a batch of slices.
         features, labels = (tf.reshape(part, [-1, *part.shape[2:]]) for part in (features, labels))
     levels = levels_of(params.patch_size, params.spacings)
     heads = unet(features, levels, Network.of(params), params.n_class, training=training)
@@ -46,20 +46,25 @@ def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) 
 
 
 def loss_of_heads(labels: tf.Tensor, heads: Sequence[tf.Tensor], options: Training) -> tf.Tensor:
+    """Returns the loss of the main head, or the weighted loss of all heads with deep supervision."""
     pooled, background = options.loss_batch_reduction, options.loss_include_background
     losses = [
-        nnunet_loss(labels, _enlarged(head, labels), pooled=pooled, include_background=background) for head in heads
+        nnunet_loss(labels, _upsampled(head, labels), pooled=pooled, include_background=background) for head in heads
     ]
     return losses[0] if len(losses) == 1 else tf.reduce_sum(tf.stack(losses) * _HEAD_WEIGHTS) / _HEAD_DIVISOR
 
 
 def weight_decay(factor: float) -> tf.Tensor:
+    """Returns the L2 penalty of all trainable variables outside the normalization layers."""
     decayed = (variable for variable in v1.trainable_variables() if "/norm/" not in variable.name)
     return factor * tf.reduce_sum([tf.nn.l2_loss(variable) for variable in decayed])
 
 
-def _enlarged(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """By repeating voxels. The gradient of `tf.repeat` would be a scatter, which a GPU does not repeat exactly."""
+def _upsampled(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+    """Enlarges the logits to the size of the labels by repeating voxels.
+
+    `tf.repeat` is avoided because its gradient is a scatter, which is not deterministic on a GPU.
+    """
     for axis in range(1, labels.shape.rank):
         shape = logits.shape.as_list()
         if (times := labels.shape[axis] // shape[axis]) > 1:
@@ -69,7 +74,10 @@ def _enlarged(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def _mean_over_epoch(loss: tf.Tensor, starts_epoch: tf.Tensor) -> tf.Tensor:
-    """Its sum and count are in the checkpoint, so a resume within an epoch does not change it."""
+    """Returns the mean loss of the epoch so far.
+
+    The sum and the count are in the checkpoint, so a resume within an epoch does not change the mean.
+    """
     tally = v1.get_variable(EPOCH_LOSS, [2], initializer=v1.zeros_initializer(), trainable=False)
     updated = tf.where(starts_epoch, 0.0, tally) + tf.stack([loss, 1.0])
     v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, tally.assign(updated))

@@ -1,4 +1,7 @@
-"""The U-Net of a plan. Variables have the original's checkpoint keys as names, without their common start and end."""
+"""Builds the U-Net that a plan describes.
+
+Variables are named by their object paths in the checkpoints of NVIDIA's nnU-Net, without the common prefix.
+"""
 
 from collections.abc import Sequence
 
@@ -15,7 +18,10 @@ _GROUPS = 32
 
 
 def unet(x: tf.Tensor, levels: Sequence[Level], options: Network, classes: int, *, training: bool) -> list[tf.Tensor]:
-    """The logits. In training with deep supervision, those of levels 1 and 2 follow."""
+    """Returns a list with the network's logits.
+
+    In training with deep supervision, the logits of levels 1 and 2 follow.
+    """
     gain = 2 / (1 + options.negative_slope**2)
 
     def block(x: tf.Tensor, name: str, kernel: Sequence[int], width: int, stride: Sequence[int] | int = 1) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Keras' Adam and SGD, RAdam and Lookahead, as TF1 optimizers with the original's slots, and their schedules."""
+"""The optimizers and learning rate schedules of `nnunet`."""
 
 import math
 from collections.abc import Sequence
@@ -18,7 +18,11 @@ _LOOKAHEAD_STEPS, _LOOKAHEAD_SHARE = 6, 0.5
 
 
 def learning_rate(step: tf.Tensor, options: Training, total_steps: int, floor: float) -> tf.Tensor:
-    """`step` counts the updates already made, as float64. `floor` is the share that cosine annealing falls to."""
+    """Returns the learning rate.
+
+    `step` is the number of updates already made, as float64. `floor` is the fraction of the base rate to which cosine
+    annealing falls.
+    """
     base, progress = options.learning_rate, tf.minimum(step / total_steps, 1)
     match options.scheduler:
         case "poly":
@@ -27,7 +31,7 @@ def learning_rate(step: tf.Tensor, options: Training, total_steps: int, floor: f
             rate = base * _half_cosine(progress)
         case "cosine_annealing":
             position = step / options.cosine_annealing_first_cycle_steps + 1
-            # Counted, since a logarithm can fall short at the very start of a cycle.
+            # The cycles are counted, since a logarithm can round down at the very start of a cycle.
             cycle = tf.reduce_sum(tf.cast(position >= [2.0**power for power in range(1, 63)], tf.float64))
             decay = 1.0 if options.cosine_annealing_peak_decay is None else options.cosine_annealing_peak_decay
             peak = tf.constant(decay, tf.float64) ** cycle
@@ -44,7 +48,10 @@ def _half_cosine(progress: tf.Tensor) -> tf.Tensor:
 
 
 class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
-    """All that depends on the count of updates is computed from `step`, so the slots are the only state."""
+    """Keras's SGD or Adam, or RAdam, with optional Lookahead, as a TF1 optimizer with the slots of NVIDIA's trainer.
+
+    Everything that depends on the number of updates is computed from `step`, so the slots are the only state.
+    """
 
     def __init__(self, options: Training, rate: tf.Tensor, step: tf.Tensor) -> None:
         super().__init__(use_locking=False, name=options.optimizer)
@@ -90,7 +97,10 @@ class Optimizer(v1.train.Optimizer):  # type: ignore[misc, name-defined]
         return tf.group(m.assign(first), v.assign(second), variable.assign_sub(self._rate * scale * first / first_bias))
 
     def _rectification(self) -> tuple[tf.Tensor, ...]:
-        """Liu et al., arXiv:1908.03265, algorithm 2."""
+        """Returns whether RAdam rectifies this step, the rectifier, and the two bias corrections.
+
+        See Liu et al., arXiv:1908.03265, algorithm 2.
+        """
         longest = 2 / (1 - _ADAM.beta_2) - 1
         length = longest - 2 * self._count * self._powers[1] / (1 - self._powers[1])
         rectifier = tf.sqrt(tf.abs((length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)))

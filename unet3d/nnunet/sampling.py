@@ -1,4 +1,4 @@
-"""Draws training patches: where they are cut, and how they are altered. In 2D, a patch is a slab of slices."""
+"""Draws and augments training patches. In 2D, a patch is a slab of slices."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -11,11 +11,13 @@ from unet3d.volumes.geometry import Array, centre_start, centred, cubic, nearest
 
 Box = tuple[slice, ...]
 
-_CHANCE = 0.15
+_PROBABILITY = 0.15
 
 
 @dataclass(frozen=True)
 class PatchSampler:
+    """Draws random augmented patches. A patch is placed on a foreground object with the probability `oversampling`."""
+
     size: Sequence[int]
     dim: int
     oversampling: float
@@ -27,7 +29,7 @@ class PatchSampler:
         image, labels = case.patch(lambda labels: self._start(case, labels, rng), self.size)
         plane = range(3 - self.dim, 3)
 
-        def happens(name: str, chance: float = _CHANCE) -> bool:
+        def happens(name: str, chance: float = _PROBABILITY) -> bool:
             return rng.random_sample() < chance and name in self.augmentations
 
         if happens("zoom"):
@@ -52,7 +54,7 @@ class PatchSampler:
         return image, labels
 
     def centre(self, case: Case, _rng: object = None) -> tuple[Array, Array]:
-        """What a benchmark feeds."""
+        """Returns the patch at the centre of a case, without augmentation, for a benchmark."""
         return case.patch(lambda labels: centre_start(labels.shape, self.size), self.size)
 
     def _start(self, case: Case, labels: Array, rng: np.random.RandomState) -> list[int]:
@@ -62,14 +64,14 @@ class PatchSampler:
             if classes := self._objects[case]:
                 boxes = classes[rng.randint(len(classes))]
                 box = boxes[rng.randint(len(boxes))]
-                # Between these two starts, the patch holds the box or the box the patch.
+                # Between these two starts, the patch contains the box or lies inside the box.
                 ends = [sorted((extent.start, extent.stop - side)) for extent, side in zip(box, self.size, strict=True)]
                 return [rng.randint(low, high + 1) for low, high in ends]
         return random_start(labels.shape, self.size, rng)
 
 
 def largest_objects(labels: Array) -> list[list[Box]]:
-    """For each foreground class that is present, the boxes of its two largest connected components."""
+    """Returns the bounding boxes of the two largest connected components of each foreground class that is present."""
     labels = np.asarray(labels, np.uint8)
     found = []
     for number, region in enumerate(ndimage.find_objects(labels), start=1):

@@ -1,6 +1,7 @@
-"""Our variables' names, and how the original's Keras checkpoints map to them."""
+"""The names of the variables that `nnunet` needs only for training."""
 
 EPOCH_LOSS = "epoch_loss"
+"""The name of the variable that holds the sum and the count of the current epoch's losses."""
 
 
 def is_training_only(name: str) -> bool:

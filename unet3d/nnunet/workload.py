@@ -1,4 +1,4 @@
-"""`nnunet` as a workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
+"""Defines the `nnunet` workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
 
 import functools
 from typing import Any
@@ -30,7 +30,7 @@ from unet3d.nnunet.original import keras_checkpoints
 from unet3d.nnunet.original.file_names import CHECKPOINTS, output_name
 from unet3d.nnunet.original.flags import ALIASES, ORIGINAL_NAMES, Ignored, Logging
 from unet3d.nnunet.original.log import NnunetLog, log_file
-from unet3d.results import DICE_TABLE, check_output_dir, further_results
+from unet3d.results import DICE_TABLE, check_output_dir, further_result_paths
 
 _run_mode = lazy("unet3d.nnunet.inference:run_mode")
 _OUTPUTS = {"preds": ["*.npy", SOURCES_FILE], "saved_model": ["*.pb", "assets", "variables", "variables/variables.*"]}
@@ -82,7 +82,7 @@ def _check(settings: Settings) -> None:
         _check_training(settings)
     if settings.saved_model_dir and not (as_path(settings.saved_model_dir) / "saved_model.pb").is_file():
         raise UsageError(
-            f"--saved_model_dir={settings.saved_model_dir} has no saved_model.pb. Name the folder that has."
+            f"--saved_model_dir={settings.saved_model_dir} has no saved_model.pb. Name the SavedModel's folder."
         )
     if settings.saved_model_dir and not (settings.eval_only or settings.predict_only):
         raise UsageError("--saved_model_dir is only read. Use it with --exec_mode=evaluate or predict.")
@@ -97,7 +97,7 @@ def _check(settings: Settings) -> None:
 def _check_training(settings: Settings) -> None:
     if settings.dim == 2 and not settings.benchmark and settings.nvol > settings.batch_size:
         raise UsageError(
-            f"--nvol={settings.nvol} volumes cannot share --batch_size={settings.batch_size} slices. Lower it."
+            f"--nvol={settings.nvol} volumes cannot share --batch_size={settings.batch_size} slices. Lower --nvol."
         )
     if settings.ckpt_strategy == "none" and settings.export_dir:
         raise UsageError("--ckpt_strategy=none leaves no checkpoint for --export_dir. Leave one of them out.")
@@ -120,6 +120,7 @@ def _schedule(settings: Settings, data: Data) -> Schedule:
 
 
 def _standalone(settings: Settings) -> Job | None:
+    """Returns the job of a launch that uses a SavedModel or times prediction, and so needs no checkpoint."""
     if settings.saved_model_dir and (settings.eval_only or settings.predict_only):
         return _with_named_saved_model
     return _run_mode if settings.benchmark and settings.predict_only else None
@@ -145,9 +146,10 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 
 
 def _own_files(settings: Settings, checkpoint_dir: AnyPath) -> list[AnyPath]:
+    """Returns the files that this workload writes, which are deleted with the run."""
     run = as_path(settings.model_dir)
     paths = [*keras_checkpoints.keras_files(checkpoint_dir), *filter(None, [log_file(settings)]), run / DICE_TABLE]
-    paths += further_results(run)
+    paths += further_result_paths(run)
     for kind, patterns in _OUTPUTS.items():
         for folder in run.glob(f"{kind}_task_*_dim_*"):
             paths += [folder, *(path for pattern in patterns for path in folder.glob(pattern))]

@@ -1,4 +1,4 @@
-"""Whether a launch goes on in its DLLL file."""
+"""Decides whether a launch appends to its DLLogger file or replaces the file."""
 
 import re
 from collections.abc import Mapping
@@ -7,11 +7,14 @@ from typing import Any
 from estimator_harness import AnyPath, trains
 
 _RESULT = re.compile(rb'"step": (?!"PARAMETER")[^{]*\{"(?!throughput_)')
-"""A record of losses or scores."""
+"""Matches a log record that holds losses or scores."""
 
 
 def continues_log(flags: Mapping[str, Any], path: AnyPath | None) -> bool:
-    """A new run begins its log anew, and a benchmark replaces an earlier one's. Nothing else empties a file."""
+    """Returns whether the launch appends to the log.
+
+    Only two kinds of launch replace the file: a new training run, and a benchmark that finds no losses or scores in it.
+    """
     if flags["resume_training"] or not (path and path.is_file()):
         return True
     if flags["benchmark"]:

@@ -1,1 +1,1 @@
-"""The `unet3d` workload, and its BraTS records."""
+"""The `unet3d` workload, and the BraTS records that it reads."""

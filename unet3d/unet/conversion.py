@@ -1,4 +1,4 @@
-"""`prepare brats`: writes patient folders as the original's records."""
+"""The `prepare brats` command, which writes patient folders as the TFRecord files of NVIDIA's UNet3D."""
 
 import random
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from unet3d.unet import brats
 from unet3d.unet.locations import record_files
 from unet3d.unet.records import ORIENTATION_KEY, SHAPE_KEY
 from unet3d.volumes import nifti
-from unet3d.volumes.problems import warn_of_oddities
+from unet3d.volumes.problems import warn_by_case
 
 
 def convert(settings: Settings) -> None:
@@ -21,7 +21,7 @@ def convert(settings: Settings) -> None:
     if (old := record_files(target)) and not settings.force:
         raise UsageError(f"{target} holds records already. Add --force to replace them, or use another --output_dir.")
     checked = check_all(patients, _inspect, "patients", shown=None, way_out="move the patient's folder away")
-    warn_of_oddities([(patient.name, oddities) for patient, (_, oddities) in zip(patients, checked, strict=True)])
+    warn_by_case([(patient.name, warnings) for patient, (_, warnings) in zip(patients, checked, strict=True)])
     orientation = settings.orientation or nifti.most_common(codes for codes, _ in checked)
 
     random.Random(settings.seed).shuffle(patients)
@@ -52,10 +52,10 @@ def _find_patients(source: AnyPath, is_single: bool) -> list[AnyPath]:
 
 
 def _inspect(patient: AnyPath) -> tuple[str | None, list[str]]:
-    """Returns the orientation of the patient's files, and what to warn of."""
+    """Checks a patient's files, and returns their orientation and any warnings."""
     volume, _ = brats.read_patient(patient)
     empty = [name for name, top in zip(brats.MODALITIES, volume.voxels.max(axis=(0, 1, 2)), strict=True) if top < 1]
-    return volume.orientation, nifti.oddities_of(volume) + [
+    return volume.orientation, nifti.warnings_for(volume) + [
         f"{name} has no voxel of 1 or more, and is stored as 0" for name in empty
     ]
 
@@ -94,8 +94,9 @@ def _write(path: AnyPath, patients: Sequence[AnyPath], orientation: str | None) 
 
 
 def _features(patient: AnyPath, orientation: str | None) -> dict[str, Any]:
+    """Returns the features of a patient's record, each as the arguments of a `tf.train.Feature`."""
     volume, labels = brats.read_patient(patient)
-    volume, labels = volume.turned_to(orientation), nifti.turned(labels, volume.orientation, orientation)
+    volume, labels = volume.reoriented_to(orientation), nifti.reoriented(labels, volume.orientation, orientation)
     image, labels = brats.quantized(volume.voxels).swapaxes(0, 1), labels.swapaxes(0, 1)
     mean, deviation = brats.statistics_of(image)
     features: dict[str, Any] = {

@@ -1,4 +1,4 @@
-"""The input of `unet3d`: records, a Decathlon task or a synthetic volume, and the crops drawn from them."""
+"""The input of `unet3d`: BraTS records, a raw task or a synthetic volume, and the crops drawn from them."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -20,27 +20,28 @@ from unet3d.volumes.options import check_scaling
 from unet3d.volumes.prediction.new_files import NewFile, find_new_files
 from unet3d.volumes.tasks.cache import Prepared, prepared_cases
 from unet3d.volumes.tasks.decathlon import read_task
-from unet3d.volumes.tasks.recorded import agreed, check_fits_the_network, preprocessing_version
+from unet3d.volumes.tasks.recorded import check_fits_the_network, merged_with_data, preprocessing_version
 from unet3d.volumes.tasks.scaling import scaling_for
 from unet3d.volumes.tasks.survey import survey
 from unet3d.volumes.validation_overlap import count_overlap
 
-_OF_BRATS = {
+_BRATS_FLAGS = {
     "in_channels": records.CHANNELS,
     "n_class": records.CLASSES,
     "class_names": BRATS_CLASSES,
     "preprocessing": "brats",
 }
 _SYNTHETIC_CROP = (128, 128, 128)
-_SIMILAR_VOXELS = 1.5
+_MAX_SPACING_RATIO = 1.5
 
-_Found = tuple[dict[str, Any], list[list[Case]], dict[str, Any]]
-"""The flags that the data tells, its cases in the groups that folds keep whole, and details to record."""
+_Dataset = tuple[dict[str, Any], list[list[Case]], dict[str, Any]]
+"""The flag values found in the data, the cases in groups that no fold splits, and details for the run's record."""
 
 
 def open_data(settings: Settings) -> Data:
+    """Finds and checks the cases that this launch needs, and returns them with the flag values that they determine."""
     if reads_no_cases(settings):
-        facts: dict[str, Any] = {name: settings[name] or value for name, value in _OF_BRATS.items()}
+        facts: dict[str, Any] = {name: settings[name] or value for name, value in _BRATS_FLAGS.items()}
         if settings.predict_dir:
             check_scaling(settings.channel_scaling, settings.ct_statistics, facts["in_channels"])
             patients = _patients_in(as_path(settings.predict_dir)) if facts["preprocessing"] == "brats" else []
@@ -62,7 +63,7 @@ def open_data(settings: Settings) -> Data:
 
 
 def for_network(voxels: Array, flags: Mapping[str, Any]) -> Array:
-    """From the voxels of a NIfTI file."""
+    """Preprocesses the voxels of a NIfTI file into the network's input."""
     if flags["preprocessing"] != "brats":
         return normalized(voxels, flags["channel_scaling"], flags["ct_statistics"])
     stored = brats.quantized(swapped_for_brats(voxels, flags))
@@ -70,16 +71,17 @@ def for_network(voxels: Array, flags: Mapping[str, Any]) -> Array:
 
 
 def swapped_for_brats(array: Array, flags: Mapping[str, Any]) -> Array:
-    """Between a file's order of axes and the network's, either way."""
+    """Converts between a file's axis order and the network's. The BraTS preprocessing swaps the first two axes."""
     return array.swapaxes(0, 1) if flags["preprocessing"] == "brats" else array
 
 
 def draw_crop(
     case: Case, rng: np.random.RandomState, size: Sequence[int], flags: Mapping[str, Any]
 ) -> tuple[Array, Array]:
+    """Returns a random crop of a case and its labels. `--augment` adds a random flip and change of brightness."""
     image, labels = case.patch(lambda whole: random_start(whole.shape, size, rng), size)
     if flags["augment"] and rng.random_sample() < 0.5:
-        axis = 1 if flags["preprocessing"] == "brats" else 0  # Both are the file's first, usually left to right.
+        axis = 1 if flags["preprocessing"] == "brats" else 0  # The file's first axis, usually left to right.
         image, labels = np.flip(image, axis), np.flip(labels, axis)
     if flags["augment"] and rng.random_sample() < 0.5:
         factors = rng.uniform(0.9, 1.1, image.shape[-1]).astype(np.float32)
@@ -97,8 +99,8 @@ def _as_data(
     return fold.as_data(source, facts, batch_size, "batch_size", preprocessing_version=version, **details)
 
 
-def _records(settings: Settings, files: Sequence[AnyPath]) -> _Found:
-    facts = agreed(settings, _OF_BRATS)
+def _records(settings: Settings, files: Sequence[AnyPath]) -> _Dataset:
+    facts = merged_with_data(settings, _BRATS_FLAGS)
     if facts["preprocessing"] != "brats":
         raise UsageError(
             f"--data_dir holds records, which --preprocessing={facts['preprocessing']} cannot read. Name a raw task."
@@ -112,14 +114,14 @@ def _records(settings: Settings, files: Sequence[AnyPath]) -> _Found:
     return {**facts, "orientation": settings.orientation or orientation}, groups, {}
 
 
-def _decathlon(settings: Settings) -> _Found:
+def _decathlon(settings: Settings) -> _Dataset:
     task, version = read_task(as_path(settings.data_dir)), preprocessing_version(settings)
     check_fits_the_network(task, settings)
     found = survey(task, settings.orientation, version)
     spacings = np.array([each.spacing for each in found.summaries])
     voxel_size = tuple(float(f"{step:.4g}") for step in np.median(spacings, axis=0))
-    told = {"preprocessing": "z_score", "voxel_size": voxel_size, **scaling_for(found, settings, version)}
-    facts = agreed(settings, {**found.facts(), **told})
+    derived = {"preprocessing": "z_score", "voxel_size": voxel_size, **scaling_for(found, settings, version)}
+    facts = merged_with_data(settings, {**found.flag_values(), **derived})
 
     def prepare(volume: Volume, labels: Array) -> Prepared:
         if facts["preprocessing"] == "brats" and version > 1:
@@ -133,13 +135,18 @@ def _decathlon(settings: Settings) -> _Found:
 
 
 def _inspect(settings: Settings, facts: Mapping[str, Any], path: AnyPath, volume: Volume) -> list[str]:
-    """Refuses a new file whose voxels are of another size than any in training, since unet3d does not resample."""
+    """Refuses a file to segment if its voxel size is far from that of every training file.
+
+    `unet3d` does not resample.
+    """
     if facts["preprocessing"] == "brats":
         brats.check_survives_quantizing(volume.voxels, path)
     if not (usual := settings.voxel_size):
         return []
     sizes, spacing = np.array([usual, *settings.trained_on.get("voxel_sizes", ())]), np.array(volume.spacing)
-    if (spacing <= sizes.min(axis=0) / _SIMILAR_VOXELS).any() or (spacing >= sizes.max(axis=0) * _SIMILAR_VOXELS).any():
+    if (spacing <= sizes.min(axis=0) / _MAX_SPACING_RATIO).any() or (
+        spacing >= sizes.max(axis=0) * _MAX_SPACING_RATIO
+    ).any():
         own = ",".join(f"{step:g}" for step in spacing)
         raise BadFiles(
             f"{path} has voxels of {shape_text(volume.spacing)} mm, far from the {shape_text(usual)} mm of the "
@@ -157,7 +164,7 @@ def _synthetic_case(shape: Sequence[int], facts: Mapping[str, Any], seed: int) -
 
 
 def _patients_in(source: AnyPath) -> list[NewFile]:
-    """Their masks get the labels of BraTS files."""
+    """Returns the BraTS patient folders at or below `source`. Their masks get the label values of BraTS files."""
     parents = [source, *(source / grade for grade in brats.GRADES)]
     folders = [source, *(folder for parent in parents for folder in brats.folders_in(parent))]
     return [

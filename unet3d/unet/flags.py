@@ -6,8 +6,9 @@ from estimator_harness import Flags, Settings, UsageError, flag
 from unet3d import flags as shared
 
 MULTIPLE = 32
-"""The network halves a volume five times."""
+"""The number that must divide each side of an input, because the network halves a volume five times."""
 GROUPS = 16
+"""The number of groups in group normalization."""
 COMMON_DEFAULTS = {
     "seed": 0,
     "keep_checkpoint_max": 2,
@@ -21,21 +22,39 @@ EXEC_MODES = ("train", "evaluate", "train_and_evaluate", "predict", "debug_train
 class Mode(Flags, on_resume="free"):
     """Mode"""
 
-    exec_mode: str | None = flag(None, "What to do.", choices=EXEC_MODES)
+    exec_mode: str | None = flag(None, "What the launch does. Training requires this flag.", choices=EXEC_MODES)
     resume_training: bool = flag(False, shared.RESUME_HELP, replayed=False)
 
 
 class Input(Flags):
     """Input"""
 
-    num_folds: int = flag(5, "Folds of the cross-validation.", minimum=1, on_resume="fixed")
-    fold: int = flag(0, "The one that is held out.", minimum=0, on_resume="fixed")
-    batch_size: int = flag(1, "Volumes a step, on each rank or GPU.", minimum=1, per_replica=True)
-    input_shape: tuple[int, ...] = flag((128, 128, 128), "The training crop: three multiples of 32.", minimum=1)
-    augment: bool = flag(False, "Add flips and brightness to the random crop.")
-    preprocessing: str | None = flag(None, "Unset: by the data.", choices=("brats", "z_score"), on_resume="fixed")
-    voxel_size: tuple[float, ...] = flag((), "That of the training files, in mm. Unset: their median.", minimum=1e-9)
-    synthetic_shape: tuple[int, ...] = flag((), "The volume of the debug modes. Unset: the original's.", minimum=1)
+    num_folds: int = flag(5, "The number of cross-validation folds.", minimum=1, on_resume="fixed")
+    fold: int = flag(0, "The fold that is held out for validation, counted from 0.", minimum=0, on_resume="fixed")
+    batch_size: int = flag(1, "The number of crops in a step, on each rank or GPU.", minimum=1, per_replica=True)
+    input_shape: tuple[int, ...] = flag(
+        (128, 128, 128), "The size of a training crop in voxels: three multiples of 32.", minimum=1
+    )
+    augment: bool = flag(False, "Add random flips and brightness changes to the random crops.")
+    preprocessing: str | None = flag(
+        None,
+        "The normalization of the images. Unset: brats for records, and z_score for a raw task.",
+        choices=("brats", "z_score"),
+        on_resume="fixed",
+        rare=True,
+    )
+    voxel_size: tuple[float, ...] = flag(
+        (),
+        "The voxel size in mm that a file in --predict_dir must be close to. Unset: the median of the training files.",
+        minimum=1e-9,
+        rare=True,
+    )
+    synthetic_shape: tuple[int, ...] = flag(
+        (),
+        "The size in voxels of the debug modes' synthetic volume. Unset: the size that NVIDIA's trainer uses.",
+        minimum=1,
+        rare=True,
+    )
 
     def __post_init__(self) -> None:
         shared.check_fold(self.fold, self.num_folds, "num_folds")
@@ -53,9 +72,18 @@ class Input(Flags):
 class Network(Flags):
     """Network"""
 
-    normalization: str = flag("instancenorm", choices=("instancenorm", "batchnorm", "groupnorm"), network=True)
-    revision: str = flag("latest", "Whose biases, schedule and masks.", choices=("latest", "2020"), network=True)
-    base_channels: int = flag(32, "The first level's width. The others follow in proportion.", minimum=1, network=True)
+    normalization: str = flag(
+        "instancenorm", "The normalization layer.", choices=("instancenorm", "batchnorm", "groupnorm"), network=True
+    )
+    revision: str = flag(
+        "latest",
+        "The revision of NVIDIA's trainer whose biases, learning rate schedule and scores are reproduced.",
+        choices=("latest", "2020"),
+        network=True,
+    )
+    base_channels: int = flag(
+        32, "The number of channels at the first level. Other levels scale with it.", minimum=1, network=True
+    )
 
     def __post_init__(self) -> None:
         if self.normalization == "groupnorm" and self.base_channels % GROUPS:
@@ -67,14 +95,21 @@ class Network(Flags):
 class Training(Flags):
     """Training"""
 
-    max_steps: int = flag(16000, "Summed over ranks or GPUs, with those before a resume.", minimum=1)
-    learning_rate: float = flag(0.0002, "The latest revision uses 1/4, then 1/5, then 1/20 of it.", minimum=0)
-    loss: str = flag("dice+ce", choices=("dice", "ce", "dice+ce"))
-    include_background: bool = flag(False, "Class 0 joins the loss.")
-    legacy_quirks: bool = flag(False, "Add the brightness factor to the voxels, as the original does.")
+    max_steps: int = flag(16000, "The total number of steps, summed over all ranks or GPUs and all resumes.", minimum=1)
+    learning_rate: float = flag(
+        0.0002, "The base learning rate. The latest revision uses 1/4, 1/5, then 1/20 of it.", minimum=0
+    )
+    loss: str = flag("dice+ce", "The loss: Dice, cross-entropy or their sum.", choices=("dice", "ce", "dice+ce"))
+    include_background: bool = flag(False, "Include the background class in the loss.")
+    legacy_quirks: bool = flag(
+        False,
+        "Add the brightness factor to the voxels, as NVIDIA's trainer does, instead of multiplying by it.",
+        rare=True,
+    )
 
 
 def implied(settings: Settings) -> dict[str, dict[str, Any]]:
+    """Returns the flag values that other flags imply, by the name of the implying flag."""
     found = shared.implied_modes(settings)
     if settings.benchmark:
         timed = max(1, settings.max_steps - settings.warmup_steps)
@@ -83,6 +118,7 @@ def implied(settings: Settings) -> dict[str, dict[str, Any]]:
 
 
 def total_steps(settings: Settings) -> int:
+    """Returns the number of training steps on each replica. Outside a benchmark, the replicas share `--max_steps`."""
     return int(settings.max_steps // (1 if settings.benchmark else settings.replica_count))
 
 

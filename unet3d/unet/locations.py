@@ -1,16 +1,16 @@
-"""What `--data_dir` holds: record files, or a raw Decathlon task."""
+"""Finds out whether `--data_dir` holds record files or a raw task."""
 
 from estimator_harness import AnyPath, Settings, UsageError, as_path, children
 
 
 def record_files(folder: AnyPath) -> list[AnyPath]:
-    """By name, which decides the folds."""
+    """Returns a folder's record files, sorted by name. That order decides the folds."""
     visible = (path for path in children(folder) if not path.name.startswith("."))
     return [path for path in visible if path.name.endswith((".tfrecord", ".tfrecords"))]
 
 
 def find_records(settings: Settings) -> list[AnyPath]:
-    """None for a Decathlon task."""
+    """Returns the record files in `--data_dir`, or an empty list if the folder is a raw task."""
     if not settings.data_dir:
         raise UsageError("--data_dir is required. Name a folder of record files, or a Decathlon task.")
     if not (folder := as_path(settings.data_dir)).is_dir():

@@ -6,5 +6,5 @@ BRATS_CLASSES = ("background", "tumor_core", "peritumoral_edema", "enhancing_tum
 
 
 def whole_metric(params: Params) -> str:
-    """The Dice of all classes together."""
+    """Returns the metric name for the Dice score of all foreground classes together."""
     return "whole_tumor" if params.class_names == BRATS_CLASSES else "whole_foreground"

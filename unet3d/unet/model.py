@@ -1,4 +1,4 @@
-"""The network and `model_fn` of `unet3d`, with the variable names that `tf.layers` and `tf.contrib` gave them."""
+"""The network and `model_fn` of `unet3d`. Variables are named as `tf.layers` and `tf.contrib` would name them."""
 
 from typing import Any
 
@@ -37,6 +37,8 @@ def model_fn(features: tf.Tensor, labels: tf.Tensor, mode: str, params: Params) 
 
 
 def unet(x: tf.Tensor, options: Network, classes: int, *, training: bool) -> tf.Tensor:
+    """Builds the network, and returns its logits."""
+
     def unit(x: tf.Tensor, width: int, stride: int = 1) -> tf.Tensor:
         with v1.variable_scope(None, default_name="conv3d"):
             x = layers.conv(x, _KERNEL, width, stride, bias=options.revision == "2020")
@@ -56,7 +58,11 @@ def unet(x: tf.Tensor, options: Network, classes: int, *, training: bool) -> tf.
 
 
 def learning_rate(step: Any, params: Params) -> tf.Tensor:
-    """The latest revision never reaches the base rate. Users' results depend on that."""
+    """Returns the learning rate at a step.
+
+    The latest revision of NVIDIA's trainer never reaches the base rate. That is kept, since users' results depend on
+    it.
+    """
     base, steps, ranks = params.learning_rate, params.max_steps, params.replica_count
     if params.revision == "2020":
         return tf.constant(base, tf.float32)

@@ -1,4 +1,7 @@
-"""Reads the original's TFRecord files. A record is 45 MB, so a crop is read from its place in the file."""
+"""Reads the BraTS TFRecord files of NVIDIA's UNet3D.
+
+A record is 45 MB, so a crop is read directly from its offset in the file.
+"""
 
 import functools
 import hashlib
@@ -11,19 +14,21 @@ import numpy as np
 
 from estimator_harness import AnyPath, BadFiles, BadRecord, UsageError, check_all, read_example
 from unet3d.unet import brats
-from unet3d.volumes.cached_results import remembered
+from unet3d.volumes.cached_results import cached_json
 from unet3d.volumes.cases import Case
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.options import is_orientation
 
 CHANNELS = CLASSES = 4
 SHAPE_KEY = "shape"
-"""Only in a record whose volume has another shape than BraTS."""
+"""The feature that holds the volume's shape. A record of the usual BraTS shape omits it."""
 ORIENTATION_KEY = "orientation"
-"""That of the files that a record was made from, once turned. The original's records lack it."""
+"""The feature that holds the volume's axis codes. Records from NVIDIA's converter omit it."""
 
 
 class _Entry(NamedTuple):
+    """The index entry of one record: where its arrays lie in the file, and what is known about them."""
+
     shape: list[int]
     image_offset: int
     label_offset: int
@@ -35,11 +40,11 @@ class _Entry(NamedTuple):
 
 
 def cases_by_file(paths: Sequence[AnyPath]) -> tuple[list[list[Case]], str | None]:
-    """Also returns the orientation that the records name."""
+    """Returns the cases of each record file, and the orientation that the records state, if any."""
     orientations: set[str] = set()
 
     def cases_in(path: AnyPath) -> list[Case]:
-        entries = [_Entry(*entry) for entry in remembered([path], "BraTS index 2", lambda: _index(path))]
+        entries = [_Entry(*entry) for entry in cached_json([path], "BraTS index 2", lambda: _index(path))]
         orientations.update(entry.orientation for entry in entries if entry.orientation)
         return [
             Case(
@@ -57,7 +62,7 @@ def cases_by_file(paths: Sequence[AnyPath]) -> tuple[list[list[Case]], str | Non
     if len(orientations) > 1:
         raise UsageError(
             f"The records in {paths[0].parent} have the orientations {', '.join(sorted(orientations))}. "
-            "Convert all patients with one `prepare brats`, which turns them to one."
+            "Convert all patients with one `prepare brats`, which gives them one orientation."
         )
     return groups, next(iter(orientations), None)
 
@@ -101,13 +106,13 @@ def _entry(features: Mapping[str, Sequence[Any]], record: bytes, start: int) -> 
         raise BadRecord(f"X and Y have {len(image)} and {len(labels)} bytes, which is not a volume of {shape} voxels")
     if (highest := np.frombuffer(labels, np.uint8).max()) >= CLASSES:
         raise BadRecord(f"it has the label {highest}, and the classes are 0 to {CLASSES - 1}")
-    # The original stored NaN for an empty channel, where they are never used.
+    # NVIDIA's converter stores NaN as the statistics of an empty channel, and they are never used.
     is_empty = [not np.frombuffer(image, np.uint8)[channel::CHANNELS].any() for channel in range(CHANNELS)]
     if not np.isfinite([mean, deviation]).all(where=np.logical_not(is_empty)):
         raise BadRecord("its mean or stdev is not finite")
     mean, deviation = np.where(is_empty, [[0], [1]], [mean, deviation]).tolist()
     digest = hashlib.sha256(image + labels + repr((shape, mean, deviation)).encode()).hexdigest()
-    offsets = start + _place_of(image, record), start + _place_of(labels, record)
+    offsets = start + _offset_of(image, record), start + _offset_of(labels, record)
     return _Entry(shape, *offsets, mean, deviation, digest, hashlib.sha256(image).hexdigest(), _orientation(features))
 
 
@@ -118,8 +123,11 @@ def _orientation(features: Mapping[str, Sequence[Any]]) -> str | None:
     return None
 
 
-def _place_of(value: bytes, record: bytes) -> int:
-    """By the length that protobuf writes before it: searching megabytes of zeros in zeros is slow."""
+def _offset_of(value: bytes, record: bytes) -> int:
+    """Returns the offset of a bytes value in a serialized record.
+
+    The search looks for the length prefix that protobuf writes, because finding megabytes of zeros among zeros is slow.
+    """
     length, prefix = len(value), b"\n"
     while length >= 128:
         length, prefix = length >> 7, prefix + bytes([length & 127 | 128])

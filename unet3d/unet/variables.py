@@ -1,4 +1,4 @@
-"""What the names in a checkpoint of `unet3d` mean."""
+"""The variable names in a checkpoint of `unet3d`, and the flags that they reveal."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,6 +11,7 @@ def is_training_only(name: str) -> bool:
 
 
 def flags_of_checkpoint(shapes: Mapping[str, Sequence[int]]) -> dict[str, Any]:
+    """Returns the network flags that a checkpoint's variables imply, or none if it holds another network."""
     if not (shapes.get("conv3d/kernel") and shapes.get("conv3d_22/bias")):
         return {}
     norms = [name for name, scope in NORM_SCOPES.items() if f"{scope}/gamma" in shapes]

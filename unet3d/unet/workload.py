@@ -1,4 +1,4 @@
-"""`unet3d` as a workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
+"""Defines the `unet3d` workload. NumPy and TensorFlow load only when they are needed, so that `--help` is quick."""
 
 import functools
 import re
@@ -22,7 +22,7 @@ from estimator_harness import (
     trains,
 )
 from unet3d.flags import ALIASES, Inference, Volumes
-from unet3d.results import DICE_TABLE, check_output_dir, further_results
+from unet3d.results import DICE_TABLE, check_output_dir, further_result_paths
 from unet3d.unet import flags, variables
 from unet3d.unet.locations import find_records
 from unet3d.unet.original.flags import ORIGINAL_NAMES, Logging
@@ -68,7 +68,7 @@ def _check(settings: Settings) -> None:
     if is_timed and steps <= settings.warmup_steps:
         raise UsageError(
             f"{length} leaves nothing to time after --warmup_steps={settings.warmup_steps}. "
-            "Raise the one, or lower the other."
+            "Raise --max_steps, or lower --warmup_steps."
         )
     if settings.log_dir:
         check_log_file(as_path(settings.log_dir), "--log_dir", as_path(settings.model_dir or ""))
@@ -87,6 +87,7 @@ def _schedule(settings: Settings, _data: Data) -> Schedule:
 
 
 def _standalone(settings: Settings) -> Job | None:
+    """Returns the job of a benchmark or debug mode that needs no checkpoint, or `None` for any other launch."""
     if settings.predict_only and (settings.benchmark or flags.is_synthetic(settings)):
         return lazy("unet3d.unet.original.benchmarks:time_prediction")
     return (
@@ -103,6 +104,12 @@ def _exports(settings: Settings, _data: Data) -> list[Export]:
 
 
 def _own_files(settings: Settings, _checkpoint_dir: AnyPath) -> list[AnyPath]:
+    """Returns the files that this workload writes, which are deleted with the run."""
     run = as_path(settings.model_dir)
     masks = [path for path in run.glob("vol_*.npy") if re.fullmatch(r"vol_\d+\.npy", path.name)]
-    return [run / DICE_TABLE, *masks, *further_results(run), *([as_path(settings.log_dir)] if settings.log_dir else [])]
+    return [
+        run / DICE_TABLE,
+        *masks,
+        *further_result_paths(run),
+        *([as_path(settings.log_dir)] if settings.log_dir else []),
+    ]

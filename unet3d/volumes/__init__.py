@@ -1,1 +1,1 @@
-"""Volumes on disk and in memory: NIfTI files, Decathlon tasks, cases and their geometry. No TensorFlow graph."""
+"""Volumes on disk and in memory: NIfTI files, raw tasks, cases and their geometry. Nothing here builds a network."""

@@ -1,4 +1,4 @@
-"""Checks that the voxels of two files lie at the same places, as those of an image and its label must."""
+"""Checks that the voxels of two files lie at the same positions, as an image and its label file require."""
 
 import dataclasses
 import hashlib
@@ -11,42 +11,51 @@ from estimator_harness import AnyPath, BadFiles
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.nifti import Volume, read_volume
 from unet3d.volumes.nifti_stream import shape_text
-from unet3d.volumes.problems import noting
+from unet3d.volumes.problems import collecting
 
 _DIRECTION_TOLERANCE = 0.02  # About one degree.
-_MOST_SHIFT = 0.55  # In voxels. Programs differ by half a voxel in whether the origin is a centre or a corner.
+_MAX_SHIFT = 0.55  # In voxels. Programs differ by half a voxel in whether the origin is a centre or a corner.
 
 
-def misfits(volume: Volume, path: AnyPath, reference: Volume, whose: str) -> list[str]:
-    """Returns the reasons why the voxels of two files do not pair up. `whose` names `reference` in them."""
-    return grid_misfits(volume, path, reference, whose) or displacements(volume, path, reference, whose)
+def mismatches(volume: Volume, path: AnyPath, reference: Volume, reference_name: str) -> list[str]:
+    """Returns the reasons why the voxels of two files do not pair up.
+
+    The messages call `reference` by `reference_name`.
+    """
+    return grid_mismatches(volume, path, reference, reference_name) or displacements(
+        volume, path, reference, reference_name
+    )
 
 
-def grid_misfits(volume: Volume, path: AnyPath, reference: Volume, whose: str) -> list[str]:
-    """Returns the differences in shape and in the directions of the axes."""
+def grid_mismatches(volume: Volume, path: AnyPath, reference: Volume, reference_name: str) -> list[str]:
+    """Returns a message for each difference in shape or in the directions of the axes."""
     found = []
     if volume.voxels.shape[:3] != reference.voxels.shape[:3]:
         shapes = [shape_text(each.voxels.shape[:3]) for each in (volume, reference)]
-        found.append(f"{path} has the shape {shapes[0]}, and {whose} has {shapes[1]}")
+        found.append(f"{path} has the shape {shapes[0]}, and {reference_name} has {shapes[1]}")
     if volume.orientation and reference.orientation:
         if volume.orientation != reference.orientation:
-            found.append(f"{path} has the orientation {volume.orientation}, and {whose} has {reference.orientation}")
+            found.append(
+                f"{path} has the orientation {volume.orientation}, and {reference_name} has {reference.orientation}"
+            )
         elif (difference := np.abs(_directions(volume) - _directions(reference)).max()) > _DIRECTION_TOLERANCE:
-            found.append(f"{path} has an orientation about {np.degrees(difference):.0f} degrees off that of {whose}")
+            found.append(
+                f"{path} has an orientation about {np.degrees(difference):.0f} degrees off that of {reference_name}"
+            )
     return found
 
 
-def displacements(volume: Volume, path: AnyPath, reference: Volume, whose: str) -> list[str]:
-    """Returns both geometries if a voxel lies nearer to a neighbour of its counterpart than to that voxel itself."""
+def displacements(volume: Volume, path: AnyPath, reference: Volume, reference_name: str) -> list[str]:
+    """Returns a message with both geometries if any voxel lies over about half a voxel from its counterpart."""
     if not (volume.orientation and reference.orientation):
         return []
     corners = np.array(list(itertools.product(*((0, side - 1) for side in volume.voxels.shape[:3]), [1]))).T
     shift = np.abs(np.linalg.solve(reference.affine, volume.affine @ corners) - corners).max()
-    if shift <= _MOST_SHIFT:
+    if shift <= _MAX_SHIFT:
         return []
     return [
-        f"{path} lies up to {shift:.3g} voxels off {whose}: it has {_geometry(volume)}, "
-        f"and {whose} has {_geometry(reference)}"
+        f"{path} lies up to {shift:.3g} voxels off {reference_name}: it has {_geometry(volume)}, "
+        f"and {reference_name} has {_geometry(reference)}"
     ]
 
 
@@ -57,9 +66,9 @@ def read_channels(paths: Sequence[AnyPath]) -> Volume:
     problems: list[str] = []
     volumes: list[Volume] = []
     for path in paths:
-        with noting(problems):
+        with collecting(problems):
             volume = read_volume(path)
-            problems += misfits(volume, path, volumes[0], "the first channel's file") if volumes else []
+            problems += mismatches(volume, path, volumes[0], "the first channel's file") if volumes else []
             if volume.voxels.shape[3] != 1:
                 raise BadFiles(f"{path} has {volume.voxels.shape[3]} channels, and a channel's file needs one")
             volumes.append(volume)

@@ -7,8 +7,8 @@ from typing import Any
 from estimator_harness import AnyPath, BadFiles, cached_for_files
 
 
-def remembered(paths: Sequence[AnyPath], purpose: str, compute: Callable[[], Any]) -> Any:
-    """Returns `compute()` as JSON values, or its earlier result for these very files."""
+def cached_json(paths: Sequence[AnyPath], purpose: str, compute: Callable[[], Any]) -> Any:
+    """Returns `compute()` as JSON values, or the result that is cached for these files and this purpose."""
     try:
         return json.loads(cached_for_files(list(map(str, paths)), purpose, lambda: json.dumps(compute()).encode()))
     except OSError as error:

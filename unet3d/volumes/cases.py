@@ -1,4 +1,4 @@
-"""Cases that lie on disk ready for training, their folds, and the source that draws patches from them."""
+"""Preprocessed cases on disk, their cross-validation folds, and the data source that draws patches from them."""
 
 import hashlib
 import io
@@ -12,56 +12,62 @@ import numpy as np
 
 from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell, write_output
 from unet3d.volumes.geometry import Array, cut
-from unet3d.volumes.original_labels import Original
+from unet3d.volumes.original_labels import OriginalLabels
 
-_SHORT = 12
+_SHORT_DIGEST_LENGTH = 12
 
 Sampler = Callable[["Case", np.random.RandomState], tuple[Array, Array]]
-"""Draws one patch of a case, and its labels."""
+"""A function that draws one patch of a case, and returns the patch's image and labels."""
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
+    """One preprocessed image with its labels, which are read from disk on demand."""
+
     name: str
     digest: str
     open: Callable[[], tuple[Array, Array]]
-    """The image, channels last, and its labels. Both are mapped from files, so a patch reads only its own part."""
+    """Returns the image, channels last, and its labels. Both are memory-mapped, so a patch reads only its own part."""
     normalize: Callable[[Array], Array] = np.asarray
-    """What remains to be done to a patch of the image."""
+    """Applies whatever normalization the stored image still needs."""
     has_own_name: bool = True
-    """False if the name only tells its place in a file."""
+    """False if the name only gives the case's position in a record file."""
     image_digest: str = ""
-    """The digest of the image alone, where `digest` also covers the labels."""
-    original: Callable[[], Original] | None = None
-    """Reads what scoring needs, if the preprocessing changed the case's geometry."""
+    """The digest of the image alone. `digest` also covers the labels."""
+    original: Callable[[], OriginalLabels] | None = None
+    """Reads the labels in their file's geometry. This is set if the preprocessing may have changed that geometry."""
 
     @property
     def short_digest(self) -> str:
-        return self.digest[:_SHORT]
+        return self.digest[:_SHORT_DIGEST_LENGTH]
 
     @property
     def short_digests(self) -> set[str]:
-        return {self.short_digest, self.image_digest[:_SHORT]} - {""}
+        return {self.short_digest, self.image_digest[:_SHORT_DIGEST_LENGTH]} - {""}
 
     def patch(self, start_in: Callable[[Array], Sequence[int]], size: Sequence[int]) -> tuple[Array, Array]:
-        """`start_in` gets the labels."""
+        """Returns a normalized patch and its labels. `start_in` chooses the patch's start from the case's labels."""
         image, labels = self.open()
         start = start_in(labels)
         return self.normalize(cut(image, start, size)), cut(labels, start, size)
 
     def whole(self) -> tuple[Array, Array]:
+        """Returns the whole normalized image and its labels."""
         image, labels = self.open()
         return self.normalize(image), np.asarray(labels)
 
 
 @dataclass(frozen=True)
 class Fold:
+    """The training and validation cases of one cross-validation fold."""
+
     train: Sequence[Case]
     validation: Sequence[Case]
 
     def as_data(
         self, source: IndexedSource | None, facts: dict[str, Any], batch_size: int, batch_flag: str, **details: Any
     ) -> Data:
+        """Returns the fold as the harness's `Data`, with its fingerprints and the details for the run's record."""
         if self.validation:
             tell(f"Found {len(self.train)} training and {len(self.validation)} validation cases.")
         splits = {"train": self.train, "validation": self.validation}
@@ -73,13 +79,13 @@ class Fold:
             fingerprints={split: _fingerprint(cases) for split, cases in splits.items() if cases},
             details={
                 **self._members(),
-                "training_images": sorted({case.image_digest[:_SHORT] for case in self.train} - {""}),
+                "training_images": sorted({case.image_digest[:_SHORT_DIGEST_LENGTH] for case in self.train} - {""}),
                 **details,
             },
         )
 
-    def is_that_of(self, details: Mapping[str, Any]) -> bool:
-        """Tells whether a record's `data_details` list these very cases, on the same sides."""
+    def matches_record(self, details: Mapping[str, Any]) -> bool:
+        """Returns whether a record's `data_details` list exactly these training and validation cases."""
         return bool(details) and all(details.get(key, value) == value for key, value in self._members().items())
 
     def _members(self) -> dict[str, Any]:
@@ -91,7 +97,11 @@ class Fold:
 
 
 def split(groups: Sequence[Sequence[Case]], order: Array, fold: int, folds: int, *, flag: str, trains: bool) -> Fold:
-    """Cuts `order` into runs, the first ones longer. The groups of run `fold` are held out."""
+    """Returns the fold that holds out part number `fold` of the groups.
+
+    `order` lists the groups' indices, and is cut into `folds` consecutive parts, the first ones longer. `flag` names
+    the flag that sets `folds`.
+    """
     if len(groups) < folds:
         raise UsageError(
             f"--{flag}={folds} needs as many files or cases, and the data has {len(groups)}. Use fewer folds."
@@ -106,7 +116,10 @@ def split(groups: Sequence[Sequence[Case]], order: Array, fold: int, folds: int,
 
 
 def patch_source(cases: Sequence[Case], sample: Sampler, shape: Sequence[int], batch_size: int) -> IndexedSource:
-    """`shape` is that of a patch, with its channels. Cases are repeated if there are too few to fill a batch."""
+    """Returns a source of patches of `shape`, which includes the channels.
+
+    The cases are repeated if there are too few to fill a batch.
+    """
 
     def draw(index: int, key: Array) -> tuple[Array, Array]:
         rng = np.random.RandomState([half for part in key.tolist() for half in divmod(part, 2**32)])
@@ -124,7 +137,7 @@ def patch_source(cases: Sequence[Case], sample: Sampler, shape: Sequence[int], b
 
 
 def open_array(path: AnyPath) -> Array:
-    """A `.npy` file, mapped if it is local."""
+    """Opens a `.npy` file, memory-mapped if it is local."""
     is_local = isinstance(path, Path)
     source: Any = path if is_local else io.BytesIO(path.read_bytes())
     array: Array = np.load(source, mmap_mode="r" if is_local else None, allow_pickle=False)

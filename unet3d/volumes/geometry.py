@@ -1,4 +1,4 @@
-"""Cuts, pads and resizes arrays along their leading axes. Further axes, such as the channels, stay as they are."""
+"""Cuts, pads and resizes arrays along their leading axes. Further axes, such as the channels, are unchanged."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 
 def cut(array: Array, start: Iterable[int], size: Iterable[int]) -> Array:
-    """A copy of that box, with zeros where it lies outside the array."""
+    """Returns a copy of the box at `start`, with zeros where the box lies outside the array."""
     size = [int(side) for side in size]
     result = np.zeros((*size, *array.shape[len(size) :]), array.dtype)
     inside, target = [], []
@@ -24,7 +24,9 @@ def cut(array: Array, start: Iterable[int], size: Iterable[int]) -> Array:
 
 
 def centre_start(shape: Iterable[int], size: Iterable[int]) -> list[int]:
-    """The odd voxel is added, or cut, at the far end. So padding and cutting back undo each other.
+    """Returns the start of a centred box of `size`.
+
+    An odd voxel is added or cut at the far end, so padding and cutting back undo each other.
 
     >>> centre_start([5, 2], [2, 5])
     [1, -1]
@@ -33,24 +35,29 @@ def centre_start(shape: Iterable[int], size: Iterable[int]) -> list[int]:
 
 
 def centred(array: Array, size: Iterable[int]) -> Array:
+    """Cuts or zero-pads the array to `size`, around its centre."""
     size = tuple(size)
     return array if array.shape[: len(size)] == size else cut(array, centre_start(array.shape, size), size)
 
 
 def random_start(shape: Iterable[int], size: Sequence[int], rng: np.random.RandomState) -> list[int]:
-    """Any place where the box fits; on an axis that is too short, the middle."""
+    """Returns a random start at which a box of `size` fits. On an axis that is too short, the box is centred."""
     spare = [length - side for length, side in zip(shape, size, strict=False)]
     return [rng.randint(room + 1) if room >= 0 else int(room / 2) for room in spare]
 
 
 def nearest(array: Array, size: Sequence[int]) -> Array:
+    """Resizes the array by nearest-neighbour interpolation."""
     for axis, side in enumerate(size):
         array = np.take(array, ((np.arange(side) + 0.5) * array.shape[axis] / side).astype(int), axis)
     return array
 
 
 def cubic(array: Array, size: Sequence[int]) -> Array:
-    """Catmull-Rom, with voxel centres aligned and edges repeated. It is many times faster than a spline."""
+    """Resizes the array by Catmull-Rom interpolation, with voxel centres aligned and edges repeated.
+
+    This is many times faster than a spline.
+    """
     for axis, side in enumerate(size):
         length = array.shape[axis]
         if length == side:

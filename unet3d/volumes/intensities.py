@@ -1,4 +1,4 @@
-"""Finds the part of an image that holds something, and brings its values to a common scale."""
+"""Finds the foreground of an image, and normalizes the image's intensities."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from unet3d.volumes.geometry import Array
-from unet3d.volumes.options import scaling_in_force
+from unet3d.volumes.options import effective_scaling
 
 
 def foreground_box(image: Array, crop: str) -> tuple[Array, Array]:
-    """Returns the start and end of the box that `--crop` keeps. An image without such voxels is kept whole."""
+    """Returns the start and end of the box that `--crop` keeps. An image without foreground is kept whole."""
     is_filled = (image > 0 if crop == "positive" else image != 0).any(axis=-1)
     if crop == "none" or not is_filled.any():
         return np.zeros(3, int), np.array(image.shape[:3])
@@ -19,10 +19,10 @@ def foreground_box(image: Array, crop: str) -> tuple[Array, Array]:
 
 
 def normalized(image: Array, channel_scaling: Sequence[str], ct_statistics: Sequence[float]) -> Array:
-    """Scales each channel by its entry of `--channel_scaling`. CT channels take four statistics each, or share four."""
+    """Scales each channel by its entry in `--channel_scaling`. CT channels have four statistics each, or share four."""
     statistics = itertools.cycle(ct_statistics)
     result = np.empty(image.shape, np.float32)
-    for channel, scaling in enumerate(scaling_in_force(channel_scaling, ct_statistics, image.shape[-1])):
+    for channel, scaling in enumerate(effective_scaling(channel_scaling, ct_statistics, image.shape[-1])):
         values = image[..., channel]
         if scaling == "ct":
             low, high, mean, deviation = itertools.islice(statistics, 4)
@@ -33,7 +33,7 @@ def normalized(image: Array, channel_scaling: Sequence[str], ct_statistics: Sequ
 
 
 def _z_score(values: Array) -> Array:
-    values = values.astype(np.float64)  # Squares of millions lose too much in float32.
+    values = values.astype(np.float64)  # Squares of millions lose too much precision in float32.
     return np.asarray((values - values.mean()) / (values.std() or 1e-7))
 
 

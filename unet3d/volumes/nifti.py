@@ -1,4 +1,4 @@
-"""Reads NIfTI files of every usual kind, and writes masks that lie exactly on them."""
+"""Reads NIfTI files of all common kinds, reorients volumes, and writes masks in the geometry of their images."""
 
 import collections
 import dataclasses
@@ -21,39 +21,41 @@ _SUFFIX = re.compile(r"\.nii(\.gz)?$", re.IGNORECASE)
 _LABEL_TOLERANCE = 0.01  # A label that was saved with a scale factor comes back a little off.
 _METRE, _MICRON = 1, 3  # The codes in xyzt_units.
 
-logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # It reports each header field that it mends.
+logging.getLogger("nibabel.global").setLevel(logging.CRITICAL)  # NiBabel logs each header field that it fixes.
 
 
 @dataclass(frozen=True)
 class Volume:
+    """The voxels of a NIfTI file, with their geometry."""
+
     voxels: Array
-    """float32 of shape (X, Y, Z, channels), with the file's scaling applied."""
+    """A float32 array of shape (X, Y, Z, channels), with the file's scaling applied."""
     image: Any
-    """NiBabel's, for its header and affine."""
+    """NiBabel's image object, which holds the file's header and affine."""
     digest: str
     not_finite: int
-    """How many voxels were NaN or infinite, and are 0 here."""
+    """The number of voxels that were NaN or infinite. They are 0 in `voxels`."""
     spacing: tuple[float, ...]
-    """In millimetres."""
+    """The voxel size along each axis, in millimetres."""
     orientation: str | None
-    """Such as RAS, unless the header does not say."""
+    """The axis codes, such as RAS, or `None` if the header has none."""
 
     @property
     def affine(self) -> Array:
         """The matrix from the indices of the file's voxels to millimetres."""
         return np.asarray(np.diag([*[_millimetres_per_unit(self.image.header)] * 3, 1]) @ self.image.affine)
 
-    def turned_to(self, wanted: str | None) -> "Volume":
-        """`image` stays that of the file."""
+    def reoriented_to(self, wanted: str | None) -> "Volume":
+        """Returns the volume in the wanted orientation, if both orientations are known. `image` is unchanged."""
         if not (self.orientation and wanted):
             return self
-        voxels = turned(self.voxels, self.orientation, wanted)
+        voxels = reoriented(self.voxels, self.orientation, wanted)
         spacing = reordered(self.spacing, self.orientation, wanted)
         return dataclasses.replace(self, voxels=voxels, spacing=spacing, orientation=wanted)
 
 
 def is_nifti(name: str) -> bool:
-    """macOS leaves a `._` file beside each real one."""
+    """Returns whether a file name is that of a NIfTI file. Hidden files, such as macOS's `._` files, do not count."""
     return not name.startswith(".") and _SUFFIX.search(name) is not None
 
 
@@ -62,7 +64,7 @@ def case_name(path: AnyPath) -> str:
 
 
 def nifti_named(folder: AnyPath, name: str) -> AnyPath:
-    """The file of that case, compressed or not. If there is none, the usual name."""
+    """Returns the path of `<name>.nii.gz`, or of `<name>.nii` if only that file exists."""
     paths = [folder / f"{name}.nii.gz", folder / f"{name}.nii"]
     return next((path for path in paths if path.is_file()), paths[0])
 
@@ -81,7 +83,8 @@ def read_volume(path: AnyPath) -> Volume:
     return Volume(voxels, image, digest, int(is_bad.sum()), _spacing(image.header), _orientation(image))
 
 
-def oddities_of(volume: Volume) -> list[str]:
+def warnings_for(volume: Volume) -> list[str]:
+    """Returns the warnings about a volume that can still be used."""
     return ["voxels that are NaN or infinite count as 0"] * bool(volume.not_finite)
 
 
@@ -101,25 +104,25 @@ def as_labels(volume: Volume, path: AnyPath, allowed: Sequence[int]) -> Array:
 
 
 def as_classes(volume: Volume, path: AnyPath, label_values: Sequence[int]) -> Array:
-    """Returns uint8 class numbers of shape (X, Y, Z). A class's number is the place of its value in `label_values`."""
+    """Returns uint8 class numbers of shape (X, Y, Z). A class's number is the index of its value in `label_values`."""
     classes = np.zeros(label_values[-1] + 1, np.uint8)
     classes[list(label_values)] = range(len(label_values))
     return np.asarray(classes[as_labels(volume, path, label_values)])
 
 
 def as_values(classes: Array, label_values: Sequence[int]) -> Array:
-    """Turns class numbers back into label values. Without `label_values`, the two are the same."""
+    """Converts class numbers back to label values. If `label_values` is empty, the two are the same."""
     return np.array(label_values, np.min_scalar_type(max(label_values)))[classes] if label_values else classes
 
 
 def most_common(orientations: Iterable[str | None]) -> str | None:
-    """Of several that are equally common, RAS is taken, and else the first in the alphabet."""
+    """Returns the most common orientation. A tie goes to RAS, or else to the first in the alphabet."""
     counts = collections.Counter(filter(None, orientations))
     return min(counts, key=lambda codes: (-counts[codes], codes != "RAS", codes), default=None)
 
 
-def turned(array: Array, orientation: str | None, wanted: str | None) -> Array:
-    """With its first three axes swapped and flipped from one orientation to the other, if both are known."""
+def reoriented(array: Array, orientation: str | None, wanted: str | None) -> Array:
+    """Swaps and flips the first three axes from `orientation` to `wanted`, if both are known."""
     if not (orientation and wanted):
         return array
     both = (nibabel.orientations.axcodes2ornt(tuple(codes)) for codes in (orientation, wanted))
@@ -128,16 +131,16 @@ def turned(array: Array, orientation: str | None, wanted: str | None) -> Array:
 
 
 def reordered(by_axis: Sequence[Any], orientation: str | None, wanted: str | None) -> tuple[Any, ...]:
-    """As `turned` orders the axes.
+    """Puts one value per axis into the axis order that `reoriented` produces.
 
     >>> reordered([10, 20, 30], "SLA", "RAS")
     (20, 30, 10)
     """
-    return tuple(by_axis[axis - 1] for axis in turned(np.zeros((1, 2, 3)), orientation, wanted).shape)
+    return tuple(by_axis[axis - 1] for axis in reoriented(np.zeros((1, 2, 3)), orientation, wanted).shape)
 
 
 def mask_file(mask: Array, like: Volume, name: str) -> bytes:
-    """The content of a file of that name, with the header of `like` in all that places a voxel."""
+    """Returns a NIfTI file's bytes, with the mask in the geometry of `like`. A `name` with `.gz` compresses them."""
     header = like.image.header.copy()
     header.extensions.clear()
     header.set_data_dtype(mask.dtype)
@@ -149,7 +152,7 @@ def mask_file(mask: Array, like: Volume, name: str) -> bytes:
 
 
 def is_own_mask(path: AnyPath) -> bool:
-    """Not once it was edited, although an editor keeps the header."""
+    """Returns whether the file is a mask from `mask_file` whose voxels have not been edited since."""
     try:
         volume = read_volume(path)
     except BadFiles:
@@ -158,6 +161,7 @@ def is_own_mask(path: AnyPath) -> bool:
 
 
 def _description(mask: Array) -> bytes:
+    """Returns the header text that marks a predicted mask. It includes a digest, because editors keep the header."""
     digest = hashlib.sha256(mask.astype(np.uint8 if mask.max() < 256 else np.uint16).tobytes())
     return f"estimator-harness mask {digest.hexdigest()[:16]}".encode()
 

@@ -1,4 +1,4 @@
-"""Unpacks a NIfTI file, and checks what its header claims before any memory is spent on the voxels."""
+"""Decompresses a NIfTI file, and checks its header before any memory is spent on the voxels."""
 
 import gzip
 import hashlib
@@ -13,16 +13,19 @@ import nibabel
 from estimator_harness import AnyPath, BadFiles
 
 MAX_VOXELS = 2**31
-"""The most voxels that a file may have, over all its channels. They take 8 GiB as float32."""
+"""The maximum number of voxels in a file, over all its channels. That many need 8 GiB as float32."""
 MAX_OTHER_BYTES = 2**26
-"""The most bytes that may stand before the voxels, and the most that may follow them."""
+"""The maximum number of bytes before a file's voxels, and also after them."""
 
 _HEADER_BYTES = 544  # NIfTI-2's header, which is the longer one.
 _CHUNK_BYTES = 2**24
 
 
 def open_image(path: AnyPath) -> tuple[Any, str]:
-    """Returns NiBabel's image and the digest of the unpacked file. A file's ending often lies about compression."""
+    """Returns NiBabel's image and the digest of the decompressed file.
+
+    Compression is detected from the content, because a file's extension is often wrong.
+    """
     try:
         stored = path.read_bytes()
     except OSError as error:
@@ -30,7 +33,7 @@ def open_image(path: AnyPath) -> tuple[Any, str]:
     stream = gzip.GzipFile(fileobj=io.BytesIO(stored)) if stored.startswith(b"\x1f\x8b") else io.BytesIO(stored)
     try:
         start = stream.read(_HEADER_BYTES)
-        kind = _kind_of(start, path)
+        kind = _image_class(start, path)
         size = _claimed_size(kind.header_class(start[: kind.header_class.sizeof_hdr]), path)
         content = _read_at_most(stream, start, size + MAX_OTHER_BYTES + 1)
         if len(content) < size:
@@ -48,7 +51,7 @@ def shape_text(shape: Sequence[float]) -> str:
     return "x".join(f"{side:g}" for side in shape)
 
 
-def _kind_of(start: bytes, path: AnyPath) -> Any:
+def _image_class(start: bytes, path: AnyPath) -> Any:
     if start[4:7] == b"n+2":
         return nibabel.Nifti2Image
     if start[344:347] == b"n+1":
@@ -71,7 +74,10 @@ def _claimed_size(header: Any, path: AnyPath) -> int:
 
 
 def _read_at_most(stream: io.BufferedIOBase, start: bytes, most: int) -> bytes:
-    """Reads in chunks, because a single read would reserve all the memory that the header claims."""
+    """Returns `start` and the rest of the stream, up to `most` bytes in all.
+
+    The stream is read in chunks, because a single read would reserve all the memory that the header claims.
+    """
     content = io.BytesIO()
     content.write(start)
     while chunk := stream.read(min(_CHUNK_BYTES, most - content.tell())):

@@ -10,7 +10,8 @@ CROPS = ("nonzero", "none", "positive")
 
 
 def is_orientation(text: str) -> bool:
-    """
+    """Returns whether the text is a valid set of axis codes.
+
     >>> [is_orientation(text) for text in ("RAS", "ILP", "RLS", "RASS", "ras")]
     [True, True, False, False, False]
     """
@@ -30,13 +31,17 @@ def check_ct_statistics(values: Sequence[float]) -> None:
         )
 
 
-def scaling_in_force(channel_scaling: Sequence[str], ct_statistics: Sequence[float], channels: int) -> Sequence[str]:
-    """A plan of preprocessing version 1 names no scaling: with CT statistics, all its channels count as CT."""
+def effective_scaling(channel_scaling: Sequence[str], ct_statistics: Sequence[float], channels: int) -> Sequence[str]:
+    """Returns the scaling of each channel.
+
+    A plan of preprocessing version 1 lists none. All its channels count as CT if it has CT statistics.
+    """
     return channel_scaling or ("ct" if ct_statistics else "z_score_nonzero",) * channels
 
 
 def check_scaling(channel_scaling: Sequence[str], ct_statistics: Sequence[float], channels: int) -> None:
-    scaling = scaling_in_force(channel_scaling, ct_statistics, channels)
+    """Refuses a scaling list that does not fit the number of channels or the number of CT statistics."""
+    scaling = effective_scaling(channel_scaling, ct_statistics, channels)
     if len(scaling) != channels:
         raise UsageError(f"--channel_scaling has {len(scaling)} entries. Give one for each of the {channels} channels.")
     count = scaling.count("ct")

@@ -1,4 +1,4 @@
-"""A case's labels as its file has them, which a prediction is scored against, and the way back to that geometry."""
+"""A case's labels before cropping and resampling, against which predictions are scored."""
 
 import io
 import zipfile
@@ -11,20 +11,22 @@ from estimator_harness import AnyPath
 from unet3d.volumes.geometry import Array
 
 READ_ERRORS = (OSError, ValueError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error)
-"""What `read` raises for a file that is missing or damaged."""
+"""The errors that `read` raises for a missing or damaged file."""
 
 
-class Original(NamedTuple):
+class OriginalLabels(NamedTuple):
+    """The labels of a case's file, with what is needed to restore a prediction to their geometry."""
+
     labels: Array
-    """The class numbers along Z, Y and X, turned to the plan's orientation, but neither cropped nor resampled."""
+    """The class numbers along Z, Y and X, in the plan's orientation, but neither cropped nor resampled."""
     meta: Array
-    """The start and end of the box that the image was cropped to, and its size before."""
+    """Three rows: the start of the crop box, its end, and the image's size before cropping."""
     size: Array
     """The size of the resampled image, before it was padded for training."""
     checksum: Array
-    """That of the training labels that were made from these. It shows whether those were edited since."""
+    """The checksum of the training labels that were made from `labels`. It reveals later edits to them."""
     image: Array | None = None
-    """The whole resampled image, if the training array holds only a part of it."""
+    """The whole resampled image, if the training array holds only a part of that image."""
 
     def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = {name: array for name, array in self._asdict().items() if array is not None}
@@ -36,6 +38,6 @@ def checksum_of(labels: Array) -> Array:
     return np.array([zlib.crc32(np.ascontiguousarray(labels, np.uint8).data), *labels.shape], np.int64)
 
 
-def read(path: AnyPath) -> Original:
+def read(path: AnyPath) -> OriginalLabels:
     with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as arrays:
-        return Original(**arrays)
+        return OriginalLabels(**arrays)

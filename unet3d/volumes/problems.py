@@ -1,4 +1,4 @@
-"""Collects what is wrong or odd in many files, so that one message can name them all."""
+"""Collects errors and warnings about many files, so that one message can name them all."""
 
 import collections
 import contextlib
@@ -10,23 +10,25 @@ _SHOWN_NAMES = 3
 
 
 @contextlib.contextmanager
-def noting(problems: list[str]) -> Iterator[None]:
-    """Adds the problems of a `BadFiles` error to the list, and goes on."""
+def collecting(problems: list[str]) -> Iterator[None]:
+    """Catches a `BadFiles` error in the block, and adds the error's problems to the list."""
     try:
         yield
     except BadFiles as error:
         problems += error.args
 
 
-def warn_of_oddities(oddities_by_case: Sequence[tuple[str, Sequence[str]]]) -> None:
+def warn_by_case(warnings_by_case: Sequence[tuple[str, Sequence[str]]]) -> None:
+    """Prints each distinct warning once, with the names of the cases that it applies to."""
     names = collections.defaultdict(list)
-    for name, oddities in oddities_by_case:
-        for oddity in oddities:
-            names[oddity].append(name)
-    for oddity, found in names.items():
-        warn(f"{some_of(found)}: {oddity}.")
+    for name, warnings in warnings_by_case:
+        for warning in warnings:
+            names[warning].append(name)
+    for warning, found in names.items():
+        warn(f"{first_few(found)}: {warning}.")
 
 
-def some_of(names: Sequence[str]) -> str:
+def first_few(names: Sequence[str]) -> str:
+    """Lists the first three names, and counts the rest."""
     more = f" and {len(names) - _SHOWN_NAMES} more" if len(names) > _SHOWN_NAMES else ""
     return ", ".join(names[:_SHOWN_NAMES]) + more

@@ -1,4 +1,4 @@
-"""Reads the original's object-based checkpoints, and SavedModels, as arrays by our names."""
+"""Imports the Keras checkpoints and SavedModels of NVIDIA's EfficientNet trainer."""
 
 import re
 from typing import Any
@@ -24,22 +24,29 @@ _FILE_SUFFIX = re.compile(r"\.(index|data-\d+-of-\d+)$")
 
 
 def named_weights(settings: Settings) -> str | None:
+    """Returns the path of the weights that `--predict_ckpt` or `--weights_format=saved_model` selects, if any."""
     if settings.predict_only and settings.predict_ckpt:
         return str(settings.predict_ckpt)
     return str(as_path(settings.model_dir or "") / SAVED_MODEL) if settings.weights_format == "saved_model" else None
 
 
 def keras_files(folder: AnyPath) -> list[AnyPath]:
+    """Returns the files of the folder's Keras checkpoints, which are numbered by epoch."""
     return [path for path in folder.glob("model.ckpt-*") if _BY_EPOCH.fullmatch(path.name)]
 
 
 def import_for_launch(settings: Settings, checkpoint_dir: AnyPath) -> dict[str, Any] | None:
+    """Imports the weights that the flags select, or else the newest Keras checkpoint in `checkpoint_dir`."""
     named = None if runs_training_steps(settings) else named_weights(settings)
     return import_weights(settings, as_path(named) if named else checkpoint_dir, resumes=runs_training_steps(settings))
 
 
 def import_weights(settings: Settings, path: AnyPath, *, resumes: bool = False) -> dict[str, Any] | None:
-    """A variable that it lacks, or has too many, is found out when the result meets the network."""
+    """Returns the values of a checkpoint or SavedModel by this workload's variable names, or `None` if there is none.
+
+    With `resumes`, a Keras checkpoint's optimizer state is required and included. The harness reports missing and
+    left-over variables when it restores the result.
+    """
     is_saved_model = (path / "saved_model.pb").is_file() and not resumes
     if not (prefix := path / "variables" / "variables" if is_saved_model else _prefix_of(path)):
         return None
@@ -65,7 +72,7 @@ def import_weights(settings: Settings, path: AnyPath, *, resumes: bool = False) 
 
 
 def _prefix_of(path: AnyPath) -> AnyPath | None:
-    """In a folder, that of the highest epoch."""
+    """Returns the prefix of the checkpoint at `path`, or of the one with the highest epoch if `path` is a folder."""
     if not path.is_dir():
         prefix = _FILE_SUFFIX.sub("", str(path))
         return as_path(prefix) if as_path(f"{prefix}.index").is_file() else None
@@ -91,6 +98,7 @@ def _by_position(
 
 
 def _by_full_name(checkpoint: KerasCheckpoint, network: Architecture, path: AnyPath) -> dict[str, str]:
+    """Returns the variable name for each key of a SavedModel, whose object graph records the names."""
     from google.protobuf import descriptor_pool, message_factory
 
     message = descriptor_pool.Default().FindMessageTypeByName("tensorflow.TrackableObjectGraph")

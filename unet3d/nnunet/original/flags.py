@@ -14,6 +14,7 @@ ORIGINAL_NAMES = (
     *("saved_model_dir", "overlap", "blend_mode", "tta", "save_preds", "benchmark", "bench_steps", "warmup_steps"),
     *("load_sm", "validate"),
 )
+"""The flags of NVIDIA's trainer. The log lists them, and a command line may abbreviate them."""
 EARLIER_DEFAULTS = {
     "scheduler": "none",
     "end_learning_rate": 8e-5,
@@ -26,24 +27,38 @@ EARLIER_DEFAULTS = {
     "bench_steps": 100,
     "warmup_steps": 25,
 }
+"""The defaults that `--revision=earlier` changes."""
 _NO_DALI = "the input pipeline is tf.data, and not DALI"
 
 
 class Logging(Flags, on_resume="free"):
     """Log and benchmark"""
 
-    logname: str = flag("dllogger.json", "The log file's name in model_dir.", replayed=False)
-    use_dllogger: bool = flag(True, "Write the log, to that file and to stdout.")
-    bench_steps: int = flag(200, "--benchmark runs steps 0 to this.", minimum=0)
-    warmup_steps: int = flag(100, "The first of them that it times.", minimum=0)
-    sw_benchmark: bool = flag(False, "A benchmark of prediction times whole volumes.")
+    logname: str = flag("dllogger.json", "The name of the JSON log file in model_dir.", replayed=False)
+    use_dllogger: bool = flag(True, "Write the log, both to the file --logname and to stdout.", rare=True)
+    bench_steps: int = flag(200, "The last step of --benchmark, which starts at step 0.", minimum=0, rare=True)
+    warmup_steps: int = flag(100, "The number of initial steps that --benchmark does not time.", minimum=0, rare=True)
+    sw_benchmark: bool = flag(False, "Time whole volumes in a prediction benchmark, and not single batches.", rare=True)
 
 
 class Ignored(Flags, on_resume="free"):
     """Accepted for old command lines"""
 
-    load_sm: bool = flag(False, no_effect="there is no TensorRT conversion, so the plain SavedModel is always used")
-    gpus: int = flag(1, minimum=0, no_effect="the real number of ranks counts")
-    num_workers: int = flag(8, minimum=0, no_effect=_NO_DALI)
-    read_roi: bool = flag(False, no_effect=_NO_DALI)
-    dali_use_cpu: bool = flag(False, no_effect=_NO_DALI)
+    load_sm: bool = flag(
+        False,
+        "In NVIDIA's trainer, use the exported SavedModel without TensorRT.",
+        no_effect="there is no TensorRT conversion, so the plain SavedModel is always used",
+    )
+    gpus: int = flag(
+        1,
+        "In NVIDIA's trainer, the number of GPUs that the epoch length assumes.",
+        minimum=0,
+        no_effect="the real number of ranks counts",
+    )
+    num_workers: int = flag(8, "In NVIDIA's trainer, the number of data loader threads.", minimum=0, no_effect=_NO_DALI)
+    read_roi: bool = flag(
+        False, "An option of the DALI loader in an earlier revision of NVIDIA's trainer.", no_effect=_NO_DALI
+    )
+    dali_use_cpu: bool = flag(
+        False, "In an earlier revision of NVIDIA's trainer, run the DALI loader on the CPU.", no_effect=_NO_DALI
+    )

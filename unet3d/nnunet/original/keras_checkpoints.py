@@ -12,6 +12,7 @@ _NETWORK = "model/model/"
 
 
 def keras_files(checkpoint_dir: AnyPath) -> list[AnyPath]:
+    """Returns the files of the Keras checkpoints in the checkpoint folder and in its `best/`."""
     folders = (checkpoint_dir, checkpoint_dir / "best")
     return [path for folder in folders for path in folder.glob("ckpt-*") if _FILE.fullmatch(path.name)]
 
@@ -54,6 +55,7 @@ def keras_best_score(checkpoint_dir: AnyPath) -> float | None:
 
 
 def _newest(folder: AnyPath) -> AnyPath | None:
+    """Returns the prefix of the folder's newest Keras checkpoint, preferring `ckpt-last` to `ckpt-best`."""
     names = [name for path in folder.glob("ckpt-*.index") if (name := _FILE.fullmatch(path.name))]
     newest = max(names, key=lambda name: (name["kind"] == "last", int(name["number"])), default=None)
     return folder / newest["prefix"] if newest else None

@@ -1,4 +1,4 @@
-"""The original's log records, in `<results>/<logname>` and on stdout."""
+"""Writes the log records of NVIDIA's nnU-Net trainer, to `<results>/<logname>` and to stdout."""
 
 import statistics
 import time
@@ -19,6 +19,7 @@ _UNITS = {
 
 
 def log_file(flags: Mapping[str, Any]) -> AnyPath | None:
+    """Returns the path of the log file, or `None` if the launch writes none."""
     if not (flags["use_dllogger"] and flags["model_dir"]):
         return None
     return (
@@ -30,6 +31,7 @@ def log_file(flags: Mapping[str, Any]) -> AnyPath | None:
 
 class NnunetLog(Log):
     def open(self) -> DLLogger:
+        """Opens the log, and writes the record of the flags."""
         params = self.params
         path, stdout = log_file(params), params.use_dllogger and not params.quiet
         logger = DLLogger(path, append=continues_log(params, path), stdout=stdout, step_format="Step: {} ")
@@ -43,10 +45,10 @@ class NnunetLog(Log):
         self._best: float | None = self.params.best_elsewhere
         self._latest: dict[str, float] = {}
         for row in earlier_rows():
-            self._note(row)
+            self._update_scores(row)
 
     def row(self, row: Mapping[str, Any]) -> None:
-        is_best = self._note(row)
+        is_best = self._update_scores(row)
         if row["split"] == "eval":
             data = {"dice_value": self._latest["dice"], "dice_max": self._best}
             data |= {f"L{number}": score for number, score in enumerate(self._by_class(row))}
@@ -72,8 +74,8 @@ class NnunetLog(Log):
 
         self.open().log((), timing_figures(mode, seconds, batch_size, mean_of_rates=self.params.revision == "earlier"))
 
-    def _note(self, row: Mapping[str, Any]) -> bool:
-        """Tells whether the row is a new best."""
+    def _update_scores(self, row: Mapping[str, Any]) -> bool:
+        """Updates the latest and the best scores from a row, and returns whether the row is a new best."""
         if "train_loss" in row:
             self._latest["train_loss"] = float(row["train_loss"])
         if row["split"] != "eval":
@@ -84,5 +86,8 @@ class NnunetLog(Log):
         return is_best
 
     def _by_class(self, row: Mapping[str, Any]) -> list[float]:
-        """Returns the scores by the original's rule. A row that does not list them was itself scored by that rule."""
+        """Returns a row's scores by the rule of NVIDIA's trainer.
+
+        A row without that list was itself scored by that rule.
+        """
         return list(map(float, row.get(ORIGINAL_DICE) or (row[name] for name in class_metrics(self.params))))

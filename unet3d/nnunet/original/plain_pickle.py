@@ -1,4 +1,4 @@
-"""Loads a pickle from a stranger, without running any of its code."""
+"""Loads an untrusted pickle without running any code that the pickle names."""
 
 import io
 import pickle
@@ -9,12 +9,12 @@ import numpy as np
 
 
 def load_plain(content: bytes) -> Any:
-    """Tuples and NumPy arrays come back as flat lists, and NumPy scalars as numbers."""
-    return _built(_PlainUnpickler(io.BytesIO(content)).load())
+    """Returns the pickle's content. Tuples become lists, NumPy arrays flat lists, and NumPy scalars numbers."""
+    return _to_plain(_PlainUnpickler(io.BytesIO(content)).load())
 
 
-class _Parts:
-    """Stands in for NumPy's own constructors, which would trust whatever layout and objects the file claims."""
+class _Placeholder:
+    """A stand-in for NumPy's constructors, which would trust whatever layout and objects the file claims."""
 
     def __init__(self, *arguments: Any) -> None:
         self.arguments = arguments
@@ -24,35 +24,36 @@ class _Parts:
         self.state = state
 
 
-class _Dtype(_Parts):
+class _Dtype(_Placeholder):
     def decode(self, content: bytes) -> Any:
         if not re.fullmatch("[iuf][1248]", self.arguments[0]):
             raise pickle.UnpicklingError(f"it holds NumPy values of type {self.arguments[0]}, which are not numbers")
         return np.frombuffer(content, np.dtype(self.arguments[0]).newbyteorder(self.state[1])).tolist()
 
 
-class _Scalar(_Parts):
+class _Scalar(_Placeholder):
     pass
 
 
-class _Array(_Parts):
+class _Array(_Placeholder):
     pass
 
 
-class _Buffer(_Parts):
+class _Buffer(_Placeholder):
     pass
 
 
-def _built(value: Any) -> Any:
+def _to_plain(value: Any) -> Any:
+    """Replaces the placeholders in a loaded value by lists and numbers."""
     match value:
         case _Scalar(arguments=(_Dtype() as dtype, content)):
             return dtype.decode(content)[0]
         case _Array(state=(_, _, _Dtype() as dtype, _, content)) | _Buffer(arguments=(content, _Dtype() as dtype, *_)):
             return dtype.decode(content)
         case list() | tuple():
-            return list(map(_built, value))
+            return list(map(_to_plain, value))
         case dict():
-            return {key: _built(item) for key, item in value.items()}
+            return {key: _to_plain(item) for key, item in value.items()}
     return value
 
 
@@ -64,11 +65,11 @@ class _PlainUnpickler(pickle.Unpickler):
             "dtype": _Dtype,
             "scalar": _Scalar,
             "_reconstruct": _Array,
-            "ndarray": _Parts,
+            "ndarray": _Placeholder,
             "_frombuffer": _Buffer,
         }
         if re.fullmatch(r"numpy(\._?core\.(multiarray|numeric))?", module) and name in stand_ins:
             return stand_ins[name]
-        if (module, name) == ("_codecs", "encode"):  # How protocol 2 writes bytes.
+        if (module, name) == ("_codecs", "encode"):  # Protocol 2 writes bytes as a call of this function.
             return lambda text, _: text.encode("latin-1")
         raise pickle.UnpicklingError(f"it would call {module}.{name}, and only plain data is admitted")

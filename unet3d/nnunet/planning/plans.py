@@ -1,6 +1,7 @@
-"""A plan is a patch size and a voxel spacing. The network's kernels and strides follow from it.
+"""The plans of the Decathlon's tasks, and the rules that derive a plan for any other task.
 
-Axes are in the order Z, Y, X, and a 2D plan has the last two.
+A plan's patch size and voxel spacing determine the network's kernels and strides. Axes are in the order Z, Y, X, and a
+2D plan has the last two.
 """
 
 import math
@@ -11,22 +12,24 @@ from typing import Any, NamedTuple
 
 from estimator_harness import UsageError
 
-ANISOTROPY = 3
-"""From this ratio of the coarsest spacing to the finest, the coarse axis is treated apart."""
+ANISOTROPY_RATIO = 3
+"""The ratio of the coarsest spacing to the finest from which the coarse axis is treated separately."""
 
-_MOST_HALVINGS = 5
-_MOST_VOXELS = {2: 512**2, 3: 128**3}
-_LEAST_SIDE = 8
+_MAX_HALVINGS = 5
+_MAX_VOXELS = {2: 512**2, 3: 128**3}
+_MIN_SIDE = 8
 
 
 class KnownTask(NamedTuple):
+    """The plan that NVIDIA's nnU-Net uses for one task of the Decathlon."""
+
     name: str
     patch_3d: tuple[int, int, int]
     patch_2d: tuple[int, int]
     spacings: tuple[float, float, float]
     ct_statistics: tuple[float, ...] = ()
 
-    def facts(self, dim: int) -> dict[str, Any]:
+    def flag_values(self, dim: int) -> dict[str, Any]:
         return {
             "patch_size": self.patch_3d if dim == 3 else self.patch_2d,
             "spacings": tuple(map(float, self.spacings[-dim:])),
@@ -47,20 +50,25 @@ KNOWN_TASKS = {
     "10": KnownTask("Colon", (56, 192, 160), (512, 512), (3, 0.78, 0.78), (-30, 165.82, 62.18, 32.65)),
 }
 _OTHER_NAMES = {"BRATS": "BrainTumour", "LeftAtrium": "Heart"}
-"""As these two call themselves in `dataset.json`."""
+"""The known tasks that have a different name in their `dataset.json`, by that name."""
 
 
 class Level(NamedTuple):
+    """The kernel size, stride and number of channels at one resolution of the network."""
+
     kernel: tuple[int, ...]
     stride: tuple[int, ...]
     width: int
 
 
 def levels_of(patch_size: Sequence[int], spacings: Sequence[float]) -> list[Level]:
-    """An axis is halved while it is 8 voxels or more, and at most twice as coarse as the finest."""
+    """Returns the network's levels, from the finest to the coarsest.
+
+    An axis is halved as long as it has 8 voxels or more and is at most twice as coarse as the finest axis.
+    """
     sizes, spacings = [float(side) for side in patch_size], list(spacings)
     kernels, strides = [], [(1,) * len(sizes)]
-    for _ in range(_MOST_HALVINGS):
+    for _ in range(_MAX_HALVINGS):
         is_fine = [spacing / min(spacings) <= 2 for spacing in spacings]
         stride = tuple(2 if fine and size >= 8 else 1 for fine, size in zip(is_fine, sizes, strict=True))
         if max(stride) == 1:
@@ -75,11 +83,12 @@ def levels_of(patch_size: Sequence[int], spacings: Sequence[float]) -> list[Leve
 
 
 def multiples_of(patch_size: Sequence[int], spacings: Sequence[float]) -> list[int]:
-    """What the network's strides multiply to, along each axis."""
+    """Returns the product of the network's strides along each axis."""
     return list(map(math.prod, zip(*(level.stride for level in levels_of(patch_size, spacings)), strict=True)))
 
 
 def check_plan(patch_size: Sequence[int], spacings: Sequence[float], *, deep_supervision: bool = False) -> None:
+    """Refuses a patch size that the network's strides do not divide, or that gives too few levels."""
     shown, levels = ",".join(map(str, patch_size)), len(levels_of(patch_size, spacings))
     if (fitting := _rounded_up(patch_size, spacings)) != tuple(patch_size):
         raise UsageError(
@@ -96,28 +105,30 @@ def check_plan(patch_size: Sequence[int], spacings: Sequence[float], *, deep_sup
 
 
 def derived_spacings(of_cases: Sequence[Sequence[float]]) -> tuple[float, ...]:
-    """The median. A much coarser axis gets its 10th percentile, so that fewer cases lose slices.
+    """Returns the cases' median spacing. A much coarser axis gets its 10th percentile, so that fewer cases lose slices.
 
     >>> derived_spacings([(z, 0.7, 0.7) for z in (1.0, 5.0, 5.0)])
     (1.8, 0.7, 0.7)
     """
     axes = list(zip(*of_cases, strict=True))
     spacings = [statistics.median(axis) for axis in axes]
-    if max(spacings) >= ANISOTROPY * min(spacings) and len(of_cases) > 1:
+    if max(spacings) >= ANISOTROPY_RATIO * min(spacings) and len(of_cases) > 1:
         coarsest = spacings.index(max(spacings))
         spacings[coarsest] = statistics.quantiles(axes[coarsest], n=10, method="inclusive")[0]
     return tuple(float(f"{spacing:.6g}") for spacing in spacings)  # Headers hold float32.
 
 
 def derived_patch(sizes_of_cases: Sequence[Sequence[float]], spacings: Sequence[float]) -> tuple[int, ...]:
-    """The median size, shortened along its physically longest axis until it has no more voxels than the known plans.
+    """Returns a patch size based on the cases' median size.
+
+    The physically longest axis is shortened until the patch has no more voxels than the usual limit of the known plans.
 
     >>> derived_patch([(35, 50, 35)], (1, 1, 1)), derived_patch([(400, 512, 512)], (1, 1, 1))
     ((40, 56, 40), (128, 128, 128))
     """
-    sides = [max(_LEAST_SIDE, round(statistics.median(axis))) for axis in zip(*sizes_of_cases, strict=True)]
-    while math.prod(patch := _rounded_up(sides, spacings)) > _MOST_VOXELS[len(sides)]:
-        longest = max(range(len(sides)), key=lambda axis: sides[axis] * spacings[axis] * (sides[axis] > _LEAST_SIDE))
+    sides = [max(_MIN_SIDE, round(statistics.median(axis))) for axis in zip(*sizes_of_cases, strict=True)]
+    while math.prod(patch := _rounded_up(sides, spacings)) > _MAX_VOXELS[len(sides)]:
+        longest = max(range(len(sides)), key=lambda axis: sides[axis] * spacings[axis] * (sides[axis] > _MIN_SIDE))
         sides[longest] -= 1
     return patch
 
@@ -127,7 +138,9 @@ def task_number(task: str) -> str:
 
 
 def task_of_raw_folder(folder: str, described_as: str, asked: str | None) -> tuple[str | None, KnownTask | None]:
-    """The number alone chooses no plan, since users give their own tasks small numbers too.
+    """Returns the task's number, and its known plan if the task's name matches too.
+
+    The number alone selects no plan, because users also give their own tasks small numbers.
 
     >>> task_of_raw_folder("Task04_Kidney", "Hippocampus", None), task_of_raw_folder("scans", "BRATS", "1")[1].name
     (('04', None), 'BrainTumour')
@@ -140,7 +153,10 @@ def task_of_raw_folder(folder: str, described_as: str, asked: str | None) -> tup
 
 
 def _rounded_up(sides: Sequence[int], spacings: Sequence[float]) -> tuple[int, ...]:
-    """A larger side can add a level, which asks for a larger multiple again."""
+    """Rounds the sides up until the network's strides divide them.
+
+    Rounding repeats, because a larger side can add a level, which requires a larger multiple.
+    """
     multiples = multiples_of(sides, spacings)
     rounded = tuple(math.ceil(side / multiple) * multiple for side, multiple in zip(sides, multiples, strict=True))
     return rounded if rounded == tuple(sides) else _rounded_up(rounded, spacings)

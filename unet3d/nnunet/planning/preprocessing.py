@@ -1,4 +1,4 @@
-"""Takes a case from its file to the network's geometry, and a prediction back. Arrays here run Z, Y, X."""
+"""Converts a case from its file's geometry to the network's, and a prediction back. Arrays are indexed Z, Y, X."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,25 +9,27 @@ import numpy as np
 from scipy import ndimage
 
 from estimator_harness import AnyPath, BadFiles
-from unet3d.nnunet.planning.plans import ANISOTROPY
+from unet3d.nnunet.planning.plans import ANISOTROPY_RATIO
 from unet3d.volumes.geometry import Array, centred, cubic, cut, nearest
 from unet3d.volumes.intensities import foreground_box, normalized
 from unet3d.volumes.nifti_stream import shape_text
-from unet3d.volumes.original_labels import Original, checksum_of
+from unet3d.volumes.original_labels import OriginalLabels, checksum_of
 
-_MOST_GROWTH = 20**3
-_MOST_VOXELS = 2**32
+_MAX_GROWTH = 20**3
+_MAX_VOXELS = 2**32
 
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """The cropping, resampling, normalization and padding that a plan prescribes."""
+
     patch_size: Sequence[int]
     spacings: Sequence[float]
     ct_statistics: Sequence[float]
     channel_scaling: Sequence[str] = ()
     crop: str = "nonzero"
     cuts_slices: bool = False
-    """In 2D, version 1 trains only on the middle of a slice that is larger than the patch."""
+    """Whether training uses only the middle of a slice that is larger than the patch, as version 1 does in 2D."""
 
     @classmethod
     def of(cls, plan: Mapping[str, Any]) -> "Preprocessing":
@@ -42,7 +44,10 @@ class Preprocessing:
         )
 
     def for_prediction(self, voxels: Array, spacing: Sequence[float]) -> tuple[Array, Array]:
-        """From a file's voxels and spacing: the image, and the start and end of its box with the size before."""
+        """Crops, resamples and normalizes a file's voxels, which are indexed X, Y, Z.
+
+        Returns the image, and an array of three rows: the start of the crop box, its end, and the size before cropping.
+        """
         image = voxels.transpose(2, 1, 0, 3)
         start, end = foreground_box(image, self.crop)
         meta = np.array([start, end, image.shape[:3]], np.int64)
@@ -52,8 +57,10 @@ class Preprocessing:
             image = np.stack(channels, axis=-1)
         return normalized(image, self.channel_scaling, self.ct_statistics), meta
 
-    def for_training(self, voxels: Array, spacing: Sequence[float], labels: Array) -> tuple[Array, Array, Original]:
-        """Returns the image and its labels, padded to the patch, and what is needed to score a prediction of it."""
+    def for_training(
+        self, voxels: Array, spacing: Sequence[float], labels: Array
+    ) -> tuple[Array, Array, OriginalLabels]:
+        """Returns the image and labels, padded to the patch size, and the original labels for scoring."""
         image, meta = self.for_prediction(voxels, spacing)
         size = image.shape[:3]
         whole = labels.T
@@ -65,11 +72,11 @@ class Preprocessing:
             labels = resized
         stored = (size[0], *self.patch_size) if self.cuts_slices else padded_size(size, self.patch_size)
         labels = centred(labels, stored)
-        original = Original(whole, meta, np.array(size), checksum_of(labels), image if self.cuts(size) else None)
+        original = OriginalLabels(whole, meta, np.array(size), checksum_of(labels), image if self.cuts(size) else None)
         return centred(image, stored), labels, original
 
     def cuts(self, size: Sequence[int]) -> bool:
-        """Tells whether training leaves out a part of a resampled image of this size."""
+        """Returns whether training leaves out a part of a resampled image of this size."""
         return self.cuts_slices and padded_size(size, self.patch_size)[1:] != tuple(self.patch_size)
 
     def size_after_resampling(self, size: Sequence[int] | Array, spacing: Sequence[float]) -> tuple[int, ...]:
@@ -82,11 +89,14 @@ class Preprocessing:
         )
 
     def check_voxel_size(self, path: AnyPath, size: Sequence[int], spacing: Sequence[float]) -> None:
-        """Both run X, Y, Z. A header in the wrong unit would fill the memory, or leave a single voxel."""
+        """Refuses a spacing in the wrong unit, with which resampling would fill the memory or leave a single voxel.
+
+        `size` and `spacing` are in the order X, Y, Z.
+        """
         if len(self.spacings) == 2:
             return
         growth = math.prod(spacing) / math.prod(self.spacings)
-        if not 1 / _MOST_GROWTH < growth < _MOST_GROWTH or growth * math.prod(size) > _MOST_VOXELS:
+        if not 1 / _MAX_GROWTH < growth < _MAX_GROWTH or growth * math.prod(size) > _MAX_VOXELS:
             resampled = self.size_after_resampling(size[::-1], spacing[::-1])[::-1]
             raise BadFiles(
                 f"{path} has voxels of {shape_text(spacing)} mm by its header, so the plan's "
@@ -94,13 +104,14 @@ class Preprocessing:
             )
 
     def _resize(self, array: Array, size: Sequence[int], spacing: Sequence[float], order: int) -> Array:
-        if not any(max(each) / min(each) >= ANISOTROPY for each in (spacing, self.spacings)):
+        if not any(max(each) / min(each) >= ANISOTROPY_RATIO for each in (spacing, self.spacings)):
             return _interpolate(array, size, order)
         return nearest(np.stack([_interpolate(plane, size[1:], order) for plane in array]), size[:1])
 
 
 def padded_size(size: Sequence[int], patch_size: Sequence[int]) -> tuple[int, ...]:
-    """
+    """Returns the size of an image that is padded to at least the patch size.
+
     >>> padded_size((3, 20, 5), (8, 8))
     (3, 20, 8)
     """
@@ -108,7 +119,7 @@ def padded_size(size: Sequence[int], patch_size: Sequence[int]) -> tuple[int, ..
 
 
 def restored(probabilities: Array, meta: Array) -> Array:
-    """Channels last, at the size before cropping. Outside the box, the background is certain."""
+    """Resamples and pads channels-last probabilities to the size before cropping. All outside the box is background."""
     start, end, size = meta
     if probabilities.shape[:3] != tuple(end - start):
         probabilities = np.clip(cubic(probabilities, (end - start).tolist()), 0, None)
@@ -120,7 +131,7 @@ def restored(probabilities: Array, meta: Array) -> Array:
 
 
 def _interpolate(array: Array, size: Sequence[int], order: int) -> Array:
-    """A spline with voxel centres aligned and edges repeated, kept within the input's range."""
+    """Resizes by a spline, with voxel centres aligned and edges repeated, and clips to the input's range."""
     values = array.astype(np.float32)
     result = np.empty(size, np.float32)
     ndimage.zoom(values, np.divide(size, array.shape), result, order, mode="nearest", grid_mode=True)

@@ -1,4 +1,4 @@
-"""`score masks`: compares saved predictions with label files."""
+"""The `score masks` command, which compares saved predictions with label files."""
 
 import math
 from collections.abc import Sequence
@@ -38,7 +38,7 @@ def _scores(path: AnyPath, label_folder: AnyPath, label_values: Sequence[int]) -
     truth = nifti.read_volume(label_path)
     if nifti.is_nifti(path.name):
         volume = nifti.read_volume(path)
-        if problems := alignment.misfits(volume, path, truth, str(label_path)):
+        if problems := alignment.mismatches(volume, path, truth, str(label_path)):
             raise BadFiles(*problems)
         mask = nifti.as_labels(volume, path, range(MAX_LABEL_VALUE + 1))
         labels = nifti.as_labels(truth, label_path, range(MAX_LABEL_VALUE + 1))
@@ -52,7 +52,10 @@ def _scores(path: AnyPath, label_folder: AnyPath, label_values: Sequence[int]) -
 
 
 def _label_of(path: AnyPath, folder: AnyPath) -> AnyPath:
-    """The mask of `a_0000.nii.gz`, which is nnU-Net's name for a first channel, may also belong to `a.nii.gz`."""
+    """Returns the label file of a prediction.
+
+    `a_0000.nii.gz` is nnU-Net's name for a first channel, so its mask may also belong to the label file `a.nii.gz`.
+    """
     name = nifti.case_name(path).removesuffix(".npy")
     candidates = [nifti.nifti_named(folder, each) for each in (name, name.removesuffix("_0000"))]
     if found := next((each for each in candidates if each.is_file()), None):

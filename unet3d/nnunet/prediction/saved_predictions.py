@@ -1,4 +1,4 @@
-"""The folder that `--save_preds` writes to, and its record of the input that each file there was made from."""
+"""Writes the probabilities that `--save_preds` asks for, with a record of the input that each file was made from."""
 
 import hashlib
 import json
@@ -19,6 +19,8 @@ from unet3d.volumes.tasks.decathlon import read_json_object
 
 @dataclass(frozen=True)
 class SavedPredictions:
+    """The folder to which a launch saves its predictions."""
+
     folder: AnyPath
     sources: Mapping[str, str]
     """The digest of each case's input, by the case's name."""
@@ -26,7 +28,7 @@ class SavedPredictions:
 
     @classmethod
     def chosen(cls, flags: Mapping[str, Any], sources: Mapping[str, str]) -> "SavedPredictions":
-        """Takes `--output_dir`, or else a folder in the run where no prediction of other data would be replaced."""
+        """Chooses `--output_dir`, or else a folder in the run where no prediction of other data would be replaced."""
         if flags["output_dir"]:
             folder = as_path(flags["output_dir"])
             check_output_folder(folder, "--output_dir")
@@ -44,7 +46,7 @@ class SavedPredictions:
         return cls(folder, sources, flags["label_values"])
 
     def begin(self) -> None:
-        """Writes the record before any prediction, so that a launch which is killed can be repeated."""
+        """Writes the record of the inputs. Call this before `save`, so that a killed launch can be repeated."""
         record = {"label_values": self.label_values, "sources": {**_record(self.folder)["sources"], **self.sources}}
         write_output(self.folder / SOURCES_FILE, json.dumps(record, indent=1).encode())
 
@@ -54,7 +56,7 @@ class SavedPredictions:
 
 
 def label_values_in(folder: AnyPath) -> list[int]:
-    """Returns the label value of each class of a folder's probabilities, or nothing if the folder does not tell."""
+    """Returns the label value of each class in a folder's predictions, or an empty list if none are recorded."""
     return list(_record(folder)["label_values"])
 
 
@@ -70,4 +72,4 @@ def _record(folder: AnyPath) -> Mapping[str, Any]:
             isinstance(value, int) and 0 <= value <= MAX_LABEL_VALUE for value in values
         ) and all(isinstance(digest, str) for digest in sources.values()):
             return record
-    raise UsageError(f"{path} is not the record of saved predictions that belongs there. Move it away.")
+    raise UsageError(f"{path} is not a valid record of saved predictions. Move it away.")

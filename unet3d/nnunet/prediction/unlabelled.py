@@ -1,4 +1,4 @@
-"""The cases of a launch that predicts: prepared arrays, a raw task's images, or new files."""
+"""Finds the cases to predict: prepared arrays, a raw task's images, or the files in `--predict_dir`."""
 
 import functools
 import hashlib
@@ -20,18 +20,20 @@ from unet3d.volumes.prediction.new_files import NewFile, find_new_files
 from unet3d.volumes.tasks.case_files import RawCase
 from unet3d.volumes.tasks.survey import Survey, read_case, summarize
 
-_AIR = -900  # In Hounsfield units.
+_AIR_THRESHOLD = -900  # In Hounsfield units.
 
 HeldOut = Callable[[Sequence[Any]], list[Any]]
-"""Picks the fold's cases."""
+"""A function that selects the fold's validation cases from a list of all cases."""
 
 
 class Preprocessed(NamedTuple):
+    """An image that is ready for the network, with what is needed to restore a prediction to its file's geometry."""
+
     image: Array
     meta: Array | None
-    """Its place in the raw case, if that is known."""
+    """The start and end of the crop box and the size before cropping, if they are known."""
     orientation: str | None = None
-    """That of its file, from which it was turned to the network's."""
+    """The orientation of the case's file, to which the prediction is converted back."""
 
 
 class Unlabelled(NamedTuple):
@@ -41,11 +43,12 @@ class Unlabelled(NamedTuple):
 
 
 def preprocessed(volume: Volume, plan: Mapping[str, Any]) -> Preprocessed:
-    turned = volume.turned_to(plan["orientation"])
+    turned = volume.reoriented_to(plan["orientation"])
     return Preprocessed(*Preprocessing.of(plan).for_prediction(turned.voxels, turned.spacing), volume.orientation)
 
 
 def from_prepared(folder: AnyPath, plan: Mapping[str, Any], held_out: HeldOut) -> list[Unlabelled]:
+    """Returns the cases of a prepared folder. In a folder named `val`, only the fold's validation cases count."""
     orientations = orientations_in(folder)
 
     def open_case(name: str) -> Preprocessed:
@@ -61,13 +64,14 @@ def from_prepared(folder: AnyPath, plan: Mapping[str, Any], held_out: HeldOut) -
 
 
 def from_raw(found: Survey, plan: Mapping[str, Any], held_out: HeldOut) -> list[Unlabelled]:
+    """Returns a raw task's test cases, or the fold's validation cases if the task has no test cases."""
     task = found.task
 
     def open_case(case: RawCase) -> Preprocessed:
         return preprocessed(read_case(task, case.without_label())[0], plan)
 
     if task.test:
-        summaries = [each.turned_to(plan["orientation"]) for each in summarize(task, task.test)]
+        summaries = [each.reoriented_to(plan["orientation"]) for each in summarize(task, task.test)]
         check_voxel_sizes(task.test, summaries, plan)
         pairs = list(zip(task.test, summaries, strict=True))
     else:
@@ -77,6 +81,7 @@ def from_raw(found: Survey, plan: Mapping[str, Any], held_out: HeldOut) -> list[
 
 
 def new_files(plan: Mapping[str, Any]) -> list[NewFile]:
+    """Returns the checked cases in `--predict_dir`."""
     steps = Preprocessing.of(plan)
     # Only a config.pkl leaves the classes unnamed, and it does not say whether the task is CT.
     may_be_ct = not (plan["class_names"] or plan["ct_statistics"] or plan["channel_scaling"])
@@ -85,9 +90,9 @@ def new_files(plan: Mapping[str, Any]) -> list[NewFile]:
 
     def inspect(path: AnyPath, volume: Volume) -> list[str]:
         steps.check_voxel_size(path, volume.voxels.shape[:3], volume.spacing)
-        if may_be_ct and volume.voxels.min() < _AIR:
+        if may_be_ct and volume.voxels.min() < _AIR_THRESHOLD:
             raise BadFiles(
-                f"{path} looks like CT, and the run does not tell whether it was trained on CT. Give the training's "
+                f"{path} looks like CT, and the run does not record whether it was trained on CT. Give the training's "
                 "--ct_statistics=min,max,mean,std, or --channel_scaling=z_score_nonzero for each channel if it was not"
             )
         if steps.crop == "positive" and not steps.ct_statistics:

@@ -1,4 +1,4 @@
-"""The plan of a prepared folder: our `config.json`, or the original's `config.pkl`."""
+"""Reads and writes a prepared folder's plan: `config.json`, or the `config.pkl` of NVIDIA's nnU-Net."""
 
 import json
 import math
@@ -16,7 +16,10 @@ from unet3d.volumes.tasks.decathlon import read_json_object
 from unet3d.volumes.tasks.recorded import NEWEST_VERSION
 
 FORMAT = 2
-"""Format 1 has preprocessing version 1, no original labels, and only the first seven of the keys below."""
+"""The format number of `config.json`.
+
+Format 1 has preprocessing version 1, no original labels, and only the first seven of `_KEYS`.
+"""
 
 _KEYS = (
     *("patch_size", "spacings", "n_class", "in_channels", "ct_statistics", "class_names", "orientation"),
@@ -25,14 +28,14 @@ _KEYS = (
 
 
 def write_config(folder: AnyPath, plan: Mapping[str, Any], orientations: Mapping[str, str | None]) -> None:
-    """`orientations` are those of the cases' files. The config lists the ones that were turned."""
+    """Writes `config.json`. `orientations` has the orientation of each case's file; those that differ are recorded."""
     turned = {name: codes for name, codes in orientations.items() if codes and plan["orientation"] not in (None, codes)}
     content = {"format": FORMAT, **{key: plan[key] for key in _KEYS}, "turned_from": turned}
     write_output(folder / CONFIG_NAMES[0], (json.dumps(content, indent=2) + "\n").encode())
 
 
 def orientations_in(folder: AnyPath) -> dict[str, str]:
-    """Returns, for each case that was turned, the orientation of its file."""
+    """Returns the orientation of the source file of each case that was reoriented."""
     path = folder / CONFIG_NAMES[0]
     turned = read_json_object(path).get("turned_from", {}) if path.is_file() else {}
     if not (isinstance(turned, dict) and all(is_orientation(str(codes)) for codes in turned.values())):
@@ -41,7 +44,7 @@ def orientations_in(folder: AnyPath) -> dict[str, str]:
 
 
 def read_config(folder: AnyPath, dim: int, task: str | None) -> dict[str, Any]:
-    """By the names of their flags."""
+    """Returns the folder's plan, by flag name."""
     path = next((folder / name for name in CONFIG_NAMES if (folder / name).is_file()), None)
     if path is None:
         raise UsageError(
@@ -56,10 +59,10 @@ def read_config(folder: AnyPath, dim: int, task: str | None) -> dict[str, Any]:
     if len(plan["patch_size"]) != dim:
         found = len(plan["patch_size"])
         raise UsageError(f"{path} is a plan for {found} dimensions, and --dim is {dim}. Use --dim={found}.")
-    if is_pickle:  # It does not say how the images were normalized.
+    if is_pickle:  # A pickle does not say how the images were normalized.
         named = re.search(r"(\d+)_[23]d_tf2(/val|/test)?$", str(folder.resolve()))
         known = KNOWN_TASKS.get(task_number(named[1] if named else task or ""))
-        plan["ct_statistics"] = known.facts(dim)["ct_statistics"] if known else ()
+        plan["ct_statistics"] = known.flag_values(dim)["ct_statistics"] if known else ()
     return plan
 
 
@@ -94,7 +97,7 @@ def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
     statistics = "empty, or min, max, mean and std for each CT channel"
     return {
         "patch_size": patch_size,
-        "spacings": spacings[-len(patch_size) :],  # The original gave a derived 2D plan three.
+        "spacings": spacings[-len(patch_size) :],  # NVIDIA's derived 2D plans have three spacings.
         "n_class": classes,
         "in_channels": channels,
         "ct_statistics": numbers_in("ct_statistics", range(0, 4 * channels + 1, 4), statistics, float, -math.inf),

@@ -1,4 +1,4 @@
-"""The plan of a launch that reads prepared data, whose arrays must be what the network expects."""
+"""Reads the plan of a prepared folder, and checks that the folder's arrays are what the network expects."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,17 +7,17 @@ from typing import Any
 from estimator_harness import AnyPath, Settings, UsageError, trains, warn
 from unet3d.nnunet.locations import CONFIG_NAMES, reads_no_cases
 from unet3d.nnunet.prepared.config import read_config
-from unet3d.volumes.options import scaling_in_force
-from unet3d.volumes.tasks.recorded import agreed
+from unet3d.volumes.options import effective_scaling
+from unet3d.volumes.tasks.recorded import merged_with_data
 
 _TOLERANCE = 1e-3
 
 
 def plan_of_prepared(folder: AnyPath, settings: Settings) -> dict[str, Any]:
-    """Returns the folder's plan, and refuses it if the flags or the checkpoint's record ask for other arrays."""
+    """Returns the folder's plan. Refuses the folder if the flags or the checkpoint's record need different arrays."""
     config = read_config(folder, settings.dim, settings.task)
     is_pickle = not (folder / CONFIG_NAMES[0]).is_file()
-    plan = agreed(settings, config)
+    plan = merged_with_data(settings, config)
     if not reads_no_cases(settings):
         if needed := list(_differences(config, settings, is_pickle=is_pickle)):
             raise UsageError(
@@ -29,25 +29,25 @@ def plan_of_prepared(folder: AnyPath, settings: Settings) -> dict[str, Any]:
 
 
 def _differences(config: Mapping[str, Any], settings: Settings, *, is_pickle: bool) -> Iterator[str]:
-    """Yields each flag that the network has and the arrays lack. A `config.pkl` does not tell its scaling."""
+    """Yields each flag of the network that the arrays were not prepared with. A `config.pkl` records no scaling."""
     asked = {"spacings": settings.spacings} if settings.dim == 3 else {}
     asked |= {"orientation": settings.orientation} if config["orientation"] else {}
     if not is_pickle:
         config = {**config, "channel_scaling": _scaling_of(config)}
-        # An evaluation has taken these flags from the record, so there their absence tells the scaling too.
+        # An evaluation inherits these flags from the record, so empty values also determine a scaling.
         is_recorded = settings.trained_on and settings.class_names and not trains(settings)
         asked["channel_scaling"] = _scaling_of(settings) if is_recorded else settings.channel_scaling
         asked["ct_statistics"] = settings.ct_statistics
     for name, value in asked.items():
-        if value and not _are_alike(value, config[name]):
+        if value and not _are_close(value, config[name]):
             yield f"--{name}={value if isinstance(value, str) else ','.join(map(str, value))}"
 
 
 def _scaling_of(plan: Mapping[str, Any]) -> Sequence[str]:
-    return scaling_in_force(plan["channel_scaling"], plan["ct_statistics"], plan["in_channels"])
+    return effective_scaling(plan["channel_scaling"], plan["ct_statistics"], plan["in_channels"])
 
 
-def _are_alike(first: Any, second: Any) -> bool:
+def _are_close(first: Any, second: Any) -> bool:
     return len(first) == len(second) and all(
         a == b if isinstance(a, str) else math.isclose(a, b, rel_tol=_TOLERANCE)
         for a, b in zip(first, second, strict=True)

@@ -14,12 +14,13 @@ from unet3d.volumes.geometry import Array, centred
 
 
 def evaluate_fresh_weights(predict: Predict, params: Params) -> None:
+    """Evaluates a network with random weights, and logs the scores."""
     warn("--benchmark restores no checkpoint, so these are the scores of random weights.")
     UnetLog(params).evaluation(evaluate(predict, params))
 
 
 def time_prediction(predict: Predict, params: Params) -> None:
-    """At least as many batches are timed as the warm-up has."""
+    """Runs `--warmup_steps` batches, times as many more (at least one), and logs the figures."""
     warmup, size = params.warmup_steps, params.batch_size
     if params.exec_mode == "debug_predict":
         shape = params.synthetic_shape or ((64, 64, 64) if params.revision == "2020" else brats.VIEW_SHAPE)

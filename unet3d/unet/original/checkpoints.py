@@ -7,11 +7,11 @@ import tensorflow as tf
 v1 = tf.compat.v1
 
 _AMP_SCOPE = "cond_1/"
-"""The original's AMP graph has Adam's two powers in it."""
+"""The name scope in which NVIDIA's trainer keeps Adam's two beta powers when it uses mixed precision."""
 
 
 def saver_for(stored: Collection[str]) -> tf.compat.v1.train.Saver | None:
-    """A checkpoint that the original trained with AMP goes on under its names."""
+    """Returns a saver that keeps the names of a mixed-precision checkpoint, or `None` for any other checkpoint."""
     if not any(name.startswith(_AMP_SCOPE) for name in stored):
         return None
     variables = {variable.op.name: variable for variable in v1.global_variables()}

@@ -1,4 +1,4 @@
-"""`score folds`: averages the evaluation lines of captured output, the original's or ours."""
+"""The `score folds` command, which averages the evaluation lines that `unet3d` or NVIDIA's UNet3D printed."""
 
 import re
 import statistics
@@ -27,7 +27,7 @@ def print_means(settings: Settings) -> None:
         raise UsageError(f"{folder} has no captured output with `log` and `{settings.env}` in its name. Check --env.")
     folds = check_all(paths, _last_evaluation, "logs", shown=None)
     if odd := [path for path, scores in zip(paths, folds, strict=True) if scores.keys() != folds[0].keys()]:
-        raise UsageError(f"{odd[0]} has other classes than {paths[0]}. Narrow --env.")
+        raise UsageError(f"{odd[0]} has different classes from {paths[0]}. Narrow --env.")
     tell(f"Averaging {', '.join(path.name for path in paths)}.")
     *classes, mean, whole = folds[0]
     for name in (mean, whole, *classes):
@@ -36,7 +36,7 @@ def print_means(settings: Settings) -> None:
 
 
 def _last_evaluation(path: AnyPath) -> dict[str, float]:
-    """Not simply the last line: a capture may hold stderr too."""
+    """Returns the scores of a log's last evaluation line. Other lines may follow, as a log can include stderr."""
     for line in reversed(read_text(path).splitlines()):
         items = _ITEM.findall(line.partition("()")[2])
         scores = {re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower(): float(value) for name, value in items}

@@ -1,4 +1,4 @@
-"""The original's log lines, on stdout and in `--log_dir`."""
+"""Writes the log lines of NVIDIA's UNet3D trainer, to stdout and to `--log_dir`."""
 
 import statistics
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +27,7 @@ class UnetLog(Log):
             self._logger.log((step - 1,), {"total_loss_ref:0": str(np.float32(loss))})
 
     def end(self) -> None:
-        """The evaluation line comes last, also when an earlier launch did the evaluation."""
+        """Logs the timing of `debug_train`, and then the last evaluation, even if an earlier launch ran it."""
         if timed := self._seconds[self.params.warmup_steps :]:
             self._logger.log((), self._figures("train", timed))
         if self.params.exec_mode == "train_and_evaluate":

@@ -9,11 +9,14 @@ from unet3d.volumes.geometry import Array
 
 
 def original_scores(mask: Array, labels: Array, params: Params) -> list[float]:
-    """Returns the Dice of each foreground class and of all together. The original gives 0 where both lack a class."""
+    """Returns the Dice score of each foreground class, then of all together. A class that both arrays lack scores 0."""
     return [*dice_by_class(mask, labels, params.n_class, 0.0)[1:], dice(mask > 0, labels > 0, 0.0)]
 
 
 def hard_mask(logits: Array, revision: str) -> Array:
-    """The 2020 revision rounded each probability, so a voxel without a majority was in no class."""
+    """Returns the class of each voxel.
+
+    The 2020 revision rounds each probability, so a voxel where none exceeds 0.5 counts as background.
+    """
     mask = logits.argmax(axis=-1)
     return np.asarray(np.where(softmax(logits, axis=-1).max(axis=-1) > 0.5, mask, 0) if revision == "2020" else mask)

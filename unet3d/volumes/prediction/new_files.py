@@ -1,4 +1,4 @@
-"""`--predict_dir`: segments NIfTI files that no training has seen, and writes masks for a viewer."""
+"""Segments the unlabelled NIfTI files in `--predict_dir`, and writes masks that a viewer can lay over them."""
 
 import collections
 import contextlib
@@ -24,22 +24,24 @@ from unet3d.volumes.alignment import read_channels
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.nifti_stream import shape_text
 from unet3d.volumes.prediction.overlay import overlay_png
-from unet3d.volumes.problems import warn_of_oddities
+from unet3d.volumes.problems import warn_by_case
 from unet3d.volumes.tasks.case_files import channel_files
 
 Segmenter = Callable[[str, nifti.Volume], Array]
-"""From a case's name and its file to the mask, along the file's axes."""
+"""A function from a case's name and volume to its mask, in the axis order of the file."""
 Inspection = Callable[[AnyPath, nifti.Volume], list[str]]
-"""A workload's own check of a file. It raises `BadFiles`, or returns what to warn of."""
+"""A workload's own check of a file. The check raises `BadFiles`, or returns warnings."""
 
 
 @dataclass(frozen=True)
 class NewFile:
+    """One case to segment: a NIfTI file, one file per channel, or a BraTS patient folder."""
+
     path: AnyPath
     mask_name: str
     read: Callable[[], nifti.Volume]
     label_values: Sequence[int] = ()
-    """The value of each class in its mask, if that is not the run's `--label_values`."""
+    """The value of each class in this case's mask. If empty, the run's `--label_values` apply."""
     digest: str = ""
 
     @property
@@ -48,10 +50,13 @@ class NewFile:
 
 
 def find_new_files(settings: Mapping[str, Any], inspect: Inspection, others: Sequence[NewFile] = ()) -> list[NewFile]:
-    """Returns the cases in `--predict_dir`, and `others`. All are read and checked, so nothing fails halfway."""
+    """Returns the cases in `--predict_dir`, followed by `others`.
+
+    Every case is read and checked here, so that a prediction does not fail halfway.
+    """
     source, target = as_path(settings["predict_dir"]), as_path(settings["output_dir"])
     if settings["benchmark"]:
-        raise UsageError("--benchmark writes no masks. Leave it or --predict_dir out.")
+        raise UsageError("--benchmark writes no masks. Leave out --benchmark or --predict_dir.")
     if not source.exists():
         raise UsageError(f"--predict_dir={source} does not exist. Check the path.")
     if len(settings["label_values"]) not in (0, settings["n_class"]):
@@ -72,15 +77,16 @@ def find_new_files(settings: Mapping[str, Any], inspect: Inspection, others: Seq
             raise BadFiles(
                 f"{new.path} has {channels} channel(s) ({shape}), and the network takes {settings['in_channels']}"
             )
-        oddities = nifti.oddities_of(volume) + inspect(new.path, volume.turned_to(settings["orientation"]))
-        return replace(new, digest=volume.digest), oddities
+        warnings = nifti.warnings_for(volume) + inspect(new.path, volume.reoriented_to(settings["orientation"]))
+        return replace(new, digest=volume.digest), warnings
 
     checked = check_all(found, check, "files", shown=None)
-    warn_of_oddities([(new.name, oddities) for new, oddities in checked])
+    warn_by_case([(new.name, warnings) for new, warnings in checked])
     return [new for new, _ in checked]
 
 
 def segment_new_files(params: Params, segment: Segmenter) -> None:
+    """Writes a mask and an overlay picture to `--output_dir` for each case in `params.new_files`."""
     target, files = as_path(params.output_dir), params.new_files
     for number, new in enumerate(files, start=1):
         volume = new.read()
@@ -92,7 +98,10 @@ def segment_new_files(params: Params, segment: Segmenter) -> None:
 
 
 def _cases_of(paths: Sequence[AnyPath], channels: int) -> list[NewFile]:
-    """For a network of several channels, `a_0000.nii.gz`, `a_0001.nii.gz` and so on are the one case `a`."""
+    """Groups files into cases.
+
+    For a network with several channels, `a_0000.nii.gz`, `a_0001.nii.gz` and so on form the single case `a`.
+    """
     cases, taken = [], set()
     for path in paths:
         name = nifti.case_name(path)
@@ -107,12 +116,13 @@ def _cases_of(paths: Sequence[AnyPath], channels: int) -> list[NewFile]:
 
 
 def _holds_one_channel(path: AnyPath) -> bool:
-    with contextlib.suppress(BadFiles):  # The check of all files reports it.
+    with contextlib.suppress(BadFiles):  # `find_new_files` reports a bad file later.
         return bool(nifti.read_volume(path).voxels.shape[3] == 1)
     return True
 
 
 def _check_target(source: AnyPath, target: AnyPath, found: Sequence[NewFile]) -> None:
+    """Refuses an output folder in which the results would replace anything but unedited earlier results."""
     check_output_folder(target, "--output_dir")
     if target.resolve() == (source.parent if source.is_file() else source).resolve():
         raise UsageError(f"--output_dir={target} holds the input, which the masks would replace. Name another folder.")

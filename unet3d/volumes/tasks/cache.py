@@ -1,4 +1,4 @@
-"""Prepared copies of a raw task's cases. They are named by their content, so runs and folds share them."""
+"""Caches the preprocessed cases of a raw task. Files are named by content, so runs and folds share them."""
 
 import contextlib
 import functools
@@ -13,20 +13,22 @@ from estimator_harness import CacheClaim, Settings, UsageError, as_path, cache_f
 from unet3d.volumes import original_labels
 from unet3d.volumes.cases import Case, open_array
 from unet3d.volumes.geometry import Array
-from unet3d.volumes.nifti import Volume, turned
-from unet3d.volumes.original_labels import Original
+from unet3d.volumes.nifti import Volume, reoriented
+from unet3d.volumes.original_labels import OriginalLabels
 from unet3d.volumes.tasks.case_files import RawCase
 from unet3d.volumes.tasks.survey import Survey, read_case
 
 _HEX = "[0-9a-f]"
 _ENTRIES = f"{_HEX * 16}/{_HEX * 32}_*"
-"""The glob pattern of the copies, finished or not. `--cache_dir` may also hold the user's own files."""
+"""The glob pattern of the cached files. `--cache_dir` may also hold the user's own files."""
 
 
 class Prepared(NamedTuple):
+    """The preprocessed arrays of one case."""
+
     image: Array
     labels: Array
-    original: Original | None = None
+    original: OriginalLabels | None = None
 
 
 Preparation = Callable[[Volume, Array], Prepared]
@@ -35,13 +37,17 @@ Preparation = Callable[[Volume, Array], Prepared]
 def prepared_cases(
     settings: Settings, found: Survey, recipe: str, prepare: Preparation, *, has_originals: bool = False
 ) -> list[Case]:
-    """`recipe` must change whenever `prepare` does. A copy that is missing or cut short is made again."""
+    """Returns the task's training cases, and preprocesses those that the cache lacks.
+
+    `recipe` is part of the cache key, so it must change whenever `prepare` does. A cached file that goes missing or is
+    truncated is made again when it is opened.
+    """
     key = f"{recipe} {found.orientation} {found.task.label_values}"
     folder = _folder(settings, found) / hashlib.sha256(key.encode()).hexdigest()[:16]
     parts = ("x.npy", "y.npy", *["original.npz"] * has_originals)
     pairs = list(zip(found.task.training, found.summaries, strict=True))
     paths = {raw.name: [folder / f"{each.digest[:32]}_{part}" for part in parts] for raw, each in pairs}
-    copies = _Copies(found, prepare, paths)
+    copies = _CachedCases(found, prepare, paths)
     cases = [
         Case(
             raw.name,
@@ -57,8 +63,11 @@ def prepared_cases(
     return cases
 
 
-class _Copies:
-    """The files of one launch's cases. The size limit spares them for as long as a case refers to this object."""
+class _CachedCases:
+    """The cached files of one launch's cases.
+
+    The size limit spares them for as long as a case refers to this object.
+    """
 
     def __init__(self, found: Survey, prepare: Preparation, paths: dict[str, list[Path]]) -> None:
         self._found = found
@@ -78,7 +87,7 @@ class _Copies:
             return open_array(self._paths[raw.name][0]), open_array(self._paths[raw.name][1])
         return self._make(raw)[:2]
 
-    def original(self, raw: RawCase) -> Original:
+    def original(self, raw: RawCase) -> OriginalLabels:
         with contextlib.suppress(*original_labels.READ_ERRORS):
             return original_labels.read(self._paths[raw.name][2])
         original = self._make(raw).original
@@ -88,7 +97,7 @@ class _Copies:
     def _make(self, raw: RawCase) -> Prepared:
         (volume, labels), wanted = read_case(self._found.task, raw), self._found.orientation
         assert labels is not None
-        made = self._prepare(volume.turned_to(wanted), turned(labels, volume.orientation, wanted))
+        made = self._prepare(volume.reoriented_to(wanted), reoriented(labels, volume.orientation, wanted))
         paths = self._paths[raw.name]
         _store(paths[0], lambda file: np.save(file, np.ascontiguousarray(made.image)))
         _store(paths[1], lambda file: np.save(file, np.ascontiguousarray(made.labels)))
@@ -113,5 +122,5 @@ def _store(path: Path, write: Callable[[IO[bytes]], object]) -> None:
     except OSError as error:
         raise UsageError(
             f"The prepared cases cannot be written to {path.parent}: {error.strerror or error}. "
-            "Name a folder with room in --cache_dir."
+            "Name a folder with free space in --cache_dir."
         ) from None

@@ -9,17 +9,19 @@ from typing import Any
 
 from estimator_harness import AnyPath, UsageError, as_path, children
 from unet3d.volumes import nifti
-from unet3d.volumes.problems import some_of
+from unet3d.volumes.problems import first_few
 
 CHANNEL_SUFFIX = re.compile(r"_\d{4}$")
-"""nnU-Net stores channel 1 of the case `a` as `a_0001.nii.gz`."""
+"""Matches the channel number at the end of a name. nnU-Net stores channel 1 of case `a` as `a_0001.nii.gz`."""
 
 
 @dataclass(frozen=True)
 class RawCase:
+    """The files of one case of a raw task."""
+
     name: str
     images: Sequence[AnyPath]
-    """One file with all channels, or one file for each channel."""
+    """The image files: one with all channels, or one for each channel."""
     label: AnyPath | None = None
 
     @property
@@ -45,11 +47,11 @@ def find_cases(path: AnyPath, content: Mapping[str, Any], channels: int) -> tupl
         )
         tests = folder / "imagesTs"
         test = [RawCase(name, channel_files(tests, name, channels)) for name in _names_in(tests, by_channel=True)]
-    return _in_order(path, training), _in_order(path, test)
+    return _sorted_cases(path, training), _sorted_cases(path, test)
 
 
 def channel_files(folder: AnyPath, name: str, channels: int) -> list[AnyPath]:
-    """Returns a path for each channel of a case, whether or not the file is there."""
+    """Returns the path of each channel of a case, whether or not the file exists."""
     *paths, further = (nifti.nifti_named(folder, f"{name}_{number:04}") for number in range(channels + 1))
     if further.is_file():
         raise UsageError(f"{further} is channel {channels}, and there are only {channels}, counted from 0. Remove it.")
@@ -57,6 +59,7 @@ def channel_files(folder: AnyPath, name: str, channels: int) -> list[AnyPath]:
 
 
 def _listed(path: AnyPath, content: Mapping[str, Any], channels: int) -> tuple[list[RawCase], list[RawCase]]:
+    """Returns the cases that `"training"` and `"test"` list, as in the Decathlon and nnU-Net v1."""
     training, test = content.get("training"), content.get("test") or []
     if not (isinstance(training, list) and training and all(_has_paths(entry, "image", "label") for entry in training)):
         raise UsageError(f'{path}: "training" must list the cases, each as {{"image": PATH, "label": PATH}}.')
@@ -75,6 +78,7 @@ def _listed(path: AnyPath, content: Mapping[str, Any], channels: int) -> tuple[l
 
 
 def _by_name(path: AnyPath, entries: object) -> list[RawCase]:
+    """Returns the cases that `"dataset"` lists, as nnU-Net v2 allows."""
     if not (isinstance(entries, dict) and entries and all(map(_has_images_and_label, entries.values()))):
         raise UsageError(f'{path}: "dataset" must give each case as "NAME": {{"images": [PATH, ...], "label": PATH}}.')
     if odd := [name for name in entries if "/" in name or not name]:
@@ -86,7 +90,10 @@ def _by_name(path: AnyPath, entries: object) -> list[RawCase]:
 
 
 def _in_training_folders(folder: AnyPath, channels: int) -> list[RawCase]:
-    """A case that lacks an image or its label is kept, so that the check of the files reports it."""
+    """Returns the cases in `imagesTr` and `labelsTr`.
+
+    A case that lacks a file is included, so that it is reported later.
+    """
     images, labels = folder / "imagesTr", folder / "labelsTr"
     if not (names := {*_names_in(images, by_channel=True), *_names_in(labels, by_channel=False)}):
         raise UsageError(f"{images} holds no NIfTI files. Put each case's images there, as NAME_0000.nii.gz and so on.")
@@ -96,17 +103,19 @@ def _in_training_folders(folder: AnyPath, channels: int) -> list[RawCase]:
 def _names_in(folder: AnyPath, *, by_channel: bool) -> set[str]:
     names = [nifti.case_name(path) for path in children(folder) if nifti.is_nifti(path.name)]
     if twice := _repeated(names):
-        raise UsageError(f"{folder} holds {some_of(twice)} both as .nii and as .nii.gz. Remove one of the two.")
+        raise UsageError(f"{folder} holds {first_few(twice)} both as .nii and as .nii.gz. Remove one of the two.")
     if by_channel and (odd := [name for name in names if not CHANNEL_SUFFIX.search(name)]):
-        raise UsageError(f"In {folder}, the name of {some_of(odd)} tells no channel. End it with _0000 for channel 0.")
+        raise UsageError(
+            f"In {folder}, the name of {first_few(odd)} has no channel number. End it with _0000 for channel 0."
+        )
     return {CHANNEL_SUFFIX.sub("", name) if by_channel else name for name in names}
 
 
-def _in_order(path: AnyPath, cases: Sequence[RawCase]) -> list[RawCase]:
+def _sorted_cases(path: AnyPath, cases: Sequence[RawCase]) -> list[RawCase]:
     cases = [case for case in cases if not case.name.startswith("._")]
     if twice := _repeated(case.name for case in cases):
         raise UsageError(f"{path} lists more than one image named {', '.join(twice)}. List each once, or rename one.")
-    # As the prepared files sort, so that a fold has the same cases in both forms.
+    # The prepared files sort in this order, so a fold has the same cases in raw and in prepared data.
     return sorted(cases, key=lambda case: f"{case.name}_x.npy")
 
 
@@ -124,6 +133,7 @@ def _has_images_and_label(entry: Any) -> bool:
 
 
 def _find(folder: AnyPath, listed: str) -> AnyPath:
+    """Returns the path of a listed file, trying both `.nii.gz` and `.nii`."""
     way = posixpath.normpath(listed.strip().replace("\\", "/"))
     path = as_path(way) if way.startswith("/") else folder / way
     other_form = nifti.nifti_named(path.parent, nifti.case_name(path))

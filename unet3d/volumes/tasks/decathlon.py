@@ -1,4 +1,4 @@
-"""A raw task as its `dataset.json` describes it, in the form of the Decathlon or of nnU-Net v1 or v2."""
+"""Reads the `dataset.json` of a raw task, in the format of the Decathlon or of nnU-Net v1 or v2."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +13,8 @@ FILE_NAME = "dataset.json"
 
 @dataclass(frozen=True)
 class Task:
+    """A raw task: its channels, its classes and the files of its cases."""
+
     folder: AnyPath
     name: str
     modalities: Sequence[str]

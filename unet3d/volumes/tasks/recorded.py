@@ -1,4 +1,4 @@
-"""What a run's record says of its preprocessing and its task, and whether other data agrees with that."""
+"""Checks that data agrees with the flags, and with the preprocessing and the task in a run's record."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,18 +7,24 @@ from estimator_harness import Settings, UsageError
 from unet3d.volumes.tasks.decathlon import Task
 
 NEWEST_VERSION = 2
-"""The version of the preprocessing that new runs and new prepared data get. Version 1 is the original nnU-Net's."""
+"""The preprocessing version of new runs and newly prepared data. Version 1 is the preprocessing of NVIDIA's nnU-Net."""
 
 
-def preprocessing_version(settings: Settings, *, asks_for_original: bool = False) -> int:
-    """A run keeps the version that it began with. A record that names none is of version 1."""
-    if asks_for_original:
+def preprocessing_version(settings: Settings, *, legacy_quirks: bool = False) -> int:
+    """Returns the preprocessing version of this launch.
+
+    A run keeps the version that it began with. A record without a version, and `legacy_quirks`, mean version 1.
+    """
+    if legacy_quirks:
         return 1
     return int(settings.trained_on.get("preprocessing_version", 1)) if settings.trained_on else NEWEST_VERSION
 
 
-def agreed(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
-    """What the data tells, except where a flag or the checkpoint's record has told it already."""
+def merged_with_data(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the flag values found in the data, except where a flag or the checkpoint's record already sets a value.
+
+    A different number of channels or classes is refused.
+    """
     for name, what in (("in_channels", "channel(s)"), ("n_class", "classes")):
         if settings[name] not in (None, found[name]):
             source = f"--{name} says" if settings.was_given(name) else "the checkpoint has"
@@ -27,7 +33,7 @@ def agreed(settings: Settings, found: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check_fits_the_network(task: Task, settings: Settings) -> None:
-    """Refuses a task whose channels or classes would be taken for others."""
+    """Refuses a task whose channels or classes the network would mistake for others."""
     path, trained = task.folder / "dataset.json", settings.trained_on.get("modalities", ())
     for what, found, known in (
         ("channels", task.modalities, trained),

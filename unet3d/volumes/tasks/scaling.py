@@ -7,51 +7,58 @@ from typing import Any
 import numpy as np
 
 from estimator_harness import warn
-from unet3d.volumes.cached_results import remembered
-from unet3d.volumes.options import check_scaling, scaling_in_force
+from unet3d.volumes.cached_results import cached_json
+from unet3d.volumes.options import check_scaling, effective_scaling
 from unet3d.volumes.tasks.decathlon import Task
 from unet3d.volumes.tasks.survey import Survey, read_case
 
 _BY_MODALITY = {"ct": "ct", "nonorm": "none", "rescale_to_0_1": "rescale_to_0_1", "rgb_to_0_1": "rgb_to_0_1"}
-"""Besides CT, these are the channel names by which nnU-Net v2 chooses a normalization."""
-_MOST_LABELLED_AT_ZERO = 0.05
+"""The scaling that a channel's name selects. Besides CT, these are the names that nnU-Net v2 recognizes."""
+_MAX_LABELLED_AT_ZERO = 0.05
 
 
 def scaling_for(
     found: Survey, flags: Mapping[str, Any], version: int, known_statistics: Sequence[float] = ()
 ) -> dict[str, Any]:
     """Returns `channel_scaling` and `ct_statistics`: from the flags, else from a known plan, else from the cases."""
-    task, statistics, fitting = found.task, flags["ct_statistics"], _fitting_scaling(found)
+    task, statistics, recommended = found.task, flags["ct_statistics"], _recommended_scaling(found)
     if version == 1:
         if task.modalities[0] == "CT":
             statistics = statistics or known_statistics or _statistics(task, 0)
-        scaling = scaling_in_force(flags["channel_scaling"], statistics, len(fitting))
-        _warn_of_version_1(task, scaling, fitting)
+        scaling = effective_scaling(flags["channel_scaling"], statistics, len(recommended))
+        _warn_of_version_1(task, scaling, recommended)
     else:
         # Statistics for a task that names no CT channel mean that all its channels are CT.
         scaling = flags["channel_scaling"] or (
-            ("ct",) * len(fitting) if statistics and "ct" not in fitting else fitting
+            ("ct",) * len(recommended) if statistics and "ct" not in recommended else recommended
         )
-        if "ct" in scaling and len(scaling) == len(fitting) and not (statistics := statistics or known_statistics):
+        if "ct" in scaling and len(scaling) == len(recommended) and not (statistics := statistics or known_statistics):
             scaling, statistics = _with_measured_statistics(task, scaling)
-    check_scaling(scaling, statistics, len(fitting))
+    check_scaling(scaling, statistics, len(recommended))
     return {"channel_scaling": tuple(scaling), "ct_statistics": tuple(statistics)}
 
 
-def _fitting_scaling(found: Survey) -> tuple[str, ...]:
-    """A z-score leaves out the voxels at 0, unless they are tissue or a channel holds only one other value."""
+def _recommended_scaling(found: Survey) -> tuple[str, ...]:
+    """Returns the scaling that suits each channel.
+
+    A z-score leaves out the voxels at 0, unless many of them are labelled or the channel holds only one other value.
+    """
     summaries = found.summaries
     labelled, at_zero = sum(each.labelled for each in summaries), sum(each.labelled_at_zero for each in summaries)
     two_valued = {channel for each in summaries for channel in each.two_valued}
 
     def z_score_for(channel: int) -> str:
-        return "z_score" if at_zero > _MOST_LABELLED_AT_ZERO * labelled or channel in two_valued else "z_score_nonzero"
+        return "z_score" if at_zero > _MAX_LABELLED_AT_ZERO * labelled or channel in two_valued else "z_score_nonzero"
 
     modalities = enumerate(found.task.modalities)
     return tuple(_BY_MODALITY.get(name.casefold()) or z_score_for(channel) for channel, name in modalities)
 
 
 def _with_measured_statistics(task: Task, scaling: Sequence[str]) -> tuple[list[str], list[float]]:
+    """Returns the scaling and the measured CT statistics.
+
+    A CT channel without usable statistics is z-scored instead.
+    """
     measured = {channel: _statistics(task, channel) for channel, each in enumerate(scaling) if each == "ct"}
     # Clipping to a range of a single value would leave nothing of the image.
     usable = {channel: values for channel, values in measured.items() if values and values[0] < values[1]}
@@ -61,8 +68,8 @@ def _with_measured_statistics(task: Task, scaling: Sequence[str]) -> tuple[list[
     )
 
 
-def _warn_of_version_1(task: Task, scaling: Sequence[str], fitting: Sequence[str]) -> None:
-    for channel, (modality, used, right) in enumerate(zip(task.modalities, scaling, fitting, strict=False)):
+def _warn_of_version_1(task: Task, scaling: Sequence[str], recommended: Sequence[str]) -> None:
+    for channel, (modality, used, right) in enumerate(zip(task.modalities, scaling, recommended, strict=False)):
         if used != right:
             how = "clips it to the range of the CT" if used == "ct" else f"scales it as {used}"
             warn(
@@ -72,13 +79,13 @@ def _warn_of_version_1(task: Task, scaling: Sequence[str], fitting: Sequence[str
 
 
 def _statistics(task: Task, channel: int) -> list[float]:
-    """Returns the 0.5th and 99.5th percentile, the mean and the deviation of a channel's labelled voxels."""
+    """Returns the 0.5th and 99.5th percentile, the mean and the standard deviation of a channel's labelled voxels."""
     paths = [path for case in task.training for path in case.files]
-    return list(remembered(paths, f"CT statistics 2, channel {channel}", lambda: _measure(task, channel)))
+    return list(cached_json(paths, f"CT statistics 2, channel {channel}", lambda: _measure(task, channel)))
 
 
 def _measure(task: Task, channel: int) -> list[float]:
-    # A histogram in hundredths of a unit, since the voxels of all cases need not fit in memory.
+    # The voxels of all cases may not fit in memory, so they are counted in bins of 0.01.
     histogram: collections.Counter[float] = collections.Counter()
     for case in task.training:
         image, labels = read_case(task, case)

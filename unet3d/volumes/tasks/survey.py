@@ -1,4 +1,4 @@
-"""Reads every case of a raw task once, checks it, and remembers what a plan needs to know of it."""
+"""Reads and checks every case of a raw task once, and caches what planning needs to know about the case."""
 
 import collections
 import hashlib
@@ -10,36 +10,40 @@ import numpy as np
 
 from estimator_harness import BadFiles, check_all, tell, warn
 from unet3d.volumes import alignment, nifti
-from unet3d.volumes.cached_results import remembered
+from unet3d.volumes.cached_results import cached_json
 from unet3d.volumes.geometry import Array
 from unet3d.volumes.intensities import foreground_box
 from unet3d.volumes.options import CROPS
-from unet3d.volumes.problems import noting, warn_of_oddities
+from unet3d.volumes.problems import collecting, warn_by_case
 from unet3d.volumes.tasks.case_files import RawCase
 from unet3d.volumes.tasks.decathlon import Task
 
-WAY_OUT = "take the case out of dataset.json"
+BAD_CASE_ADVICE = "take the case out of dataset.json"
 
 
 class Summary(NamedTuple):
+    """What planning needs to know about one case."""
+
     digest: str
     image_digest: str
     """The digest of the image's voxels alone."""
     sizes: dict[str, list[int]]
-    """For each value of `--crop`, the size of the box that it keeps, along X, Y and Z."""
+    """The size along X, Y and Z of the box that each value of `--crop` keeps."""
     lossy_crops: list[str]
     """The values of `--crop` that would drop labelled voxels."""
     labelled: int
+    """The number of foreground voxels."""
     labelled_at_zero: int
-    """How many labelled voxels are 0 in every channel."""
+    """The number of foreground voxels that are 0 in every channel."""
     two_valued: list[int]
     """The channels that hold one value besides 0, as a mask does."""
     spacing: list[float]
     orientation: str | None
     displacements: list[str]
-    oddities: list[str]
+    """A message if the label file is displaced from its image."""
+    warnings: list[str]
 
-    def turned_to(self, wanted: str | None) -> "Summary":
+    def reoriented_to(self, wanted: str | None) -> "Summary":
         return self._replace(
             sizes={crop: list(nifti.reordered(size, self.orientation, wanted)) for crop, size in self.sizes.items()},
             spacing=list(nifti.reordered(self.spacing, self.orientation, wanted)),
@@ -48,13 +52,15 @@ class Summary(NamedTuple):
 
 @dataclass(frozen=True)
 class Survey:
+    """A raw task with a summary of each training case."""
+
     task: Task
     summaries: Sequence[Summary]
-    """Those of the training cases, with sizes and spacings as they are once turned to `orientation`."""
+    """The summaries of the training cases, with sizes and spacings in the axis order of `orientation`."""
     orientation: str | None
 
-    def facts(self) -> dict[str, Any]:
-        """Returns what the task tells, by the names of the flags."""
+    def flag_values(self) -> dict[str, Any]:
+        """Returns the flag values that the task determines."""
         task = self.task
         return {
             "in_channels": len(task.modalities),
@@ -66,7 +72,10 @@ class Survey:
 
 
 def survey(task: Task, orientation: str | None, version: int) -> Survey:
-    """Without `orientation`, the most common one is taken. Preprocessing version 1 takes only one that all share."""
+    """Summarizes the training cases in `orientation`, or else in their most common orientation.
+
+    If the cases differ and no orientation is given, preprocessing version 1 leaves each case as it is stored.
+    """
     summaries = summarize(task, task.training, accepts_displaced=version == 1)
     found = collections.Counter(each.orientation for each in summaries if each.orientation)
     if len(found) > 1 and not orientation:
@@ -79,23 +88,23 @@ def survey(task: Task, orientation: str | None, version: int) -> Survey:
             return Survey(task, summaries, None)
         tell(f"The cases differ in orientation ({counts}). All are turned to {nifti.most_common(found.elements())}.")
     orientation = orientation or nifti.most_common(found.elements())
-    return Survey(task, [each.turned_to(orientation) for each in summaries], orientation)
+    return Survey(task, [each.reoriented_to(orientation) for each in summaries], orientation)
 
 
 def summarize(task: Task, cases: Sequence[RawCase], *, accepts_displaced: bool = False) -> list[Summary]:
-    """Raises one `UsageError` that lists every case that cannot be used."""
+    """Returns the summary of each case. Raises one `UsageError` that lists every case that cannot be used."""
 
     def summary_of(case: RawCase) -> Summary:
         purpose = f"case summary 3, {len(task.modalities)} channels, labels {task.label_values}"
-        summary = Summary(*remembered(case.files, purpose, lambda: _summary(task, case)))
+        summary = Summary(*cached_json(case.files, purpose, lambda: _summary(task, case)))
         if summary.displacements and not accepts_displaced:
             raise BadFiles(*summary.displacements)
         return summary
 
-    summaries = check_all(cases, summary_of, "cases", shown=None, way_out=WAY_OUT)
+    summaries = check_all(cases, summary_of, "cases", shown=None, way_out=BAD_CASE_ADVICE)
     displaced = "the label lies off its image, and preprocessing version 1 pairs the two voxel by voxel"
     pairs = zip(cases, summaries, strict=True)
-    warn_of_oddities([(case.name, each.oddities + [displaced] * bool(each.displacements)) for case, each in pairs])
+    warn_by_case([(case.name, each.warnings + [displaced] * bool(each.displacements)) for case, each in pairs])
     return summaries
 
 
@@ -108,14 +117,14 @@ def read_case(task: Task, case: RawCase) -> tuple[nifti.Volume, Array | None]:
 def _read_checked(task: Task, case: RawCase) -> tuple[nifti.Volume, nifti.Volume | None, Array | None]:
     problems: list[str] = []
     image = label_file = labels = None
-    with noting(problems):
+    with collecting(problems):
         image = alignment.read_channels(case.images)
         if (channels := image.voxels.shape[3]) != len(task.modalities):
             raise BadFiles(f"{case.images[0]} has {channels} channel(s), and dataset.json lists {len(task.modalities)}")
     if case.label:
-        with noting(problems):
+        with collecting(problems):
             label_file = nifti.read_volume(case.label)
-            problems += alignment.grid_misfits(label_file, case.label, image, "its image") if image else []
+            problems += alignment.grid_mismatches(label_file, case.label, image, "its image") if image else []
             labels = nifti.as_classes(label_file, case.label, task.label_values)
     if problems or image is None:
         raise BadFiles(*problems)
@@ -141,7 +150,7 @@ def _summary(task: Task, case: RawCase) -> Summary:
         displacements=(
             alignment.displacements(label_file, case.label, image, "its image") if label_file and case.label else []
         ),
-        oddities=nifti.oddities_of(image),
+        warnings=nifti.warnings_for(image),
     )
 
 

@@ -43,7 +43,7 @@ class Launch:
 
     @property
     def code(self) -> Mapping[str, Any]:
-        return self.start.code or {}
+        return {} if self.start.code is None else self.start.code
 
     @property
     def first_step(self) -> int:

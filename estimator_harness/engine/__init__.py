@@ -1,1 +1,4 @@
-"""What happens around the training steps. `core` works with any Estimator, and the rest applies it to a workload."""
+"""Runs what happens around the training steps: hooks, snapshots, saving, evaluation and the resume guarantee.
+
+`core` works with any Estimator. `model`, `training` and `evaluation` apply the core to a workload.
+"""

@@ -1,4 +1,4 @@
-"""The last lines of a launch: how it ended and where the results are."""
+"""Prints the last lines of a training launch: how it ended and where the results are."""
 
 from estimator_harness.base import console
 from estimator_harness.engine.training.progress import describe_results
@@ -6,7 +6,7 @@ from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder import checkpoint_copies, checkpoints, history, hparams, metrics
 
 
-def tell_closing_summary(plan: Plan, step: int, *, threshold_reached: bool, seconds: float) -> None:
+def print_closing_summary(plan: Plan, step: int, *, threshold_reached: bool, seconds: float) -> None:
     folder, checkpoint_dir, goal = plan.model_dir, plan.checkpoint_dir, plan.workload.goal
     if step == plan.first_step:
         headline = f"Nothing left to train: the run is at step {step}"

@@ -1,4 +1,4 @@
-"""`--dry_run`: what a launch would do. It builds the graph, to check and to weigh it, and runs nothing."""
+"""The `--dry_run` mode: it prints what a launch would do. It builds and checks the graph, but runs no step."""
 
 import itertools
 import shutil
@@ -7,11 +7,12 @@ from pathlib import Path
 import tensorflow as tf
 
 from estimator_harness.base import console
-from estimator_harness.engine.core import guarantee
 from estimator_harness.engine.core.snapshots import GraphState
 from estimator_harness.engine.evaluation.evaluator import Evaluator
+from estimator_harness.engine.model.checkpoint_fit import check_graph_fits
 from estimator_harness.engine.model.warm_start import WarmStarter
 from estimator_harness.engine.model.workload_model import Model
+from estimator_harness.engine.training.resume_guarantee import guarantee_of
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.options.secrets import without_secrets
 from estimator_harness.planning.plan import Mode, Plan
@@ -21,15 +22,15 @@ _SHOWN_STEPS = 8
 
 
 def print_plan(plan: Plan, model: Model, numerics: dict[str, str]) -> None:
-    rows = {"checkpoint": _starting_point(plan)}
-    if plan.damaged:
-        rows["damaged"] = "\n".join(f"{checkpoint.name}: {reason}" for checkpoint, reason in plan.damaged.items())
+    rows = {"checkpoint": _describe_starting_point(plan)}
+    if damaged := plan.starting_point.damaged:
+        rows["damaged"] = "\n".join(f"{checkpoint.name}: {reason}" for checkpoint, reason in damaged.items())
     if plan.mode in (Mode.TRAIN, Mode.BENCHMARK):
-        rows |= _training(plan, model, numerics)
+        rows |= _describe_training(plan, model, numerics)
     else:
         if plan.mode in (Mode.EVALUATE, Mode.OWN):
             Evaluator(plan, model).check_fits(plan.checkpoint)
-        rows["would do"] = f"{plan.settings.cause_of(plan.mode_flag or 'eval_only')}, and no training"
+        rows["would do"] = f"{plan.settings.cause_of(plan.mode_choice.flag or 'eval_only')}, and no training"
     if plan.settings.export_dir:
         rows["export"] = plan.settings.export_dir
     if plan.mode is Mode.TRAIN and lock.is_held(plan.model_dir):
@@ -37,58 +38,59 @@ def print_plan(plan: Plan, model: Model, numerics: dict[str, str]) -> None:
     print(console.labelled("Dry run: nothing is written.", {name: without_secrets(rows[name]) for name in rows}))
 
 
-def _starting_point(plan: Plan) -> str:
-    fresh = f"weights from {plan.warm_start.path}" if plan.warm_start else "fresh weights"
+def _describe_starting_point(plan: Plan) -> str:
+    warm_start = plan.starting_point.warm_start
+    fresh = f"weights from {warm_start.path}" if warm_start else "fresh weights"
     if plan.start:
-        is_own = plan.start.folder == plan.checkpoint_dir
-        return str(plan.start.prefix) if is_own else f"imported, at step {plan.first_step}"
+        is_in_the_run = plan.start.folder == plan.checkpoint_dir
+        return str(plan.start.prefix) if is_in_the_run else f"imported, at step {plan.first_step}"
     if plan.settings.clean:
         return f"none, so {fresh}, after --clean has deleted the run"
     if plan.starts_over and clean.run_files(plan.model_dir, plan.checkpoint_dir, ()):
-        reason = f", as {plan.reason_to_start_afresh}" if plan.reason_to_start_afresh else ""
+        reason = f", as {plan.old_run.reason_to_start_afresh}" if plan.old_run.reason_to_start_afresh else ""
         return f"none, so {fresh}, after the old run has moved to {plan.model_dir / layout.PREVIOUS}{reason}"
     return f"none, so {fresh}"
 
 
-def _training(plan: Plan, model: Model, numerics: dict[str, str]) -> dict[str, str]:
+def _describe_training(plan: Plan, model: Model, numerics: dict[str, str]) -> dict[str, str]:
     with tf.Graph().as_default():
         spec = model.build_for_training()
         state = GraphState(spec.scaffold)
         if plan.start:
-            state.check_fits(plan.start.prefix)
-        if plan.warm_start:
-            WarmStarter(plan.warm_start, plan.warm_values, state)
+            check_graph_fits(state, plan.start.prefix)
+        if warm_start := plan.starting_point.warm_start:
+            WarmStarter(warm_start, plan.starting_point.warm_values, state)
         resumes = plan.start and plan.steps
-        promise = guarantee.assess(plan, numerics, spec.train_op, model.cluster) if resumes else None
+        guarantee = guarantee_of(plan, numerics, spec.train_op, model.cluster) if resumes else None
 
     span = f", from {plan.first_step} to {plan.schedule.total_steps}" if plan.steps else ""
     rows = {"steps": f"{len(plan.steps)} remain{span}"}
     if plan.mode is Mode.BENCHMARK:
         return rows
     evaluations = plan.evaluations
-    rows["evaluations"] = f"{len(evaluations)} remain" + (f", at {_some_of(evaluations)}" if evaluations else "")
+    rows["evaluations"] = f"{len(evaluations)} remain" + (f", at {_list_steps(evaluations)}" if evaluations else "")
     rows["changes"] = "\n".join(f"{change} ({change.kind})" for change in plan.changes) or "none"
-    if promise:
-        rows["guarantee"] = str(promise)
-    rows["disk"] = _disk(plan, state.size_in_bytes()) if plan.schedule.saves else "no checkpoints"
+    if guarantee:
+        rows["guarantee"] = str(guarantee)
+    rows["disk"] = _describe_disk_use(plan, state.size_in_bytes()) if plan.schedule.saves else "no checkpoints"
     return rows
 
 
-def _some_of(steps: list[int]) -> str:
+def _list_steps(steps: list[int]) -> str:
     shown = steps if len(steps) <= _SHOWN_STEPS else [*steps[: _SHOWN_STEPS - 2], "...", steps[-1]]
     return f"step{'s' * (len(steps) > 1)} {', '.join(map(str, shown))}"
 
 
-def _disk(plan: Plan, checkpoint_size: int) -> str:
-    """The most that checkpoints will add. Each new one is written before an old one goes."""
+def _describe_disk_use(plan: Plan, checkpoint_size: int) -> str:
+    """Describes the most disk space that new checkpoints will need. Each is written before an old one is deleted."""
     options, evaluations = Checkpoints.of(plan.settings), len(plan.evaluations)
     kept, best = (
         0 if plan.starts_over else len(checkpoints.in_folder(folder))
         for folder in (plan.checkpoint_dir, plan.checkpoint_dir / checkpoint_copies.BEST)
     )
-    room = max(1, options.keep_checkpoint_max + 1 - kept + len(plan.damaged))
+    room = max(1, options.keep_checkpoint_max + 1 - kept + len(plan.starting_point.damaged))
     if options.keep_checkpoint_max and options.save_checkpoints_secs:
-        saves = min(room, len(plan.steps) + (not plan.start))  # The clock may fill every place.
+        saves = min(room, len(plan.steps) + (not plan.start))  # Saves by the clock may fill all the room.
     else:
         due = (step for step in plan.steps if plan.saves_at(step + 1))
         saves = (not plan.start) + sum(1 for _ in itertools.islice(due, options.keep_checkpoint_max or None))

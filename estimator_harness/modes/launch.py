@@ -1,60 +1,81 @@
-"""One launch of a workload: settings → plan → Estimator → run folder."""
+"""One launch of a workload, from its settings to its result.
+
+Rank 0 reserves the run folder, makes the plan, and sends the plan to the other ranks. Then every rank executes it.
+The modules that need TensorFlow are imported inside functions, so that a usage error is reported before it loads.
+"""
 
 import contextlib
-import dataclasses
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 
 from estimator_harness.api.result import Result
 from estimator_harness.base import console
-from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import as_path
 from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.hardware.signals import StopSignal
+from estimator_harness.modes.start_checkpoint import read_shapes, skip_damaged_checkpoints, writing_imported_checkpoint
+from estimator_harness.planning.cache import PlanningCache
 from estimator_harness.planning.continuation import UNFINISHED_RUN
 from estimator_harness.planning.fixed_changes import FixedChangesRefused
 from estimator_harness.planning.folder_checks import check_urls
 from estimator_harness.planning.inheritance.kept_flags import naming_kept_flags, tell_kept
 from estimator_harness.planning.invocation import Invocation
-from estimator_harness.planning.plan import Mode, Plan
+from estimator_harness.planning.plan import Plan
 from estimator_harness.planning.planner import make_plan
 from estimator_harness.planning.shared_plan import SharedPlan, follow, shared_plan_of
-from estimator_harness.run_folder.checkpoints import DAMAGED_FOLDER, newest
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.toolkit.file_cache import set_cache_writable
 
 
 def launch(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
+    """Runs this rank's part of the launch. The result is empty on the ranks other than 0."""
     console.set_quiet(invocation.given.quiet)
     set_cache_writable(not invocation.given.dry_run)
-    return (_lead if cluster.is_chief else _follow)(invocation, cluster, signal)
+    return (_launch_as_chief if cluster.is_chief else _launch_as_worker)(invocation, cluster, signal)
 
 
-def _lead(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
+def _launch_as_chief(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
     given = invocation.given
     check_urls(given)
     with contextlib.closing(RunLock(as_path(given.model_dir or ""))) as lock, signal.interrupting():
         if given.model_dir and not invocation.workload.flag_instead_of_training(given):
             lock.reserve()
-        plan = _plan(invocation, cluster, signal)
+        cache = PlanningCache()
+        plan = _plan(invocation, cluster, signal, cache)
         signal.check()
 
-        # TensorFlow loads here, once nothing that can be checked without it is left.
+        # TensorFlow loads here, after every check that can be made without it.
         from estimator_harness.modes.execute import execute
 
-        plan = _past_damaged_checkpoints(plan)
-        _tell_what_is_continued(plan)
+        plan = skip_damaged_checkpoints(plan, cache)
+        del cache  # The cache may hold data that only a discarded plan used.
+        _announce_what_is_continued(plan)
         console.set_quiet(plan.settings.quiet)
-        with _import_as_a_file(plan) as plan, naming_kept_flags(plan.asked, invocation.flag_set):
+        with (
+            writing_imported_checkpoint(plan) as plan,
+            naming_kept_flags(plan.opened_data.settings, invocation.flag_set),
+        ):
             if cluster.shard.count > 1:
                 cluster.from_chief(shared_plan_of(plan))
             return execute(plan, cluster, lock, signal)
 
 
-def _plan(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Plan:
+def _launch_as_worker(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
+    from estimator_harness.modes.execute import execute
+
+    with tempfile.TemporaryDirectory(prefix="rank-") as folder, signal.interrupting():
+        shared_plan: SharedPlan = cluster.from_chief(None)
+        plan = follow(shared_plan, invocation, Path(folder))
+        del shared_plan  # The shared plan holds a whole checkpoint, whose memory training may need.
+        if plan:
+            execute(plan, cluster, RunLock(Path(folder)), signal)
+    return Result()
+
+
+def _plan(invocation: Invocation, cluster: Cluster, signal: StopSignal, cache: PlanningCache) -> Plan:
+    """Returns the plan. A refusal of changed flags also says whether the checkpoint fits the changed network."""
     try:
-        return make_plan(invocation, damaged={})
+        return make_plan(invocation, {}, read_shapes=read_shapes, cache=cache)
     except FixedChangesRefused as refusal:
         if not refusal.may_fit:
             raise
@@ -63,53 +84,8 @@ def _plan(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Plan:
         raise FixedChangesRefused(refusal.plan, fits=checkpoint_fits(refusal.plan, cluster, signal)) from None
 
 
-def _tell_what_is_continued(plan: Plan) -> None:
-    if (flag := plan.workload.resume_flag) and plan.asked.origin_of(flag) == UNFINISHED_RUN:
+def _announce_what_is_continued(plan: Plan) -> None:
+    settings = plan.opened_data.settings
+    if (flag := plan.workload.resume_flag) and settings.origin_of(flag) == UNFINISHED_RUN:
         console.tell(f"Continuing the unfinished run in {plan.model_dir}. To start afresh instead, add --no{flag}.")
-    tell_kept(plan.asked, plan.invocation.flag_set)
-
-
-def _follow(invocation: Invocation, cluster: Cluster, signal: StopSignal) -> Result:
-    from estimator_harness.modes.execute import execute
-
-    with tempfile.TemporaryDirectory(prefix="rank-") as folder, signal.interrupting():
-        shared_plan: SharedPlan = cluster.from_chief(None)
-        plan = follow(shared_plan, invocation, Path(folder))
-        del shared_plan  # It holds a whole checkpoint.
-        if plan:
-            execute(plan, cluster, RunLock(Path(folder)), signal)
-    return Result()
-
-
-@contextlib.contextmanager
-def _import_as_a_file(plan: Plan) -> Iterator[Plan]:
-    """A temporary one. It enters the run folder only once it is known to fit."""
-    if not plan.imported:
-        yield plan
-        return
-    from estimator_harness.engine.core.checkpoint_writer import write_variables
-
-    with tempfile.TemporaryDirectory() as folder:
-        start = write_variables(plan.imported, Path(folder))
-        try:
-            yield dataclasses.replace(plan, start=start, imported=None)
-        except UsageError as error:
-            raise UsageError(str(error).replace(str(start.prefix), "that was imported")) from None
-
-
-def _past_damaged_checkpoints(plan: Plan) -> Plan:
-    from estimator_harness.engine.core.integrity import damage_of, find_damaged
-
-    reads_none = plan.starts_over or plan.mode in (Mode.BENCHMARK, Mode.STANDALONE)
-    if plan.start and not plan.imported and plan.start != newest(plan.checkpoint_dir):  # The user has named it.
-        reason = damage_of(plan.start.prefix)
-        return make_plan(plan.invocation, {plan.start: reason}) if reason else plan
-    if reads_none or not (damaged := find_damaged(plan.checkpoint_dir)):
-        return plan
-    with console.muted():  # It has said all once.
-        plan = make_plan(plan.invocation, damaged)
-    moves = plan.mode is Mode.TRAIN and not plan.settings.dry_run
-    fate = f"It goes to {plan.checkpoint_dir / DAMAGED_FOLDER}" if moves else "It is passed over"
-    for checkpoint, reason in damaged.items():
-        console.warn(f"{checkpoint.prefix} is damaged: {reason}. {fate}, and {plan.checkpoint.name} is used.")
-    return plan
+    tell_kept(settings, plan.invocation.flag_set)

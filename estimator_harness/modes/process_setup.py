@@ -1,7 +1,6 @@
-"""From a plan to the process that can run it: devices → session config → run config."""
+"""Prepares this process for a plan: it claims the devices, and builds the session config and the run config."""
 
 import contextlib
-import dataclasses
 import tempfile
 from collections.abc import Iterator
 
@@ -17,14 +16,20 @@ from estimator_harness.options.settings import MACHINE
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.tf1.patches.broadcast_assertion import BroadcastPatch
 
-_DECIDED = ("num_gpus", "inter_op_parallelism_threads", "intra_op_parallelism_threads", "amp_dtype")
+_SET_BY_MACHINE = ("num_gpus", "inter_op_parallelism_threads", "intra_op_parallelism_threads", "amp_dtype")
 
 
 @contextlib.contextmanager
 def set_up(plan: Plan, cluster: Cluster) -> Iterator[tuple[Plan, tf.estimator.RunConfig]]:
-    """The plan comes back with what the machine has decided."""
-    hardware = fit_to_machine(Hardware.of(plan.settings), cluster, is_dry_run=plan.settings.dry_run)
-    settings = plan.settings.with_findings({name: getattr(hardware, name) for name in _DECIDED}, MACHINE)
+    """Yields the plan, updated with the GPUs, threads and precision chosen for this machine, and its run config."""
+    hardware = fit_to_machine(
+        Hardware.of(plan.settings),
+        rank_count=cluster.shard.count,
+        gpu_sharers=cluster.placement.gpu_sharers,
+        core_sharers=cluster.placement.core_sharers,
+        is_dry_run=plan.settings.dry_run,
+    )
+    settings = plan.settings.with_findings({name: getattr(hardware, name) for name in _SET_BY_MACHINE}, MACHINE)
     claim_gpus(hardware, cluster.placement.gpu)
     if hardware.use_amp:
         keep_losses_in_float32()
@@ -33,7 +38,7 @@ def set_up(plan: Plan, cluster: Cluster) -> Iterator[tuple[Plan, tf.estimator.Ru
     with contextlib.ExitStack() as stack:
         if hardware.use_xla and hardware.patch_assert_broadcastable:
             stack.enter_context(BroadcastPatch())
-        # An Estimator restores whatever its folder holds, so a benchmark gets an empty one.
+        # An Estimator restores whatever its folder holds, so a benchmark gets an empty folder.
         is_benchmark = plan.mode is Mode.BENCHMARK
         folder = stack.enter_context(tempfile.TemporaryDirectory()) if is_benchmark else plan.checkpoint_dir
         config = configs.run_config(
@@ -42,7 +47,7 @@ def set_up(plan: Plan, cluster: Cluster) -> Iterator[tuple[Plan, tf.estimator.Ru
             seed=stream_seed(settings.seed, Stream.GRAPH) % 2**31,
             strategy=_strategy(hardware),
         )
-        yield dataclasses.replace(plan, settings=settings), config
+        yield plan.with_settings(settings), config
 
 
 def _strategy(hardware: Hardware) -> tf.distribute.Strategy | None:

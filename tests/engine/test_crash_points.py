@@ -1,4 +1,4 @@
-"""A kill before each file operation of a save, an evaluation's copies and the pruning."""
+"""Kills a launch before each file operation of a save, of an evaluation's copies and of pruning."""
 
 import itertools
 import os
@@ -23,7 +23,7 @@ class Killed(BaseException):
 
 
 def launch(folder):
-    """The recorder's order of writes, on files that stand in for checkpoints."""
+    """Makes the recorder's writes in their order, on files that stand in for checkpoints."""
     folder.mkdir(exist_ok=True)
     for place in (folder, folder / "best"):
         checkpoints.remove_leftovers(place)
@@ -104,12 +104,12 @@ def test_rows_of_unsaved_steps_go_and_a_later_evaluation_of_the_checkpoint_stays
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=1, max_size=8))
 def test_each_step_is_credited_to_the_launch_that_made_it_last(moves):
-    launches, makers = [], []
+    launches, producers = [], []
     for number, (back, forward) in enumerate(moves, start=1):
-        first = max(0, len(makers) - back)
-        makers[first:] = [number] * forward
+        first = max(0, len(producers) - back)
+        producers[first:] = [number] * forward
         start = Start(launch=number, mode="train", first_step=first, resumed=number > 1, flags={})
-        launches.append(Launch(start, End(last_step=len(makers))))
-    step_ranges = history.step_ranges(launches, len(makers))
-    assert [launch.number for launch, first, last in step_ranges for _ in range(first, last)] == makers
-    assert [history.launch_that_saved(launches, step + 1).number for step in range(len(makers))] == makers
+        launches.append(Launch(start, End(last_step=len(producers))))
+    step_ranges = history.step_ranges(launches, len(producers))
+    assert [launch.number for launch, first, last in step_ranges for _ in range(first, last)] == producers
+    assert [history.launch_that_saved(launches, step + 1).number for step in range(len(producers))] == producers

@@ -1,4 +1,4 @@
-"""Checkpoints and state files that are not as they were left."""
+"""Launches that find a damaged checkpoint or state file."""
 
 import shutil
 
@@ -71,7 +71,7 @@ def test_with_no_good_checkpoint_the_launch_stops_and_moves_nothing(toy_run):
     assert contents(toy_run) == before
 
 
-def test_a_reader_passes_over_a_damaged_checkpoint_and_leaves_it(unbroken, toy_run):
+def test_a_reader_skips_a_damaged_checkpoint_and_leaves_it(unbroken, toy_run):
     truncate(toy_run / f"model.ckpt-10{DATA}")
     before = contents(toy_run)
     done = toy(toy_run, "--eval_only")

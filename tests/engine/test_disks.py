@@ -1,4 +1,4 @@
-"""Full and read-only disks, and gfile's in-memory one."""
+"""Launches on a full disk, on a read-only disk, and on gfile's in-memory file system."""
 
 import errno
 import json

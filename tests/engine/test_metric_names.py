@@ -1,4 +1,4 @@
-"""No metric replaces a row's own values, and none is lost."""
+"""A metric never replaces a row's built-in values, such as its step, and no metric is lost."""
 
 import shutil
 
@@ -21,7 +21,7 @@ def test_a_metric_with_the_name_of_a_row_s_key_gets_a_prefix_and_can_be_the_goal
     assert saved_steps(clashing / "best") == [1]
 
 
-def test_so_does_a_training_summary(clashing):
+def test_a_training_summary_with_the_name_of_a_row_s_key_gets_a_prefix(clashing):
     row = rows(clashing, "train")[-1]
     assert row.pop("examples_per_second") > 0
     summaries = {f"metric/{name}": -7 for name in ("step", "split", "loss", "examples_per_second")}
@@ -34,7 +34,7 @@ def test_metrics_that_are_summaries_or_text_reach_tensorboard(clashing):
     assert values["sample/0"].tensor.string_val == [b"some text"]
 
 
-def test_an_evaluation_under_edited_code_does_not_become_the_run_s_own_row(clashing, run, tmp_path):
+def test_an_evaluation_under_edited_code_is_not_recorded_in_the_run(clashing, run, tmp_path):
     shutil.copytree(clashing, run)
     (run / "metrics.jsonl").write_text("")
     edited = tmp_path / WORKLOAD.name

@@ -1,4 +1,4 @@
-"""SIGTERM, SIGINT and SIGUSR1 in each phase, and two launches in one folder."""
+"""Sends SIGTERM, SIGINT and SIGUSR1 in each phase of a launch, and starts two launches in one folder."""
 
 import os
 import shlex
@@ -33,7 +33,7 @@ def hanging(run, place, *flags):
     return launched
 
 
-def let_go(run):
+def release(run):
     Path(f"{run}.go").touch()
 
 
@@ -45,7 +45,7 @@ def printed_command(done):
 def test_a_signal_within_a_step_finishes_it_and_prints_a_command_that_continues(unbroken, run, number):
     with hanging(run, "step", "--clean", "True", "--title", "it's mine") as launched:
         launched.signal(number)
-        let_go(run)
+        release(run)
         done = launched.wait(75)
     assert f"Stopped by {number.name} with step 4 saved" in done.stderr
     assert (history(run, "end")[0]["signal"], history(run, "end")[0]["last_step"]) == (number.name, 4)
@@ -75,7 +75,7 @@ def test_a_signal_while_the_data_is_read_stops_at_once_and_writes_nothing(toy_ru
 def test_a_signal_while_the_graph_is_built_writes_nothing(run):
     with hanging(run, "graph") as launched:
         launched.signal(signal.SIGUSR1)
-        let_go(run)
+        release(run)
         assert "Traceback" not in launched.wait(75).stderr
     assert not run.exists()
 
@@ -135,7 +135,7 @@ def test_a_reader_whose_checkpoint_is_pruned_says_so(toy_run):
     with hanging(toy_run, "evaluation graph", "--eval_only") as launched:
         for path in toy_run.glob("model.ckpt-10.*"):
             path.unlink()
-        let_go(toy_run)
+        release(toy_run)
         assert launched.wait(1).stderr.startswith("Error: Another launch has just pruned")
 
 
@@ -143,7 +143,7 @@ def test_of_two_launches_that_start_together_in_a_new_folder_only_one_trains(run
     with hanging(run, "graph") as slower:
         toy(run, "--seed=1")
         before = contents(run)
-        let_go(run)
+        release(run)
         assert "in use by another launch" in slower.wait(2).stderr
     assert contents(run) == before
 

@@ -1,4 +1,4 @@
-"""`--dry_run`, and the cost of resuming late."""
+"""Checks what `--dry_run` prints, and that resuming at a late step costs no more than at an early one."""
 
 import re
 
@@ -14,7 +14,7 @@ def planned(done):
     return dict(re.findall(r"(?m)^  (\S+(?: \S+)?) {2,}(.*(?:\n {4,}.*)*)", done.stdout))
 
 
-def test_the_plan_of_a_new_run_foretells_it_and_writes_nothing(finished, shards, run, tmp_path):
+def test_the_plan_of_a_new_run_predicts_the_run_and_writes_nothing(finished, shards, run, tmp_path):
     flags = [*FOUR_EPOCHS, "--save_checkpoints_secs=0", "--num_best_ckpt_to_keep=4", "--num_gpus=4", "--dry_run"]
     done = cli(*tiny_resnet(shards, run), *flags, env={"XDG_CACHE_HOME": str(tmp_path / "cache")})
     assert not list(tmp_path.iterdir())
@@ -29,7 +29,7 @@ def test_the_plan_of_a_new_run_foretells_it_and_writes_nothing(finished, shards,
     assert float(kilobytes) * 1000 == pytest.approx(real, abs=100)
 
 
-def test_the_plan_of_a_resume_names_checkpoint_damage_debt_and_changes(toy_run):
+def test_the_plan_of_a_resume_names_checkpoint_damage_pending_evaluation_and_changes(toy_run):
     (toy_run / "model.ckpt-10.index").write_bytes(b"")
     (toy_run / "metrics.jsonl").unlink()
     before = contents(toy_run)

@@ -15,6 +15,8 @@ _SUFFIXES = (".data-00000-of-00001", ".index")
 
 
 class CheckpointWriter:
+    """Writes snapshots that have the same entries and types as `like`, in a small session of its own."""
+
     def __init__(self, like: Snapshot) -> None:
         with tf.Graph().as_default():
             self._prefix = tf.compat.v1.placeholder(tf.string, [])
@@ -27,10 +29,11 @@ class CheckpointWriter:
             )
             # -1 runs the op in the calling thread, which leaves the shared pool to training.
             config = tf.compat.v1.ConfigProto(device_count={"GPU": 0}, inter_op_parallelism_threads=-1)
-            config.graph_options.rewrite_options.disable_meta_optimizer = True  # It has one op to run.
+            config.graph_options.rewrite_options.disable_meta_optimizer = True  # One op needs no optimizing.
             self._session = tf.compat.v1.Session(config=config)
 
     def write(self, snapshot: Snapshot, folder: AnyPath) -> None:
+        """Writes `snapshot` under temporary names and then renames the files, so a kill leaves no half checkpoint."""
         checkpoint = Checkpoint(folder, snapshot.step)
         feeds = {self._inputs[entry]: value for entry, value in snapshot.values.items()}
         self._session.run(self._save, {self._prefix: str(files.unfinished(checkpoint.prefix)), **feeds})
@@ -38,6 +41,7 @@ class CheckpointWriter:
 
 
 def write_variables(values: Mapping[str, Any], folder: AnyPath) -> Checkpoint:
+    """Writes arrays as a checkpoint, under their names. `values` must include `global_step`."""
     snapshot = Snapshot(int(values["global_step"]), {Entry(name, ""): value for name, value in values.items()})
     CheckpointWriter(like=snapshot).write(snapshot, folder)
     return Checkpoint(folder, snapshot.step)

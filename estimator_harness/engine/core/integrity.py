@@ -1,4 +1,4 @@
-"""Finds the checkpoints that cannot be restored."""
+"""Opens checkpoints, and finds those that are damaged."""
 
 from typing import Any
 
@@ -13,12 +13,12 @@ _READ_FAILURES = (tf.errors.OpError, ValueError, IndexError, RuntimeError, Memor
 
 
 def open_checkpoint(prefix: AnyPath) -> Any:
-    """`tf.train.load_checkpoint` takes a prefix for a folder on some file systems."""
+    """Returns a reader of a checkpoint. `tf.train.load_checkpoint` mistakes a prefix for a folder on some systems."""
     return tf.compat.v1.train.NewCheckpointReader(str(prefix))
 
 
 def variable_shapes(prefix: AnyPath) -> dict[str, list[int]]:
-    """Empty if the index is damaged."""
+    """Returns the shape of each variable in a checkpoint, or an empty dictionary if its index is damaged."""
     try:
         return dict(open_checkpoint(prefix).get_variable_to_shape_map())
     except _READ_FAILURES:
@@ -26,7 +26,7 @@ def variable_shapes(prefix: AnyPath) -> dict[str, list[int]]:
 
 
 def find_damaged(folder: AnyPath) -> dict[Checkpoint, str]:
-    """Those newer than the newest good one, each with the reason."""
+    """Returns the damaged checkpoints that are newer than the newest intact one, each with what is wrong with it."""
     reasons = dict.fromkeys(checkpoints.without_index(folder), "its index is missing")
     damaged = {}
     for checkpoint in sorted([*checkpoints.in_folder(folder), *reasons], key=lambda found: -found.step):
@@ -37,10 +37,10 @@ def find_damaged(folder: AnyPath) -> dict[Checkpoint, str]:
 
 
 def damage_of(prefix: AnyPath) -> str | None:
-    """Reads every tensor, which verifies its checksum."""
-    if not (first_try := _failure(prefix)):
+    """Returns what is wrong with a checkpoint, or `None`. It reads every tensor, which verifies the checksums."""
+    if not (first_try := _read_failure(prefix)):
         return None
-    # A file that we may not read, or a network that is down, is no reason to give up a checkpoint.
+    # A missing permission or a network outage is not damage, so it must not cause the checkpoint to be set aside.
     for path in prefix.parent.glob("*"):
         if path.name.startswith(f"{prefix.name}.") and path.is_file():
             try:
@@ -48,11 +48,11 @@ def damage_of(prefix: AnyPath) -> str | None:
                     while file.read(2**22):
                         pass
             except OSError as error:
-                raise UsageError(f"{path} cannot be read: {error.strerror}. Mend that, or move it away.") from None
-    return first_try if _failure(prefix) else None
+                raise UsageError(f"{path} cannot be read: {error.strerror}. Fix that, or move the file away.") from None
+    return first_try if _read_failure(prefix) else None
 
 
-def _failure(prefix: AnyPath) -> str | None:
+def _read_failure(prefix: AnyPath) -> str | None:
     try:
         reader = open_checkpoint(prefix)
         names = sorted(reader.get_variable_to_shape_map())

@@ -1,4 +1,4 @@
-"""Moves a graph's state to and from memory."""
+"""Copies what a checkpoint would hold from a session into memory, and back into a session."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -9,25 +9,24 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_harness.base.errors import UsageError
-from estimator_harness.base.paths import AnyPath
 from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.distributed.loss_scale import loss_scale_variables
-from estimator_harness.engine.core.checkpoint_fit import check_fits
-from estimator_harness.engine.core.dataflow import VARIABLES, nearest
-from estimator_harness.engine.core.integrity import open_checkpoint
+from estimator_harness.engine.core.graph_analysis.dataflow import VARIABLES, nearest
 
 
 class Entry(NamedTuple):
-    """One tensor of a checkpoint. `slice` is empty unless it is a part of a partitioned variable."""
+    """The key of one tensor in a checkpoint."""
 
     name: str
     slice: str
-    """As in "10 4 0,5:-": a variable of 10 by 4, then the part: five rows from row 0, and all columns."""
+    """The tensor's part of a partitioned variable, or empty. "10 4 0,5:-" is 5 rows from row 0 of a 10 by 4 matrix."""
 
     def whole_shape(self, part_shape: tf.TensorShape) -> tf.TensorShape:
+        """Returns the shape of the whole variable, given the shape of this entry's tensor."""
         return tf.TensorShape([int(size) for size in self.slice.split()[:-1]]) if self.slice else part_shape
 
     def part_of(self, whole: Any) -> Any:
+        """Returns this entry's part of the whole variable's value."""
         if not self.slice:
             return whole
         extents = self.slice.split()[-1].split(":")
@@ -36,13 +35,13 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What a checkpoint of `step` holds, in memory."""
+    """The content of a checkpoint of `step`, held in memory."""
 
     step: int
     values: Mapping[Entry, Any]
 
-    def of_chief(self, cluster: Cluster) -> "Snapshot":
-        """Rank 0's. The others' values may be left out."""
+    def broadcast(self, cluster: Cluster) -> "Snapshot":
+        """Returns rank 0's snapshot on every rank. The other ranks may call this on an empty snapshot."""
         if cluster.shard.count == 1:
             return self
         items = cluster.from_chief(list(self.values.items()))
@@ -50,10 +49,10 @@ class Snapshot:
 
 
 class GraphState:
-    """Taps the `Saver` that the Estimator would use.
+    """Reads and loads the default graph's state through the `Saver` that the Estimator would use.
 
-    Reading what enters its save op, and feeding what leaves its restore op, gives a checkpoint's exact content with
-    no file. That holds for renamed, averaged and partitioned variables and for lookup tables too.
+    Fetching the inputs of the save op, and feeding the outputs of the restore op, moves a checkpoint's exact content
+    without a file. That holds for renamed, averaged and partitioned variables and for lookup tables too.
     """
 
     def __init__(self, scaffold: tf.compat.v1.train.Scaffold) -> None:
@@ -72,20 +71,20 @@ class GraphState:
         return {source: entry for entry, tensor in self._saved.items() for source in nearest(tensor.op, *VARIABLES)}
 
     def entry_of(self, variable: tf.Variable) -> Entry:
-        """A partitioned or renamed variable is not saved under its own name."""
+        """Returns the key of `variable` in a checkpoint, which is not its name if it is partitioned or renamed."""
         return self._sources.get(copies_of(variable)[0].op, Entry(variable.op.name, ""))
 
     def size_in_bytes(self) -> int:
-        """Without tables and strings, whose size the graph does not tell."""
+        """Returns the size of a checkpoint, without its tables and strings, whose size is not known from the graph."""
         sized = (tensor for tensor in self._saved.values() if tensor.dtype != tf.string)
         return sum((tensor.shape.num_elements() or 0) * tensor.dtype.size for tensor in sized)
 
-    def not_finite(self, snapshot: Snapshot) -> list[Entry]:
+    def non_finite_entries(self, snapshot: Snapshot) -> list[Entry]:
         floats = {entry for entry, tensor in self._saved.items() if tensor.dtype.is_floating or tensor.dtype.is_complex}
         return [entry for entry, value in snapshot.values.items() if entry in floats and not _is_finite(value)]
 
-    def snapshot_taker(self) -> Callable[[tf.compat.v1.Session, int], Snapshot]:
-        """Adds its operations to the graph.
+    def build_snapshot_function(self) -> Callable[[tf.compat.v1.Session, int], Snapshot]:
+        """Adds copy ops to the graph, and returns a function of a session and a step that takes a snapshot with them.
 
         A fetched variable is copied by one thread into fresh memory, and again when it is fed. A copy made in the
         graph uses all threads and TensorFlow's own pool, and passes to NumPy and back as it is.
@@ -95,22 +94,21 @@ class GraphState:
         return lambda session, step: Snapshot(step, dict(zip(copies, session.run([*copies.values()]), strict=True)))
 
     def load(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
+        """Sets the session's variables and tables to the values of `snapshot`."""
         if missing := [entry.name for entry in self._restored if entry not in snapshot.values]:
             raise UsageError(f"model_fn makes {missing[0]} in evaluation but not in training. Make it in both.")
         session.run(self._restore, {tensor: snapshot.values[entry] for entry, tensor in self._restored.items()})
 
-    def check_fits(self, prefix: AnyPath, may_go_unused: Callable[[str], bool] = lambda name: False) -> None:
-        shapes = {entry.name: entry.whole_shape(tensor.shape) for entry, tensor in self._saved.items()}
-        stored = open_checkpoint(prefix).get_variable_to_shape_map()
-        fix = "Give the network flags of that run, or use another --model_dir."
-        check_fits(prefix, stored, shapes, may_go_unused, fix)
+    def shapes(self) -> dict[str, tf.TensorShape]:
+        """Returns the shape of each tensor that a checkpoint of this graph holds, by name."""
+        return {entry.name: entry.whole_shape(tensor.shape) for entry, tensor in self._saved.items()}
 
 
 def _is_finite(value: Any) -> bool:
-    """A sum of squares is the quickest pass, but can also overflow."""
+    """Returns whether all elements are finite. It first tries a sum of squares, which is quicker but can overflow."""
     with np.errstate(all="ignore"):
-        is_surely = value.dtype in (np.float32, np.float64) and np.isfinite(np.vdot(value, value))
-    return bool(is_surely or np.isfinite(value).all())
+        has_finite_norm = value.dtype in (np.float32, np.float64) and np.isfinite(np.vdot(value, value))
+    return bool(has_finite_norm or np.isfinite(value).all())
 
 
 def _as_range(extent: str) -> slice:
@@ -127,5 +125,5 @@ def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry
 
 
 def copies_of(variable: tf.Variable) -> Sequence[tf.Variable]:
-    """A mirrored variable has one on each device."""
+    """Returns a mirrored variable's copy on each device, or a list of just `variable` if it is not mirrored."""
     return variable.values if isinstance(variable, tf.distribute.DistributedValues) else [variable]

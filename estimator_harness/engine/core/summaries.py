@@ -4,9 +4,10 @@ import tensorflow as tf
 
 
 class Summaries:
-    """A second set of fetches would be optimized anew, which takes seconds and can change the step's rounding.
+    """Merges the summaries into the tensor `serialized`, which is empty unless the placeholder `switch` is fed true.
 
-    So each step fetches the same tensor, and a fed switch decides whether the summaries in it are computed.
+    Every step can then have the same fetches. TensorFlow would optimize the graph again for a second set of fetches,
+    which takes seconds and can change the step's rounding.
     """
 
     def __init__(self, scaffold: tf.compat.v1.train.Scaffold) -> None:
@@ -17,17 +18,18 @@ class Summaries:
         self.switch = tf.compat.v1.placeholder(tf.bool, [], name="write_summaries")
         self.serialized = tf.cond(
             self.switch,
-            lambda: tf.raw_ops.MergeSummary(inputs=[_repeat_in_branch(summary) for summary in originals]),
+            lambda: tf.raw_ops.MergeSummary(inputs=[_copy_into_branch(summary) for summary in originals]),
             lambda: tf.constant(b""),
         )
 
     def scalars(self, serialized: bytes) -> dict[str, float]:
+        """Returns the scalar summaries in a fetched value of `serialized`, by name."""
         values = tf.compat.v1.Summary.FromString(serialized).value
         by_tag = {value.tag: value.simple_value for value in values if value.HasField("simple_value")}
-        return {self._asked_name(tag, by_tag): number for tag, number in by_tag.items()}
+        return {self._requested_name(tag, by_tag): number for tag, number in by_tag.items()}
 
-    def _asked_name(self, tag: str, taken: dict[str, float]) -> str:
-        """TensorFlow appends `_1` to a summary's name when an operation has that name already."""
+    def _requested_name(self, tag: str, taken: dict[str, float]) -> str:
+        """Returns `tag` without the `_1` that TensorFlow appends when an operation already has the summary's name."""
         name = tag.removesuffix("_1")
         try:
             self._graph.get_operation_by_name(name)
@@ -36,7 +38,8 @@ class Summaries:
         return tag if name in taken else name
 
 
-def _repeat_in_branch(summary: tf.Tensor) -> tf.Tensor:
+def _copy_into_branch(summary: tf.Tensor) -> tf.Tensor:
+    """Recreates a summary op in the current branch of a `cond`, so that it runs only when the branch does."""
     op = summary.op
     if "Summary" not in op.type:
         return summary

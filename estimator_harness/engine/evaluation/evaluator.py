@@ -1,4 +1,4 @@
-"""Evaluation, by the `model_fn`'s metrics or by the workload's own evaluator. All ranks share it where they can."""
+"""Evaluates with the `model_fn`'s metrics or the workload's own evaluator, split among the ranks where possible."""
 
 import contextlib
 import functools
@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError
 from estimator_harness.api.rows import PLACE_KEYS, with_metrics
 from estimator_harness.api.sources import IndexedSource, Shard
 from estimator_harness.base.errors import Interrupted, UsageError
-from estimator_harness.base.lazy import takes
+from estimator_harness.base.signatures import accepts_argument
 from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.engine.core.snapshots import Snapshot
 from estimator_harness.engine.evaluation.metric_ops import MetricOps
@@ -24,56 +24,71 @@ from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.metrics import Evaluation, Row
 
 
-class _PartDone(BaseException):
-    """The rest of the evaluation is rank 0's."""
+class FreshEvaluation(Evaluation):
+    """The row of an evaluation that this launch has computed."""
+
+    def __init__(self, row: Row, summary: bytes, returned: Mapping[str, Any] | None) -> None:
+        super().__init__(row, summary)
+        self.returned = returned
+        """The very mapping that the workload's evaluator or metrics gave, on rank 0. It is never stored or sent."""
 
 
-class _Meeting:
-    """The one exchange of an evaluation's parts. Every rank comes to it, whatever became of its part."""
+class _PartialResultSent(BaseException):
+    """Ends the evaluation on a rank other than 0, once that rank has sent its partial result."""
+
+
+class _ResultGather:
+    """The one gather of an evaluation's partial results. Every rank must join it, even after an interruption."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.is_over = False
+        self.is_done = False
 
-    def parts(self, own: Any) -> list[Any]:
-        """On rank 0."""
-        self.is_over = True
-        parts = self._cluster.gather(own)
+    def collect(self, part: Any) -> list[Any]:
+        """Returns all ranks' partial results on rank 0, and raises `_PartialResultSent` on the other ranks."""
+        self.is_done = True
+        parts = self._cluster.gather(part)
         if not self._cluster.is_chief:
-            raise _PartDone
-        if any(part is None for part in parts):
+            raise _PartialResultSent
+        if any(each is None for each in parts):
             raise Interrupted
         return parts
 
     def close(self) -> None:
-        if not self.is_over:
+        """Joins the gather without a result, unless this rank has joined it already."""
+        if not self.is_done:
             self._cluster.gather(None)
 
 
 class Evaluator:
+    """Evaluates snapshots and checkpoints of one launch. Every rank must make the same calls of `evaluate`."""
+
     def __init__(self, plan: Plan, model: Model) -> None:
         self._plan = plan
         self._model = model
         self._cluster = model.cluster
         self._predictor = Predictor(model)
 
-    def evaluate(self, weights: Weights) -> Evaluation:
-        """Rank 0's weights. All ranks get the row, or a signal has them all `Interrupted`."""
-        if isinstance(weights, Snapshot) and self._is_shared:
-            weights = weights.of_chief(self._cluster)
-        meeting, row, summary = _Meeting(self._cluster), {}, b""
-        with contextlib.suppress(Interrupted, _PartDone):
-            if self._is_shared or self._cluster.is_chief:
+    def evaluate(self, weights: Weights) -> FreshEvaluation:
+        """Evaluates rank 0's `weights` and returns the row on all ranks. After a signal, all raise `Interrupted`."""
+        if isinstance(weights, Snapshot) and self._is_sharded:
+            weights = weights.broadcast(self._cluster)
+        gather, row, summary, results = _ResultGather(self._cluster), {}, b"", None
+        with contextlib.suppress(Interrupted, _PartialResultSent):
+            if self._is_sharded or self._cluster.is_chief:
                 self._abandon_on_signal()
-                results = self._results(weights, meeting)
+                results = self._results(weights, gather)
                 row, summary = self._as_row(weights.step, results), _summary_of(results)
-        meeting.close()
+        gather.close()
         if not (row := self._cluster.from_chief(row)):
             raise Interrupted
-        return Evaluation(row, summary)
+        return FreshEvaluation(row, summary, results)
 
     def check_fits(self, checkpoint: Checkpoint) -> None:
-        """For a workload's own evaluator or job, only an indexed validation source tells what the graph takes."""
+        """Raises a `UsageError` if `checkpoint` does not fit the graph that this launch would load it into.
+
+        A workload's own evaluator or job is checked only if an indexed validation source gives the input's shape.
+        """
         if self._plan.mode is Mode.EVALUATE and not self._plan.workload.evaluator:
             self._metric_ops.graph.load(checkpoint)
         elif isinstance(self._plan.data.validation, IndexedSource):
@@ -81,25 +96,26 @@ class Evaluator:
                 self._predictor.with_weights(checkpoint)(features_and_labels(next(batches))[0])
 
     @functools.cached_property
-    def _is_shared(self) -> bool:
+    def _is_sharded(self) -> bool:
+        """Whether the ranks split the evaluation. If they do not, rank 0 evaluates alone."""
         if self._cluster.shard.count == 1:
             return False
         if evaluator := self._plan.workload.evaluator:
-            return takes(evaluator, "spread")
-        return self._model.input.can_share_evaluation and self._shared_metric_ops.adds_up
+            return accepts_argument(evaluator, "spread")
+        return self._model.input.can_shard_evaluation and self._sharded_metric_ops.is_additive
 
     @functools.cached_property
-    def _shared_metric_ops(self) -> MetricOps:
+    def _sharded_metric_ops(self) -> MetricOps:
         return MetricOps(self._model, self._cluster.shard)
 
     @functools.cached_property
     def _metric_ops(self) -> MetricOps:
-        return self._shared_metric_ops if self._is_shared else MetricOps(self._model, Shard())
+        return self._sharded_metric_ops if self._is_sharded else MetricOps(self._model, Shard())
 
-    def _results(self, weights: Weights, meeting: _Meeting) -> Mapping[str, Any]:
+    def _results(self, weights: Weights, gather: _ResultGather) -> Mapping[str, Any]:
         if not (evaluator := self._plan.workload.evaluator):
-            tally = self._metric_ops.count(weights, self._abandon_on_signal)
-            return self._metric_ops.results(meeting.parts(tally) if self._is_shared else [tally])
+            partial = self._metric_ops.accumulate(weights, self._abandon_on_signal)
+            return self._metric_ops.results(gather.collect(partial) if self._is_sharded else [partial])
         predict = self._predictor.with_weights(weights)
 
         def interruptible(features: Any) -> Any:
@@ -107,14 +123,14 @@ class Evaluator:
             return predict(features)
 
         def spread(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-            if meeting.is_over:
+            if gather.is_done:
                 return list(map(function, items))
             shard = self._cluster.shard
-            parts = meeting.parts([function(items[place]) for place in range(shard.index, len(items), shard.count)])
-            return [parts[place % shard.count][place // shard.count] for place in range(len(items))]
+            parts = gather.collect([function(items[index]) for index in range(shard.index, len(items), shard.count)])
+            return [parts[index % shard.count][index // shard.count] for index in range(len(items))]
 
-        further = {"spread": spread} if takes(evaluator, "spread") else {}
-        return evaluator(interruptible, self._model.job_params(weights.step), **further)
+        optional = {"spread": spread} if accepts_argument(evaluator, "spread") else {}
+        return evaluator(interruptible, self._model.job_params(weights.step), **optional)
 
     def _abandon_on_signal(self) -> None:
         if self._model.signal.received:

@@ -1,4 +1,4 @@
-"""What `Estimator.evaluate` computes, without building the graph again each time."""
+"""Computes the metrics of `Estimator.evaluate`, without building the graph again for each evaluation."""
 
 import itertools
 from collections.abc import Callable, Mapping, Sequence
@@ -9,22 +9,24 @@ import tensorflow as tf
 from estimator_harness.api.rows import with_metrics
 from estimator_harness.api.sources import Shard
 from estimator_harness.base.errors import UsageError
-from estimator_harness.engine.core import dataflow
+from estimator_harness.engine.core.graph_analysis import dataflow
 from estimator_harness.engine.model.inference import InferenceGraph, Weights
 from estimator_harness.engine.model.model_input import ModeKeys, features_and_labels
 from estimator_harness.engine.model.workload_model import Model
 from estimator_harness.inputs.sharing import batch_size_of
 
-Interruption = Callable[[], None]
-"""Called before each batch. It may raise, to abandon the evaluation."""
+InterruptCheck = Callable[[], None]
+"""A function that is called before each batch, and may raise to abandon the evaluation."""
 
-Tally = Mapping[str, Any]
-"""What one rank's pass has counted."""
+PartialResult = Mapping[str, Any]
+"""One rank's number of batches and, on the ranks other than 0, what its pass added to each metric variable."""
 
 _ADDITIONS = ("AssignAddVariableOp", "AssignAdd")
 
 
 class MetricOps:
+    """The evaluation graph of the `model_fn`, over one shard of the validation data."""
+
     def __init__(self, model: Model, shard: Shard) -> None:
         self._model = model
         self._shard = shard
@@ -32,9 +34,9 @@ class MetricOps:
         self._hooks = self.graph.spec.evaluation_hooks
 
     @property
-    def adds_up(self) -> bool:
+    def is_additive(self) -> bool:
         """Whether the ranks' metric variables add up to those of a pass over all examples."""
-        if self._hooks:  # They may stop the pass, or collect what it computes.
+        if self._hooks:  # Hooks may stop the pass, or collect what it computes.
             return False
         ops = dataflow.reached([self._update], dataflow.all_inputs)
         writers = [op for op in ops if any(dataflow.changed_by(op))]
@@ -46,8 +48,8 @@ class MetricOps:
             and not any(op.type in ("PyFunc", "EagerPyFunc") for op in ops)
         )
 
-    def count(self, weights: Weights, interrupt: Interruption) -> Tally:
-        """One pass over this rank's examples."""
+    def accumulate(self, weights: Weights, interrupt: InterruptCheck) -> PartialResult:
+        """Loads `weights`, and updates the metrics in one pass over this rank's examples."""
         self.graph.load(weights)
         session = self.graph.session
         before = session.run(self._sums) if self._shard.index else None
@@ -58,20 +60,20 @@ class MetricOps:
             return {"batches": batches}
         return {"batches": batches, "added": [a - b for a, b in zip(session.run(self._sums), before, strict=True)]}
 
-    def results(self, tallies: Sequence[Tally]) -> Mapping[str, Any]:
-        """On rank 0, after its own pass."""
-        if not any(tally["batches"] for tally in tallies):
+    def results(self, partials: Sequence[PartialResult]) -> Mapping[str, Any]:
+        """Adds the other ranks' partial results to rank 0's, and returns the metrics. Only rank 0 calls this."""
+        if not any(partial["batches"] for partial in partials):
             raise UsageError("The validation input is empty. Check --data_dir.")
         session = self.graph.session
-        for tally in tallies[1:]:
-            session.run(self._add, dict(zip(self._terms, tally["added"], strict=True)))
+        for partial in partials[1:]:
+            session.run(self._add, dict(zip(self._terms, partial["added"], strict=True)))
         values: dict[str, Any] = session.run(self._values)
         with session.graph.as_default():
             for hook in self._hooks:
                 hook.end(session)
         return values
 
-    def _run_pass(self, session: tf.compat.v1.Session, interrupt: Interruption) -> int:
+    def _run_pass(self, session: tf.compat.v1.Session, interrupt: InterruptCheck) -> int:
         session.run(self._restart_input)
         for hook in self._hooks:
             hook.after_create_session(session, tf.train.Coordinator())
@@ -88,7 +90,7 @@ class MetricOps:
             batches += 1
             if context.stop_requested:
                 break
-        # Closes the input now. An autotuned one can take as long to close as it has been open.
+        # Restarting closes the input now. An autotuned input can take as long to close as it has been open.
         session.run(self._restart_input)
         return batches
 
@@ -114,17 +116,18 @@ class MetricOps:
         return spec
 
     def _build_sums(self) -> None:
+        """Finds the metric variables that a pass adds to, and builds the op that adds other ranks' amounts to them."""
         ops = dataflow.reached([self._update], dataflow.all_inputs)
         added_to = {variable for op in ops if op.type in _ADDITIONS for variable in dataflow.changed_by(op)}
         by_name = {v.op.name: v for v in tf.compat.v1.local_variables() if v.op in added_to}
-        self._sums = [by_name[name] for name in sorted(by_name)]  # Keras metrics list theirs in any order.
+        self._sums = [by_name[name] for name in sorted(by_name)]  # Keras metrics list their variables in any order.
         self._terms = [tf.compat.v1.placeholder(variable.dtype.base_dtype) for variable in self._sums]
         self._add = tf.group(
             [variable.assign_add(term) for variable, term in zip(self._sums, self._terms, strict=True)]
         )
 
     def _run_batch(self, session: tf.compat.v1.Session) -> tf.compat.v1.train.SessionRunContext:
-        # By hand, because a MonitoredSession would close the session after one pass.
+        # The hooks are called here, because a MonitoredSession would close the session after one pass.
         train = tf.compat.v1.train
         context = train.SessionRunContext(train.SessionRunArgs(self._update), session)
         requests = [hook.before_run(context) or train.SessionRunArgs([]) for hook in self._hooks]

@@ -1,4 +1,4 @@
-"""Graphs that are built once, live as long as the launch, and are given new weights now and then."""
+"""Evaluation and prediction graphs, which are built once for a launch and loaded with new weights for each use."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from estimator_harness.engine.core.readiness import UncheckedScaffold
 from estimator_harness.engine.core.snapshots import GraphState, Snapshot
+from estimator_harness.engine.core.unchecked_scaffold import UncheckedScaffold
+from estimator_harness.engine.model.checkpoint_fit import check_graph_fits
 from estimator_harness.engine.model.model_input import ModeKeys
 from estimator_harness.engine.model.workload_model import Model
 from estimator_harness.run_folder.checkpoints import Checkpoint
@@ -16,7 +17,7 @@ Weights = Snapshot | Checkpoint
 
 
 class InferenceGraph:
-    """`build` makes the model in the new graph, and returns its spec."""
+    """A graph with a session of its own. `build` is called to create the model in the graph, and returns its spec."""
 
     def __init__(self, model: Model, build: Callable[[], tf.estimator.EstimatorSpec]) -> None:
         self._training_only = model.workload.training_only
@@ -31,28 +32,29 @@ class InferenceGraph:
             self.session = tf.compat.v1.Session(config=model.config.session_config)
 
     def load(self, weights: Weights | None) -> None:
-        """Also resets the metrics. `None` draws fresh weights."""
+        """Loads `weights` and resets the metrics. `None` initializes fresh weights."""
         if weights is None:
             self.session.run(self._initialize)
         elif isinstance(weights, Snapshot):
             self._state.load(self.session, weights)
         else:
-            self._state.check_fits(weights.prefix, self._training_only)
+            check_graph_fits(self._state, weights.prefix, self._training_only)
             with self.session.graph.as_default():  # Outside a graph, a Saver restores eagerly.
                 self._state.saver.restore(self.session, str(weights.prefix))
-        # A workload's own saver may leave the step out.
+        # A workload's own saver may leave out the global step.
         self.session.run(self._set_step, {self._set_step.inputs[1]: weights.step if weights else 0})
         self.session.run(self._reset_local_variables)
 
 
 class Predictor:
-    """The `model_fn`'s predictions for batches in memory. Each shape of an example gets one graph."""
+    """Computes the `model_fn`'s predictions for batches in memory, with one graph for each shape of example."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
         self._graphs: dict[object, tuple[InferenceGraph, list[tf.Tensor]]] = {}
 
     def with_weights(self, weights: Weights | None) -> Callable[[Any], Any]:
+        """Returns a function from a batch of features to predictions under `weights`. `None` means fresh weights."""
         loaded = set()
 
         def predict(features: Any) -> Any:
@@ -70,6 +72,7 @@ class Predictor:
         return predict
 
     def _shape_of(self, array: Any) -> tuple[int | None, ...]:
+        """Returns the placeholder's shape: any batch size, and any spatial size if the workload accepts one."""
         unknown = max(1, array.ndim - 1) if self._model.workload.takes_any_size else 1
         return (*[None] * unknown, *array.shape[unknown:])
 

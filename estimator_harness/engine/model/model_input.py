@@ -1,4 +1,4 @@
-"""A workload's sources as the datasets of this process, and the examples to blame when a step fails."""
+"""Builds this process's datasets from a workload's sources, and names the examples behind a failed step."""
 
 from collections.abc import Generator
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ import tensorflow as tf
 from estimator_harness.api.sources import IndexedSource, InputFn, Shard, Source
 from estimator_harness.api.workload import Params
 from estimator_harness.base.errors import Diverged, UsageError
-from estimator_harness.base.lazy import call_with_those_it_takes, takes
+from estimator_harness.base.signatures import accepts_argument, call_with_accepted_arguments
 from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
 from estimator_harness.inputs.sharing import cut_up, in_one_order, without_empty_parts
@@ -23,11 +23,14 @@ class Part(NamedTuple):
     features: Any
     labels: Any
     first: Any
-    """The position of its first example."""
+    """The position of the part's first example in the global batch."""
     share: Any
+    """The fraction of the global batch that the part holds."""
 
 
 class ModelInput:
+    """The training and validation input of one process, which is the shard `rank` and has `mirrors` replicas."""
+
     def __init__(
         self, plan: Plan, rank: Shard, mirrors: int, params: Params, config: tf.estimator.RunConfig, signal: StopSignal
     ) -> None:
@@ -40,64 +43,67 @@ class ModelInput:
         self._signal = signal
 
     def training(self) -> tf.data.Dataset:
-        """Mirrored replicas take its elements in turn."""
+        """Returns the training batches from the plan's first step on. Mirrored replicas take the elements in turn."""
         source, rank, mirrors = self._plan.data.train, self._rank, self._mirrors
         if source is None:
             raise UsageError(f"The workload {self._plan.workload.name} has no training data. Use --eval_only.")
         if isinstance(source, IndexedSource):
             return self._pipeline(source, rank).training_batches(self._plan.steps, mirrors)
         batches = self._call(source, ModeKeys.TRAIN, rank).repeat()
-        if rank.count > 1 and not takes(source, "shard"):
+        if rank.count > 1 and not accepts_argument(source, "shard"):
             batches = in_one_order(batches)
-        if self._is_cut_up(source):
+        if self._splits_global_batches(source):
             batches = read_forward(batches, self._plan.first_step, self._signal)
             parts = [rank.index] if rank.count > 1 else range(mirrors)
             return cut_up(batches, parts, self._replicas)
-        if rank.count > 1 and not takes(source, "shard"):
+        if rank.count > 1 and not accepts_argument(source, "shard"):
             batches = batches.shard(rank.count, rank.index)
         return read_forward(batches, self._plan.first_step * mirrors, self._signal)
 
     def part(self, features: Any, labels: Any, replica: Shard) -> Part:
-        """From an element of `training`."""
-        if self._is_cut_up(self._plan.data.train):
+        """Returns a replica's part of the global batch, given the replica's element of the `training` dataset."""
+        if self._splits_global_batches(self._plan.data.train):
             return Part(*features_and_labels(features["batch"]), features["first"], features["share"])
         positions = replica.part_of(batch_size := self._plan.data.batch_size)
         return Part(features, labels, positions.start, len(positions) / batch_size)
 
     @property
-    def can_share_evaluation(self) -> bool:
-        """An `input_fn` that yields everything may do so in another order on each rank."""
+    def can_shard_evaluation(self) -> bool:
+        """Whether the ranks can split the validation data. An `input_fn` without `shard` may vary its order by rank."""
         source = self._plan.data.validation
-        return isinstance(source, IndexedSource) or (source is not None and takes(source, "shard"))
+        return isinstance(source, IndexedSource) or (source is not None and accepts_argument(source, "shard"))
 
     def evaluation(self, shard: Shard) -> tf.data.Dataset:
-        """In batches of one replica's size."""
+        """Returns a shard of the validation data, in batches of one replica's size."""
         source = self._plan.data.validation
         assert source is not None
         if isinstance(source, IndexedSource):
             return self._pipeline(source, shard).evaluation_batches(self._evaluation_batch_size)
         batches = self._call(source, ModeKeys.EVAL, shard)
-        if self._is_cut_up(source):
+        if self._splits_global_batches(source):
             return without_empty_parts(cut_up(batches, range(self._replicas), self._replicas))
         return batches
 
     def validation_batches(self, size: int, shard: Shard | None = None) -> Generator[Any, None, None]:
-        """For a workload's own evaluator or job. A shard has every `count`th example, from `index` on."""
+        """Yields validation batches as arrays, for a workload's own evaluator or job.
+
+        A shard has every `shard.count`th example, from `shard.index` on.
+        """
         if not isinstance(source := self._plan.data.validation, IndexedSource):
             raise UsageError("params.validation_batches needs an IndexedSource as Data.validation. Give one.")
         return self._pipeline(source, shard or Shard()).evaluation_arrays(size, self._config.session_config)
 
-    def ran_out(self, step: int) -> UsageError:
+    def end_of_input_error(self, step: int) -> UsageError:
         source = self._plan.data.train
-        if self._rank.count > 1 and callable(source) and takes(source, "shard"):
+        if self._rank.count > 1 and callable(source) and accepts_argument(source, "shard"):
             return UsageError(
                 "The input_fn yields nothing for this rank's shard, as when there are fewer files than ranks. "
-                "Shard the records instead of the files, or take no `shard` and leave it to the harness."
+                "Shard the records instead of the files, or remove the `shard` argument so that the harness shards."
             )
         return UsageError(f"The training input ran out at step {step}. Check --data_dir.")
 
-    def divergence(self, what: str, step: int) -> Diverged:
-        """`step` is the one that the batch led to."""
+    def divergence_error(self, what: str, step: int) -> Diverged:
+        """Returns the error for a value that is not finite at `step`. It lists the batch that led to that step."""
         if step == 0:
             return Diverged(what, step)
         if isinstance(source := self._plan.data.train, IndexedSource):
@@ -105,11 +111,12 @@ class ModelInput:
         return Diverged(what, step, [f"batch {step} of the input_fn, counted from 1 across its repeats"])
 
     def blame_training_step(self, step: int) -> None:
-        """After a failure, raises a `UsageError` if an example is its cause."""
+        """Raises a `UsageError` that names the example which made a training step fail, if an example did."""
         if isinstance(source := self._plan.data.train, IndexedSource):
             self._pipeline(source, self._rank).blame_training_step(step)
 
     def blame_evaluation_batch(self, batch: int, shard: Shard) -> None:
+        """Raises a `UsageError` that names the example which made an evaluation batch fail, if an example did."""
         if isinstance(source := self._plan.data.validation, IndexedSource):
             self._pipeline(source, shard).blame_evaluation_batch(batch, self._evaluation_batch_size)
 
@@ -117,19 +124,19 @@ class ModelInput:
     def _evaluation_batch_size(self) -> int:
         return max(1, self._plan.data.batch_size // self._replicas)
 
-    def _is_cut_up(self, source: Source | None) -> bool:
+    def _splits_global_batches(self, source: Source | None) -> bool:
         return self._replicas > 1 and self._plan.yields_global_batches(source)
 
     def _pipeline(self, source: IndexedSource, shard: Shard) -> IndexedPipeline:
         return IndexedPipeline(source, self._plan.data.batch_size, self._plan.settings.seed, shard)
 
     def _call(self, input_fn: InputFn, mode: str, shard: Shard) -> tf.data.Dataset:
-        # One that does not ask for its shard must yield everything, or examples would be left out twice.
-        params = Params(self._params, shard=shard if takes(input_fn, "shard") else Shard())
+        # The harness shards an input_fn that has no `shard` argument, so `params` must not make it shard itself too.
+        params = Params(self._params, shard=shard if accepts_argument(input_fn, "shard") else Shard())
         params |= self._plan.data.params
         arguments = {"mode": mode, "params": params, "config": self._config, "shard": shard}
-        with tf.xla.experimental.jit_scope(compile_ops=False):  # As for an indexed source.
-            dataset = call_with_those_it_takes(input_fn, arguments)
+        with tf.xla.experimental.jit_scope(compile_ops=False):  # XLA compiles no input, as for an indexed source.
+            dataset = call_with_accepted_arguments(input_fn, arguments)
         if not isinstance(dataset, tf.data.Dataset):
             raise UsageError(
                 "An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it. "

@@ -1,4 +1,4 @@
-"""Loads chosen variables of another run's checkpoint into a new one."""
+"""Loads chosen variables from another run's checkpoint into a new run."""
 
 import functools
 from collections.abc import Mapping
@@ -12,13 +12,19 @@ from estimator_harness.base.console import warn
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import as_path
 from estimator_harness.distributed.loss_scale import is_loss_scale
-from estimator_harness.engine.core.checkpoint_fit import check_fits
 from estimator_harness.engine.core.integrity import damage_of, open_checkpoint
 from estimator_harness.engine.core.snapshots import GraphState, copies_of
+from estimator_harness.engine.model.checkpoint_fit import check_fits
 
 
 class WarmStarter:
+    """Checks on construction that the chosen variables fit the default graph, and loads them in `load`.
+
+    `imported` holds the checkpoint's values if the warm start's importer has read them, and is otherwise `None`.
+    """
+
     def __init__(self, warm_start: WarmStart, imported: Mapping[str, Any] | None, state: GraphState) -> None:
+        self.path = warm_start.path
         prefix = as_path(warm_start.path)
         if imported:
             stored = {name: list(np.shape(value)) for name, value in imported.items()}

@@ -11,13 +11,13 @@ from estimator_harness.api.sources import Shard
 from estimator_harness.api.workload import Params
 from estimator_harness.base.console import warn
 from estimator_harness.base.errors import UsageError
-from estimator_harness.base.lazy import call_with_those_it_takes
+from estimator_harness.base.signatures import call_with_accepted_arguments
 from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.distributed.loss_scale import DynamicLossScale, LossScale
 from estimator_harness.distributed.optimizers import wrapped
 from estimator_harness.distributed.replicas import MirroredReplica, RankReplica, Replica
-from estimator_harness.engine.core.across_devices import check_loss_is_own
-from estimator_harness.engine.core.across_ranks import check_gradients_are_averaged
+from estimator_harness.engine.core.graph_analysis.mirrored_loss import includes_other_replicas
+from estimator_harness.engine.core.graph_analysis.per_rank_state import per_rank_trainable_variables
 from estimator_harness.engine.core.integrity import open_checkpoint, variable_shapes
 from estimator_harness.engine.model.model_input import ModeKeys, ModelInput, Part, features_and_labels
 from estimator_harness.hardware.precision import uses_onednn
@@ -30,6 +30,8 @@ from estimator_harness.tf1.internals import without_autograph_within
 
 
 class Model:
+    """A workload's `model_fn` and input, bound to this process's rank, run config and signal listener."""
+
     def __init__(self, plan: Plan, cluster: Cluster, config: tf.estimator.RunConfig, signal: StopSignal) -> None:
         self.signal = signal
         self.config = config
@@ -51,90 +53,114 @@ class Model:
         part = self.input.part(features, labels, shard)
         if is_mirrored:
             spec = self._call(part, mode, shard, MirroredReplica(part.share))
-            check_loss_is_own(spec.loss, shard.index)
+            _check_loss_is_local(spec.loss, shard.index)
             return spec
         if shard.count == 1:
             return self._call(part, mode, shard, Replica())
-        # Only now, as every rank's input must shuffle alike. Stateful dropout must not.
+        # The seed changes only after the input is built: all ranks must shuffle alike, but draw different dropout.
         tf.compat.v1.set_random_seed((self.config.tf_random_seed + shard.index) % 2**31)
         spec = self._call(part, mode, shard, RankReplica(self.cluster, part.share))
-        check_gradients_are_averaged(spec.train_op, shard.count)
+        _check_gradients_are_averaged(spec.train_op, shard.count)
         return spec
 
     def build_for_training(self) -> tf.estimator.EstimatorSpec:
-        """The graph that `Estimator.train` would build for the first replica, for looking at."""
+        """Builds the graph that `Estimator.train` would build for the first replica, so that it can be inspected."""
         tf.compat.v1.set_random_seed(self.config.tf_random_seed)
         tf.compat.v1.train.create_global_step()
         batch = tf.compat.v1.data.make_initializable_iterator(self.input.training()).get_next()
         return self.build(*features_and_labels(batch), ModeKeys.TRAIN)
 
-    def estimator(self, finish: Callable[[tf.estimator.EstimatorSpec], Any]) -> tf.estimator.Estimator:
-        """An Estimator whose specs pass through `finish`."""
-        # Mirroring would put the workload's code through AutoGraph, which one device does not.
+    def estimator(
+        self, finish: Callable[[tf.estimator.EstimatorSpec], Any] = lambda spec: spec
+    ) -> tf.estimator.Estimator:
+        """Returns an Estimator of the workload's `model_fn`, whose specs pass through `finish`."""
+        # Mirroring would put the workload's code through AutoGraph, which training on one device does not.
         build = without_autograph_within(lambda *batch: finish(self.build(*batch)))
         return tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=self.config)
 
     def params(self, **extras: Any) -> Params:
+        """Returns the `params` that the workload's functions receive, with `extras` added."""
         plan = self._plan
-        ours = {"shard": self.cluster.shard, "replica_count": plan.settings.replica_count, **extras}
-        ours["stored_variables"] = self._stored_variables
+        provided = {"shard": self.cluster.shard, "replica_count": plan.settings.replica_count, **extras}
+        provided["stored_variables"] = self._stored_variables
         known = {"batch_size": plan.data.batch_size, **plan.data.facts, **plan.settings}
-        return Params({**known, "recorded_flags": plan.recorded_flags, **ours, **plan.data.params})
+        return Params({**known, "recorded_flags": plan.recorded_flags, **provided, **plan.data.params})
 
     def job_params(self, step: int) -> Params:
+        """Returns the `params` of a workload's own evaluator, mode or export callback, for the weights of `step`."""
         return self.params(
             step=step,
-            trained_on=self._plan.asked.trained_on,
+            trained_on=self._plan.settings.trained_on,
             session_config=self.config.session_config,
             validation_batches=self.input.validation_batches,
         )
 
     def _call(self, part: Part, mode: str, shard: Shard, replica: Replica) -> tf.estimator.EstimatorSpec:
-        # A tensor of this step's own, so that no reader can see the increment that ends the step.
+        # This copy of the global step is made first, so that no op can see the increment that ends the step.
         step = tf.compat.v1.train.get_global_step().read_value() + 0
         with tf.control_dependencies([step]):
             features = tf.nest.map_structure(tf.identity, part.features)
-        numbers = itertools.count()
+        optimizer_numbers = itertools.count()
         params = self.params(
             shard=shard,
-            **self._keys(step, part),
-            wrap_optimizer=lambda optimizer, loss_scale=None: self._wrap(optimizer, replica, loss_scale, next(numbers)),
+            **self._random_keys(step, part),
+            wrap_optimizer=lambda optimizer, loss_scale=None: self._wrap_optimizer(
+                optimizer, replica, loss_scale, next(optimizer_numbers)
+            ),
             mean_over_replicas=replica.mean,
         )
         arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": self.config}
-        with self._choosing_kernels(mode):
-            spec = call_with_those_it_takes(self.workload.model_fn, arguments)
-        if hasattr(spec, "as_estimator_spec"):  # A TPUEstimatorSpec.
+        with self._kernel_selection(mode):
+            spec = call_with_accepted_arguments(self.workload.model_fn, arguments)
+        if hasattr(spec, "as_estimator_spec"):  # The model_fn returned a TPUEstimatorSpec.
             spec = spec.as_estimator_spec()
         if not isinstance(spec, tf.estimator.EstimatorSpec):
             raise UsageError(f"The model_fn returned a {type(spec).__name__} in mode {mode}. Return an EstimatorSpec.")
-        is_unscaled = mode == ModeKeys.TRAIN and shard.index == 0 and not next(numbers)
+        is_unscaled = mode == ModeKeys.TRAIN and shard.index == 0 and not next(optimizer_numbers)
         if is_unscaled and self._plan.settings.use_amp and self._plan.settings.amp_dtype == "float16":
             warn("The loss is not scaled, so small gradients may vanish in float16. Use params.wrap_optimizer.")
         return replica.finish(spec)
 
-    def _choosing_kernels(self, mode: str) -> contextlib.AbstractContextManager[None]:
+    def _kernel_selection(self, mode: str) -> contextlib.AbstractContextManager[None]:
         settings = self._plan.settings
         runs_on_onednn = uses_onednn() and not (settings.num_gpus or settings.use_xla)
         if mode == ModeKeys.TRAIN and runs_on_onednn:
             return fastest_filter_gradients()
         return contextlib.nullcontext()
 
-    def _keys(self, step: tf.Tensor, part: Part) -> dict[str, tf.Tensor]:
+    def _random_keys(self, step: tf.Tensor, part: Part) -> dict[str, tf.Tensor]:
+        """Returns the keys for stateless random ops: one for the replica's step, and one for each example."""
         seed, first = self._plan.settings.seed, tf.cast(part.first, tf.int64)
-        own_seed = tf.bitwise.bitwise_xor(tf.constant(stream_seed(seed, Stream.NETWORK), tf.int64), first)
+        replica_seed = tf.bitwise.bitwise_xor(tf.constant(stream_seed(seed, Stream.NETWORK), tf.int64), first)
         count = tf.cast(batch_size_of([part.features, part.labels]), tf.int64)
         positions = step * self._plan.data.batch_size + first + tf.range(count)
         seeds = tf.fill([count], tf.constant(stream_seed(seed, Stream.NETWORK_EXAMPLES), tf.int64))
-        return {"random_key": tf.stack([own_seed, step]), "example_keys": tf.stack([seeds, positions], axis=1)}
+        return {"random_key": tf.stack([replica_seed, step]), "example_keys": tf.stack([seeds, positions], axis=1)}
 
-    def _wrap(self, optimizer: Any, replica: Replica, loss_scale: float | None, number: int) -> Any:
+    def _wrap_optimizer(self, optimizer: Any, replica: Replica, loss_scale: float | None, number: int) -> Any:
         if self._plan.settings.use_amp:
-            return wrapped(optimizer, replica, DynamicLossScale(loss_scale, number, self._stored))
+            return wrapped(optimizer, replica, DynamicLossScale(loss_scale, number, self._stored_value))
         is_needless = replica.count == 1 and loss_scale in (None, 1)
         return optimizer if is_needless else wrapped(optimizer, replica, LossScale(loss_scale or 1))
 
-    def _stored(self, name: str) -> Any:
+    def _stored_value(self, name: str) -> Any:
+        """Returns a variable's value in the checkpoint that the launch starts from, or `None` if it has none."""
         return (
             open_checkpoint(self._plan.checkpoint.prefix).get_tensor(name) if name in self._stored_variables else None
+        )
+
+
+def _check_loss_is_local(loss: tf.Tensor, replica: int) -> None:
+    if includes_other_replicas(loss, replica):
+        raise UsageError(
+            "The loss includes another device's, as get_total_loss() and get_losses() collect those of all mirrored "
+            "devices. Add up the losses that the model_fn's own calls return, or use ranks (-np)."
+        )
+
+
+def _check_gradients_are_averaged(train_op: Any, ranks: int) -> None:
+    if names := per_rank_trainable_variables(train_op):
+        raise UsageError(
+            f"train_op updates {names[0]} from one rank's batch alone, so the {ranks} ranks would train "
+            "separate copies. Take the gradients from params.wrap_optimizer(optimizer)."
         )

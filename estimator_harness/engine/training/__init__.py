@@ -1,1 +1,1 @@
-"""Trains a workload: it decides when to log, save and evaluate, and records the launch."""
+"""Trains a workload with the engine's core, adding logs, evaluations and the records of the launch."""

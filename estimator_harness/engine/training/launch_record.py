@@ -1,4 +1,4 @@
-"""A launch's first and last line in the history."""
+"""Builds the events that begin and end a launch in the run's history."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ from estimator_harness.run_folder.provenance.surroundings import surroundings
 
 @contextlib.contextmanager
 def recording_code(plan: Plan) -> Iterator[None]:
-    """Encloses a launch. From `begin` to the end of the block, each file that it imports is recorded at once."""
+    """Encloses a launch, and at the end stops the recording of newly imported files that `begin` starts."""
     try:
         yield
     finally:
@@ -28,7 +28,7 @@ def recording_code(plan: Plan) -> Iterator[None]:
 
 
 def begin(plan: Plan, numerics: dict[str, str], guarantee: Guarantee | None) -> int:
-    """Stores the launch's code, writes its first line, and returns its number."""
+    """Stores the launch's code, writes its start event, and returns the launch's number."""
     code = code_of(plan.invocation.workload, plan.model_dir, plan.record)
     line = dataclasses.replace(start_line(plan, numerics, guarantee), **code.store())
     number = records.begin_launch(plan.model_dir, plan.invocation.flag_set, line, plan.checkpoint_dir)
@@ -40,8 +40,9 @@ def begin(plan: Plan, numerics: dict[str, str], guarantee: Guarantee | None) -> 
 
 
 def start_line(plan: Plan, numerics: dict[str, str], guarantee: Guarantee | None) -> Start:
+    """Returns the start event of a launch, without the description of its code."""
     flags, goal, trains = plan.recorded_flags, plan.workload.goal, plan.mode is Mode.TRAIN
-    asked = plan.workload.asked_warm_start(plan.settings)
+    asked, warm_start = plan.workload.asked_warm_start(plan.settings), plan.starting_point.warm_start
     return Start(
         mode=history_events.TRAIN if trains else history_events.EVALUATE,
         workload=plan.workload.name,
@@ -51,7 +52,7 @@ def start_line(plan: Plan, numerics: dict[str, str], guarantee: Guarantee | None
         total_steps=plan.schedule.total_steps if trains else None,
         keeps_every=plan.schedule.keeps_every,
         resumed=plan.start is not None,
-        warm_start=without_secrets(plan.warm_start.path) if plan.warm_start else None,
+        warm_start=without_secrets(warm_start.path) if warm_start else None,
         warm_start_flag=asked.flag if asked else None,
         guarantee=guarantee.level if guarantee else None,
         guarantee_reason=guarantee.reason if guarantee else None,
@@ -59,7 +60,7 @@ def start_line(plan: Plan, numerics: dict[str, str], guarantee: Guarantee | None
         goal={"metric": goal.metric, "maximize": goal.maximize},
         batch_size=plan.data.batch_size,
         replica_count=plan.settings.replica_count,
-        data=plan.fingerprints,
+        data=plan.opened_data.fingerprints,
         data_details=_without_url_secrets(plan.data.details),
         numerics=numerics,
         flags=flags,
@@ -72,7 +73,7 @@ def start_line(plan: Plan, numerics: dict[str, str], guarantee: Guarantee | None
 
 
 def _without_url_secrets(details: Any) -> Any:
-    """Masks only URLs, since a workload reads its details again, and a class may well be named `secret`."""
+    """Masks secrets only within URLs, since a workload reads its details back and a class may be named `secret`."""
     if isinstance(details, Mapping):
         return {name: _without_url_secrets(value) for name, value in details.items()}
     if isinstance(details, list | tuple):
@@ -81,13 +82,14 @@ def _without_url_secrets(details: Any) -> Any:
 
 
 def end_line(plan: Plan, error: BaseException | None, last_step: int) -> End:
+    """Returns the end event of a launch that `error` ended, or that finished if `error` is `None`."""
     if error is None:
         return End(ended="finished", last_step=last_step)
     if isinstance(error, Stopped):
         return End(ended="stopped", last_step=last_step, signal=error.signal)
     if isinstance(error, Diverged):
         return End(ended="diverged", last_step=last_step, step=error.step, examples=without_secrets(error.examples))
-    # Only our own messages: another's may quote anything.
+    # Only the harness's own messages are recorded, because any other may quote a secret.
     message = str(error) if isinstance(error, HarnessError) else type(error).__name__
     for name, value in plan.recorded_flags.items():
         if holds_redaction(value):

@@ -1,1 +1,1 @@
-"""What happens inside a user's own script under `run`: its launches are recorded, and its log is tidied."""
+"""Runs inside a user's own script under `run`, to record the script's launches and filter TensorFlow's log."""

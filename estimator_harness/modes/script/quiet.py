@@ -28,7 +28,7 @@ _DEPRECATION_WARNINGS = (
 
 
 def quieten() -> None:
-    """Leaves the script's own output, and the warnings of TensorFlow that are about the script."""
+    """Installs the filters. The script's own output stays, as do TensorFlow's warnings about the script."""
     around_import("tensorflow", _starting_quietly)
     after_import("tensorflow", _filter_the_log)
     hide_library_warnings()
@@ -38,7 +38,7 @@ def quieten() -> None:
 
 @contextlib.contextmanager
 def _starting_quietly() -> Iterator[None]:
-    """A level that the user or the script has set is kept, and 0 brings back all that TensorFlow's C++ code says."""
+    """Hides the notices of TensorFlow's import. A `TF_CPP_MIN_LOG_LEVEL` that is set is kept, and 0 shows them all."""
     if os.environ.setdefault(_LEVEL, "1") == "0":
         yield
         return
@@ -48,23 +48,26 @@ def _starting_quietly() -> Iterator[None]:
 
 
 def _filter_the_log(tf: Any) -> None:
+    """Drops deprecation notices, and makes sure that only one handler prints each record to stderr."""
     from absl.logging import get_absl_handler, get_absl_logger
 
-    logger, of_absl = tf.get_logger(), get_absl_handler()
-    own = list(logger.handlers)
+    logger, absl_handler = tf.get_logger(), get_absl_handler()
+    tensorflow_handlers = list(logger.handlers)
 
     def is_shown_by_the_script(record: logging.LogRecord) -> bool:
         inherited = logging.root.handlers if logger.propagate else []
-        return any(_shows(each, record) for each in (*logger.handlers, *inherited) if each not in own)
+        return any(_shows(each, record) for each in (*logger.handlers, *inherited) if each not in tensorflow_handlers)
 
     def is_shown_by_tensorflow(record: logging.LogRecord) -> bool:
         return record.name == logger.name and any(_shows(each, record) for each in logger.handlers)
 
     for each in (logger, get_absl_logger()):
         each.addFilter(lambda record: not _DEPRECATION_IN_THE_LOG.match(str(record.msg)))
-    for handler in own:
+    for handler in tensorflow_handlers:
         handler.addFilter(lambda record: not is_shown_by_the_script(record))
-    of_absl.addFilter(lambda record: not (_is_on_stderr(of_absl.python_handler) and is_shown_by_tensorflow(record)))
+    absl_handler.addFilter(
+        lambda record: not (_is_on_stderr(absl_handler.python_handler) and is_shown_by_tensorflow(record))
+    )
 
 
 def _shows(handler: logging.Handler, record: logging.LogRecord) -> bool:

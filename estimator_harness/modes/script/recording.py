@@ -1,4 +1,4 @@
-"""Under `run`, each Estimator that trains gets the launch recorded in its `model_dir`."""
+"""Records a script's launch in the `model_dir` of each Estimator that the script trains under `run`."""
 
 import atexit
 import contextlib
@@ -18,7 +18,7 @@ from estimator_harness.run_folder.history_events import End
 
 
 def record_training(runner: Sequence[str]) -> None:
-    """`runner` is our own command, up to the script."""
+    """Patches `Estimator.train` and `sys.exit` to record launches. `runner` is the `run` command before the script."""
     launches: dict[AnyPath, _Launches] = {}
 
     def patch(package: Any) -> None:
@@ -29,34 +29,34 @@ def record_training(runner: Sequence[str]) -> None:
         train = owner.train
 
         @functools.wraps(train)
-        def recorded(estimator: Any, input_fn: Any, hooks: Any = None, *further: Any, **named: Any) -> Any:
+        def recorded(estimator: Any, input_fn: Any, hooks: Any = None, *arguments: Any, **named: Any) -> Any:
             launcher = find_launcher()
             is_a_workload = str(getattr(input_fn, "__module__", "")).startswith("estimator_harness.")
             if is_a_workload or not estimator.config.is_chief or (launcher and launcher.rank):
-                return train(estimator, input_fn, hooks, *further, **named)
+                return train(estimator, input_fn, hooks, *arguments, **named)
             folder = as_path(os.fsdecode(estimator.model_dir)).resolve()
             launch = launches.setdefault(folder, _Launches(folder, runner))
-            # Through a hook, so that a call with no step to make, or with a broken graph, leaves the record alone.
+            # A hook begins the record, so that a call with no step to make, or with a broken graph, records nothing.
             hook = tf.compat.v1.train.SessionRunHook()
             hook.begin = launch.begin
-            with launch.noting_failure():
-                return train(estimator, input_fn, [*(hooks or ()), hook], *further, **named)
+            with launch.remembering_failure():
+                return train(estimator, input_fn, [*(hooks or ()), hook], *arguments, **named)
 
         owner.train = recorded
 
     @functools.wraps(sys.exit)
-    def noting_exit(status: Any = None, /, exit: Any = sys.exit) -> Any:
-        """Python tells an `atexit` function nothing of the status."""
+    def remembering_exit(status: Any = None, /, exit: Any = sys.exit) -> Any:
+        """Remembers the exit status, which Python does not pass to an `atexit` function."""
         for launch in launches.values():
             launch.has_bad_status = status not in (None, 0)
         exit(status)
 
-    sys.exit = noting_exit
+    sys.exit = remembering_exit
     after_import("tensorflow_estimator", patch)
 
 
 class _Launches:
-    """Those of this process in one folder: one, unless the script changes its flags or empties the folder."""
+    """This process's launches in one folder: just one, unless the script changes its flags or empties the folder."""
 
     def __init__(self, folder: AnyPath, runner: Sequence[str]) -> None:
         self._folder = folder
@@ -71,11 +71,11 @@ class _Launches:
             self._pid = os.getpid()
             atexit.register(self._end)
         self.has_bad_status = False
-        with self._only_warning():
-            record_script(self._folder, self._runner, _ending(self._failure))
+        with self._warning_on_failure():
+            record_script(self._folder, self._runner, _end_event(self._failure))
 
     @contextlib.contextmanager
-    def noting_failure(self) -> Iterator[None]:
+    def remembering_failure(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:
@@ -84,14 +84,14 @@ class _Launches:
         self._failure = None
 
     def _end(self) -> None:
-        if os.getpid() == self._pid:  # A fork inherits this.
+        if os.getpid() == self._pid:  # A forked child inherits the atexit function, and must not end the record.
             error = self._failure or getattr(sys, "last_value", None) or (SystemExit() if self.has_bad_status else None)
-            with self._only_warning():
-                end_script(self._folder, _ending(error))
+            with self._warning_on_failure():
+                end_script(self._folder, _end_event(error))
 
     @contextlib.contextmanager
-    def _only_warning(self) -> Iterator[None]:
-        """The script would train under `python`, so it must under `run`, whatever its flags hold."""
+    def _warning_on_failure(self) -> Iterator[None]:
+        """Turns a failure to record into one warning, because a script that trains under `python` must under `run`."""
         try:
             yield
         except Exception as error:
@@ -100,7 +100,7 @@ class _Launches:
             self._has_warned = True
 
 
-def _ending(error: BaseException | None) -> End:
+def _end_event(error: BaseException | None) -> End:
     if isinstance(error, KeyboardInterrupt):
         return End(ended="stopped", signal="SIGINT")
     return End(ended="failed", error=type(error).__name__) if error else FINISHED

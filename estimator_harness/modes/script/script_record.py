@@ -1,4 +1,4 @@
-"""Records a launch of a user's own script, whose flags are absl's."""
+"""Writes the history and `hparams.json` for a launch of a user's own script, from the script's absl flags."""
 
 import dataclasses
 import sys
@@ -23,24 +23,29 @@ from estimator_harness.run_folder.provenance.surroundings import surroundings
 FINISHED = End(ended="finished")
 _WHY_WEIGHTS_ONLY = "the script's own loop restores the variables, and starts its input again"
 # A script that calls dump_hparam() under `run` makes one launch, not two.
-_begun_here: set[tuple[AnyPath, int]] = set()
+_begun_in_this_process: set[tuple[AnyPath, int]] = set()
 
 
 def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: End | None = None) -> None:
-    """Such flags declare no kind, so all are tracked.
+    """Records the script's flags and code as a new launch, unless this process has an open one with the same flags.
 
-    `runner` is the `run` command up to the script. A script under it has not asked for an `hparams.json`, so one that
-    the harness did not write stays as it is. `ending` closes a launch that this process began with other flags.
+    absl flags do not declare what a change on resume means, so every change is treated as tracked.
+
+    Args:
+        model_dir: The run folder.
+        runner: The `run` command before the script, or empty if the script called the harness itself. A script under
+            `run` has not asked for an `hparams.json`, so a file that the harness did not write is left as it is.
+        ending: The end event for a launch that this process began with other flags. The default is `FINISHED`.
     """
     defined = dict(sorted(own_flags(flags.FLAGS).items()))
     values = redact(plain({name: _typed(flag, flag.value) for name, flag in defined.items()}))
     defaults = redact(plain({name: flag.default for name, flag in defined.items()}))
     earlier = history.read(model_dir)
-    if _is_open_here(model_dir, earlier):
+    if _is_open_in_this_process(model_dir, earlier):
         if earlier[-1].flags == values:
             return
         end_script(model_dir, ending or FINISHED)
-    is_foreign = runner and (model_dir / hparams.FILE_NAME).exists() and not _is_ours(model_dir, earlier)
+    is_foreign = runner and (model_dir / hparams.FILE_NAME).exists() and not _harness_wrote_hparams(model_dir, earlier)
     newest = checkpoints.newest(model_dir)
     step = newest.step if newest else 0
     record = history.launch_that_saved(records.launches_in(model_dir, None), step) if newest else None
@@ -56,7 +61,7 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: End | 
     if code.changes:
         warn(f"The script's code has changed since step {step} was made: {recorded_code.summary_of(code.changes)}.")
 
-    # An overridden value is as secret as the one in force.
+    # A value that a later argument overrides is masked like the value in force.
     secret = {
         name: is_secret(long, plain(flag.value) or "text")
         for long, flag in defined.items()
@@ -79,26 +84,28 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: End | 
     )
     files.make_folder(model_dir)
     number = records.begin_launch(model_dir, None, dataclasses.replace(start, **code.store()))
-    _begun_here.add((model_dir.resolve(), number))
+    _begun_in_this_process.add((model_dir.resolve(), number))
     if not is_foreign:
         hparams.write(model_dir, values)
     code.follow(number)
 
 
 def end_script(model_dir: AnyPath, ending: End) -> None:
-    """Unless the script has deleted the record since."""
-    if _is_open_here(model_dir, launches := history.read(model_dir)):
+    """Writes the end event of this process's open launch, unless the script has deleted the history."""
+    if _is_open_in_this_process(model_dir, launches := history.read(model_dir)):
         newest = checkpoints.newest(model_dir)
         history.append(
             model_dir, launches[-1].number, dataclasses.replace(ending, last_step=newest.step if newest else 0)
         )
 
 
-def _is_open_here(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
-    return bool(launches) and (model_dir.resolve(), launches[-1].number) in _begun_here and not launches[-1].end
+def _is_open_in_this_process(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
+    return (
+        bool(launches) and (model_dir.resolve(), launches[-1].number) in _begun_in_this_process and not launches[-1].end
+    )
 
 
-def _is_ours(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
+def _harness_wrote_hparams(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
     content = (model_dir / hparams.FILE_NAME).read_bytes()
     return any(
         launch.mode != history_events.ADOPTED and hparams.as_text(launch.flags).encode() == content
@@ -107,7 +114,7 @@ def _is_ours(model_dir: AnyPath, launches: Sequence[history.Launch]) -> bool:
 
 
 def _typed(flag: flags.Flag[Any], value: Any) -> Any:
-    """absl leaves the items of a given list as strings, also where the default holds numbers."""
+    """Returns `value` with a list's items as numbers if the flag's default holds numbers. absl leaves them strings."""
     default = flag.default
     if isinstance(value, list) and isinstance(default, list) and default:
         kinds = {type(item) for item in default}

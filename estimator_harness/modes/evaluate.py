@@ -1,9 +1,10 @@
-"""Tells the result of an evaluation outside training, and records it if it is the run's own."""
+"""The evaluation mode: it evaluates one checkpoint, and records the result if the run lacks that very evaluation."""
 
 from estimator_harness.base import console
 from estimator_harness.base.errors import WriteFailed
+from estimator_harness.engine.evaluation.evaluator import Evaluator
 from estimator_harness.engine.model.workload_model import Model
-from estimator_harness.engine.training.log_calls import writing_the_log
+from estimator_harness.engine.training.log_errors import handling_log_errors
 from estimator_harness.engine.training.progress import describe_results
 from estimator_harness.engine.training.recorder import Recorder
 from estimator_harness.planning.plan import Plan
@@ -13,16 +14,24 @@ from estimator_harness.run_folder.code.workload_code import code_of
 from estimator_harness.run_folder.lock import FolderInUse
 
 
-def report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics.Evaluation) -> None:
-    console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
-    with writing_the_log():
-        plan.workload.log(model.params()).evaluation(row)
-    if not _belongs_in_the_run(plan, recorder.numerics):
-        return
+def evaluate(plan: Plan, model: Model, recorder: Recorder) -> metrics.Evaluation:
+    """Evaluates the plan's checkpoint and returns the row. Rank 0 also prints, logs and may record the row."""
+    row = Evaluator(plan, model).evaluate(plan.checkpoint)
+    if model.cluster.is_chief:
+        console.tell(f"step {plan.first_step} of {plan.checkpoint_dir}  {describe_results(row)}")
+        with handling_log_errors():
+            plan.workload.log(model.params()).evaluation(row)
+        if _belongs_in_the_run(plan, recorder.numerics):
+            _record(plan, model, recorder, row)
+    return row
+
+
+def _record(plan: Plan, model: Model, recorder: Recorder, row: metrics.Evaluation) -> None:
     try:
         with model.signal.interrupting(False), recorder:
             recorder.record_evaluation(row)
-            if not plan.settings.eval_only and not hparams.read(plan.model_dir):  # A run of no steps, as ever.
+            # A training command that asks for no steps only evaluates, but still writes hparams.json.
+            if not plan.settings.eval_only and not hparams.read(plan.model_dir):
                 recorder.record_flags()
     except FolderInUse:
         console.warn(f"The result is not recorded, because another launch is writing to {plan.model_dir}.")
@@ -31,9 +40,9 @@ def report_evaluation(plan: Plan, model: Model, recorder: Recorder, row: metrics
 
 
 def _belongs_in_the_run(plan: Plan, numerics: dict[str, str]) -> bool:
-    """Whether an evaluation outside training is to become the row of its step."""
+    """Returns whether the result is the missing row of the run's newest checkpoint, under the run's own conditions."""
     folder, newest = plan.model_dir, checkpoints.newest(plan.checkpoint_dir)
-    if plan.checkpoint.folder != plan.checkpoint_dir:  # An import for evaluation lacks what training would need.
+    if plan.checkpoint.folder != plan.checkpoint_dir:  # Weights imported to evaluate cannot start a run.
         return False
     if plan.checkpoint_dir == folder:
         # Bare checkpoints, as in best/, get no run folder built around them.
@@ -48,7 +57,7 @@ def _belongs_in_the_run(plan: Plan, numerics: dict[str, str]) -> bool:
         return False
     if plan.record and _differs_from(plan.record, plan, numerics):
         console.tell(
-            "The result is not recorded, as the code, the flags, the data or the machine are not the run's own."
+            "The result is not recorded, because the code, flags, data or machine differ from those of the run."
         )
         return False
     return True

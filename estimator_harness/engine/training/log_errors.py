@@ -1,4 +1,4 @@
-"""Calls into a workload's log, whose reader or disk may be gone."""
+"""Handles a closed pipe or a full disk while a workload's log writes."""
 
 import contextlib
 import sys
@@ -9,11 +9,12 @@ from estimator_harness.base.errors import WriteFailed
 
 
 @contextlib.contextmanager
-def writing_the_log() -> Iterator[None]:
+def handling_log_errors() -> Iterator[None]:
+    """Drops further output if stdout's reader has gone, and turns any other `OSError` into `WriteFailed`."""
     try:
         yield
     except BrokenPipeError:
         console.drop_stdout()
-    except OSError as error:  # The job's log is often on the run's disk, and meets its end first.
+    except OSError as error:  # The job's log is often on the run's disk, and is the first to find it full.
         console.send_nowhere(sys.stdout)
         raise WriteFailed("the workload's log", error) from None

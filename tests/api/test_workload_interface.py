@@ -74,7 +74,7 @@ def test_a_signal_saves_and_the_next_launch_sees_what_an_unbroken_one_saw(unbrok
     stopped = toy(run, "--seed=0", f"--signal_in={phase}", status=75)
     assert f"Stopped by SIGTERM with step {saved} saved" in stopped.stderr
     assert evaluated_steps(run) == ([2] if phase == "train" else [])
-    assert f"Resuming from step {saved}" in toy(run, "--seed=0").stderr
+    assert f"Resuming from step {saved}" in toy(run, "--reset_flags=signal_in").stderr
     assert seen_in_training(run) == seen_in_training(unbroken)
     assert rows(run, "eval") == rows(unbroken, "eval")
     assert not differing_weights(run, unbroken)
@@ -83,7 +83,7 @@ def test_a_signal_saves_and_the_next_launch_sees_what_an_unbroken_one_saw(unbrok
 def test_a_seed_is_drawn_once_recorded_and_reused(unbroken, run, tmp_path):
     toy(run, "--epochs=1")
     seed = hparams(run)["seed"]
-    toy(run)
+    toy(run, "--reset_flags=epochs")
     toy(tmp_path / "again", f"--seed={seed}")
     assert hparams(run)["seed"] == seed
     assert not differing_weights(run, tmp_path / "again")
@@ -108,7 +108,7 @@ def test_old_style_code_is_seeded_resumes_exactly_and_keeps_its_evaluation_hooks
     flags = ["--old_style", "--seed=3"]
     toy(tmp_path / "unbroken", *flags)
     toy(run, *flags, "--signal_in=eval", status=75)
-    done = toy(run, *flags)
+    done = toy(run, *flags, "--reset_flags=signal_in")
     assert not differing_weights(run, tmp_path / "unbroken")
     assert "deprecated" not in done.stderr
     assert [entry["step"] for entry in diary(tmp_path / "unbroken", "began", "eval")] == [2, 5, 7, 10]
@@ -151,7 +151,7 @@ def test_a_workload_s_hook_can_end_the_run(run):
     (run / "metrics.jsonl").write_text("".join((run / "metrics.jsonl").read_text().splitlines(keepends=True)[:-1]))
     assert "Nothing left to train" in toy(run, "--stop_hook_at=3").stderr
     assert (saved_steps(run), evaluated_steps(run)) == ([0, 2, 3], [2, 3])
-    toy(run)
+    toy(run, "--reset_flags=stop_hook_at")
     assert evaluated_steps(run) == [2, 3, 5, 7, 10]
 
 

@@ -47,9 +47,10 @@ def test_keras_3_that_is_in_use_already_is_named():
 
 
 @pytest.mark.skipif(not is_classic(), reason="It is about TensorFlow 2.15.")
-def test_on_2_15_it_changes_nothing():
+def test_on_2_15_it_only_prepares_for_checkpoint_paths_that_look_like_patterns():
     script = """
 import builtins, os, sys, estimator_harness
+estimator_harness.tf1.enabling.take_checkpoint_paths_literally()
 state = lambda: (dict(os.environ), list(sys.meta_path), builtins.__import__, "tensorflow" in sys.modules)
 before = state()
 estimator_harness.enable_estimator()

@@ -30,7 +30,7 @@ def prepared(task, out):
     return {path.name: np.load(path) for path in (out / "11_3d_tf2").glob("*.npy")}, done.stderr
 
 
-def test_ordinary_oddities_change_nothing(task, tmp_path):
+def test_harmless_variants_of_a_file_give_the_same_arrays(task, tmp_path):
     odd = shutil.copytree(task, tmp_path / "odd")
     images, labels = odd / "imagesTr", odd / "labelsTr"
     save(images / "c_x0.nii", cubes(0)[0] * 1e4)
@@ -145,6 +145,7 @@ def test_a_changed_label_is_other_data_and_a_lost_cache_is_not(segmenter_run, ta
     flags = tiny_nnunet(
         moved, segmenter_run, "--resume-training", "--epochs=61", "--skip_eval=60", f"--cache_dir={tmp_path}/c"
     )
+    flags.append("--steps_per_epoch=2")
     assert "Guarantee: exact" in cli(*flags).stderr
     for path in (tmp_path / "c").glob("*/*_x.npy"):
         path.write_bytes(path.read_bytes()[:200])

@@ -23,6 +23,11 @@ _SETTINGS = (
 )
 
 
+def _subfolders(model_dir):
+    """Leaves out the folder in which `run` stores the script's code."""
+    return sorted(each.name for each in Path(model_dir).iterdir() if each.is_dir() and each.name != "stored_code")
+
+
 def _folder():
     return tempfile.mkdtemp(dir=_FOLDER.name)
 
@@ -172,7 +177,7 @@ def experiment_of_a_core_estimator():
     return {
         "result": result,
         "evaluated at": evaluations.steps,
-        "folders": sorted(each.name for each in Path(config.model_dir).iterdir() if each.is_dir()),
+        "folders": _subfolders(config.model_dir),
         "exports": len(tf.gfile.ListDirectory(exports)),
         "newest": saved_model_export_utils.get_most_recent_export(exports).path == export.decode(),
         "no schedule": raised(learn_runner.run, experiment_fn, None, "nothing", config, hparams),
@@ -205,7 +210,7 @@ def experiment_schedules():
         "result": result,
         "evaluated at": evaluations.steps,
         "exported": exported,
-        "folders": sorted(each.name for each in Path(folder).iterdir() if each.is_dir()),
+        "folders": _subfolders(folder),
     }
 
 

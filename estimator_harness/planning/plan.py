@@ -189,21 +189,6 @@ class Plan:
         """The differences between a training launch and the launch that saved its starting checkpoint."""
         return self.comparison.changes
 
-    # BEGIN OLD
-    asked = property(lambda self: self.opened_data.settings)
-    fingerprints = property(lambda self: self.opened_data.fingerprints)
-    mode_flag = property(lambda self: self.mode_choice.flag)
-    damaged = property(lambda self: self.starting_point.damaged)
-    replaces_step_0 = property(lambda self: self.starting_point.replaces_step_0)
-    imported = property(lambda self: self.starting_point.imported)
-    warm_start = property(lambda self: self.starting_point.warm_start)
-    warm_values = property(lambda self: self.starting_point.warm_values)
-    evaluation_owed = property(lambda self: self.comparison.evaluation_owed)
-    threshold_reached = property(lambda self: self.comparison.threshold_reached)
-    halted = property(lambda self: self.comparison.halted)
-    reason_to_start_afresh = property(lambda self: self.old_run.reason_to_start_afresh)
-    # END OLD
-
     @property
     def starts_over(self) -> bool:
         """Whether the launch moves or deletes the folder's run, and trains a new one."""

@@ -28,18 +28,8 @@ class _Draft(NamedTuple):
     request: Request
 
 
-def _variable_shapes(prefix):
-    from estimator_harness.engine.core.integrity import variable_shapes
-
-    return variable_shapes(prefix)
-
-
 def make_plan(
-    invocation: Invocation,
-    damaged: Mapping[Checkpoint, str],
-    *,
-    read_shapes: ShapeReader = _variable_shapes,
-    cache: PlanningCache | None = None,
+    invocation: Invocation, damaged: Mapping[Checkpoint, str], *, read_shapes: ShapeReader, cache: PlanningCache
 ) -> Plan:
     """Returns the plan of a launch. Nothing is written to the run folder.
 
@@ -60,7 +50,7 @@ def make_plan(
         replayed=replayed,
         damaged=damaged,
         read_shapes=read_shapes,
-        cache=cache or PlanningCache(),
+        cache=cache,
     )
     plan, request = _continue_or_start_afresh(request)
     if plan.mode is not Mode.TRAIN:

@@ -1,4 +1,4 @@
-"""The free, tracked and fixed rule, the guarantee, and the data's fingerprint."""
+"""How a resume treats free, tracked and fixed changes and other data, and which guarantee it gives."""
 
 import shutil
 
@@ -58,7 +58,7 @@ def test_a_fixed_change_is_refused_with_nothing_written(trained, shards, flag, s
     assert contents(trained) == before
 
 
-def test_that_refusal_needs_no_tensorflow(trained, shards):
+def test_refusing_a_fixed_change_needs_no_tensorflow(trained, shards):
     assert "tensorflow" not in imported_by(*tiny_resnet(shards, trained), "--seed=2", status=2)
 
 
@@ -83,7 +83,7 @@ def test_a_launch_that_made_no_step_is_not_the_one_to_compare_with(toy_run):
     ("flag", "reason"),
     [("--intra_op_parallelism_threads=77", "threads changed from"), ("--use_xla", "kernels changed from")],
 )
-def test_other_arithmetic_promises_only_the_same_data(toy_run, flag, reason):
+def test_other_numerics_promises_only_the_same_data(toy_run, flag, reason):
     assert f"Guarantee: same data, because {reason}" in toy(toy_run, "--epochs=5", flag, "--quiet").stderr
     assert history(toy_run)[1]["guarantee_reason"].startswith(reason)
 

@@ -64,7 +64,7 @@ def test_another_run_s_checkpoints_are_neither_deleted_nor_written_to_while_it_l
     assert saved_steps(segmenter_run / "ckpt") == [90, 120]
 
 
-def test_the_command_for_continuing_resumes_and_passes_over_damage(segmenter, task, run):
+def test_the_command_for_continuing_resumes_and_skips_a_damaged_checkpoint(segmenter, task, run):
     with Launched(*tiny_nnunet(task, run, *LEARNING)) as launched:
         launched.until(lambda: (run / "ckpt" / "model.ckpt-30.index").exists())
         launched.signal(signal.SIGTERM)

@@ -79,7 +79,7 @@ def test_a_refusal_says_which_flag_came_from_the_record(run):
         planned(run, "--folds=2")
 
 
-def test_a_batch_for_each_replica_keeps_its_total(run):
+def test_a_per_replica_batch_size_keeps_the_global_batch(run):
     launched(run, "--batch_size=3", saves=10, ranks=2)
     assert planned(run).data.batch_size == planned(run, ranks=3).data.batch_size == 6
     with pytest.raises(UsageError, match="3 on each of 2 replicas -> 3 on each of 4"):

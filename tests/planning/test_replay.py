@@ -35,7 +35,7 @@ def test_a_replay_gives_the_same_weights_and_never_touches_the_source(finished, 
     assert (contents(trained), (tmp_path / "out").exists()) == (before, False)
 
 
-def test_later_flags_override_a_replay_and_earlier_ones_yield_aloud(unbroken, run):
+def test_later_flags_override_a_replay_and_earlier_ones_yield_with_a_warning(unbroken, run):
     done = toy(run, "--rate=9", f"--hparams_from={unbroken / 'hparams.json'}", "--epochs=1")
     assert "overrides the earlier --rate with --rate=0.05" in done.stderr
     assert (hparams(run)["rate"], hparams(run)["seed"], saved_steps(run)) == (0.05, 0, [0, 2])
@@ -60,7 +60,7 @@ def test_a_file_that_cannot_be_replayed(run, tmp_path, content, message):
     assert message in refusal(TOY, f"--model_dir={run}", f"--hparams_from={tmp_path / 'flags.json'}")
 
 
-def test_the_original_s_file_replays(shards, run):
+def test_an_original_trainer_s_file_replays(shards, run):
     flags = [f"--data_dir={shards}", "--batch_size=4", "--resnet_size=8", "--max_train_steps=1"]
     done = cli("resnet", f"--hparams_from={ORIGINAL}", f"--model_dir={run}", *flags)
     assert "is no flag" not in done.stderr
@@ -100,7 +100,7 @@ def test_a_warm_start_takes_the_network_from_its_source_and_keeps_it_on_resume(t
     assert "Guarantee: exact" in cli(*words, "--mts=2").stderr
 
 
-def test_a_replay_starts_from_the_very_checkpoint_of_the_warm_start(toy_run, tmp_path):
+def test_a_replay_starts_from_the_exact_checkpoint_of_the_warm_start(toy_run, tmp_path):
     tuned, again, workload = tmp_path / "tuned", tmp_path / "again", f"{TOY}:with_warm_start"
     toy(tuned, f"--start_from={toy_run}", "--epochs=1", workload=workload)
     toy(tuned, "--epochs=2", "--start_from=ignored", workload=workload)
@@ -118,7 +118,7 @@ def test_a_replay_leaves_out_a_launch_that_saved_nothing(unbroken, toy_run, tmp_
     assert not differing_weights(tmp_path / "again", unbroken)
 
 
-def test_a_recorded_data_dir_is_the_run_s_own_and_a_change_in_it_is_told(run, tmp_path):
+def test_a_recorded_data_dir_is_the_run_s_own_and_a_change_in_it_is_reported(run, tmp_path):
     for name in "AB":
         (tmp_path / name / "data").mkdir(parents=True)
         (tmp_path / name / "data" / "labels").write_text(name)
@@ -154,7 +154,7 @@ def left_by_the_original(finished, shards, run):
     return run
 
 
-def test_the_original_s_folder_is_adopted_and_its_record_kept(left_by_the_original, shards):
+def test_an_original_trainer_s_folder_is_adopted_and_its_record_kept(left_by_the_original, shards):
     run = left_by_the_original
     before = contents(run)
     words = [*tiny_resnet(shards, run), "--blr=0.001", "--pwlrb=1,2", "--train_epochs=4"]
@@ -174,7 +174,7 @@ def test_the_original_s_folder_is_adopted_and_its_record_kept(left_by_the_origin
     assert [launch["made_steps"] for launch in shown["launches"]] == [[1, 24], [25, 32]]
 
 
-def test_the_original_s_folder_is_audited_and_evaluated_as_it_is(left_by_the_original, finished):
+def test_an_original_trainer_s_folder_is_audited_and_evaluated_as_it_is(left_by_the_original, finished):
     run = left_by_the_original
     shown = json.loads(cli("audit", "show", run, "--json").stdout)
     assert (shown["workload"], shown["step"], shown["flags"]["batch_size"]["value"]) == ("resnet", 24, 4)

@@ -1,4 +1,4 @@
-"""Tells a workload what kind of launch its flags ask for."""
+"""Lets a workload find out whether its flags ask for training."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ _INSTEAD_OF_TRAINING = ("eval_only", "export_only", "predict_only", "predict_dir
 
 
 def trains(flags: Mapping[str, Any]) -> bool:
-    """Tells whether the flags ask for training steps, and not only for an evaluation, an export or a prediction.
+    """Returns whether the flags ask for training steps, and not only for an evaluation, an export or a prediction.
 
     A prediction is recognized by a flag `--predict_only` or `--predict_dir`, if the workload has one.
 

@@ -1,4 +1,4 @@
-"""What a launch hands back to a caller from Python."""
+"""The value that a launch returns to a caller in Python."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,12 +7,16 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Result:
-    """Empty after a dry run, and on the ranks other than 0."""
+    """The outcome of a launch, as `train` returns it.
+
+    All fields keep their defaults after a dry run, and on the ranks other than 0.
+    """
 
     step: int = 0
+    """The global step at which the launch ended."""
     checkpoint: str | None = None
-    """The prefix of that step's checkpoint, if it has one."""
+    """The prefix of the checkpoint of the final step, or None if that step has no checkpoint."""
     metrics: Mapping[str, Any] = field(default_factory=dict)
-    """That step's evaluation, or a benchmark's figures."""
+    """The metrics from the evaluation of the final step, or the figures of a benchmark."""
     exports: tuple[str, ...] = ()
     """The folders of the SavedModels that the launch wrote."""

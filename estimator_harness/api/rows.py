@@ -1,16 +1,16 @@
-"""The keys of a row of metrics. A workload's metric never takes the place of a value that the harness puts there."""
+"""Names the keys of a row of metrics, so that a workload's metric never replaces a value of the harness."""
 
 from collections.abc import Mapping
 from typing import Any
 
 PLACE_KEYS = ("step", "split")
-"""The keys that tell where a row belongs. They are never metrics."""
+"""The keys that identify a row, and are never metrics."""
 
 _PREFIX = "metric/"
 
 
 def with_metrics(own: Mapping[str, Any], metrics: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the harness's `own` values and the workload's `metrics`, where a name that is taken gets a prefix.
+    """Returns the harness's `own` values and the workload's `metrics`, with a prefix on any name that clashes.
 
     >>> with_metrics({"step": 5, "loss": 0.5}, {"step": 0.1, "accuracy": 0.9})
     {'step': 5, 'loss': 0.5, 'metric/step': 0.1, 'accuracy': 0.9}

@@ -1,4 +1,4 @@
-"""Step arithmetic. Epochs become steps here and nowhere else, and every target is an absolute step."""
+"""The schedule of a run. Epochs are converted to steps only here, and every target is an absolute step."""
 
 import bisect
 import itertools
@@ -11,34 +11,41 @@ from estimator_harness.base.errors import UsageError
 
 
 def _exact(number: float | Fraction) -> Fraction:
-    # The decimal that the user typed: as binary floats, 100 * 0.29 falls short of 29.
+    """Returns the decimal that the user typed. In binary floats, 100 * 0.29 falls short of 29."""
     return Fraction(str(number))
 
 
 @dataclass(frozen=True)
 class Epochs:
-    """Epoch k ends at step ⌊k · examples / batch_size⌋; batches cross epoch borders."""
+    """Converts between epochs and global steps.
+
+    Epoch k ends at step ⌊k · examples / batch_size⌋, so a batch may hold examples of two epochs.
+    """
 
     examples: int
+    """The number of examples in the training set."""
     batch_size: int
+    """The global batch size, summed over all replicas."""
 
     def step_at(self, epochs: float | Fraction) -> int:
-        """
+        """Returns the step at which that many epochs have ended. The number may have a fraction.
+
         >>> [Epochs(examples=32, batch_size=15).step_at(epoch) for epoch in (1, 2, 7.5)]
         [2, 4, 16]
         """
         return math.floor(_exact(epochs) * self.examples / self.batch_size)
 
     def finished_by(self, step: int) -> int:
-        """The number of whole epochs that have ended at `step`."""
+        """Returns the number of whole epochs that have ended at `step`."""
         return ((step + 1) * self.batch_size - 1) // self.examples
 
     def containing(self, step: int) -> int:
-        """The epoch, counted from 1, that `step` belongs to."""
+        """Returns the epoch, counted from 1, that `step` belongs to."""
         return self.finished_by(max(step, 1) - 1) + 1
 
 
 def check_batch_fits(batch_size: int, examples: int, flag: str) -> None:
+    """Refuses a batch that is larger than the training set. The message names `flag` as the cause."""
     if batch_size > examples:
         raise UsageError(
             f"--{flag}={batch_size} is larger than the training set, which has {examples} examples. "
@@ -47,7 +54,7 @@ def check_batch_fits(batch_size: int, examples: int, flag: str) -> None:
 
 
 def refine_cycles(cycles: Iterable[int], train_epochs: int, ratio_fine_eval: float) -> list[int]:
-    """Cuts each cycle that ends after that share of the training into single epochs.
+    """Splits each cycle that ends after the share `ratio_fine_eval` of the training into single epochs.
 
     >>> refine_cycles([4, 4, 2], train_epochs=10, ratio_fine_eval=0.7)
     [4, 1, 1, 1, 1, 1, 1]
@@ -62,7 +69,8 @@ def refine_cycles(cycles: Iterable[int], train_epochs: int, ratio_fine_eval: flo
 
 
 def remaining_cycles(cycles: Iterable[int], epochs_done: int) -> list[int]:
-    """
+    """Returns the lengths of the cycles that remain after `epochs_done` epochs, the first of which may be partial.
+
     >>> remaining_cycles([4, 4, 2], epochs_done=5)
     [3, 2]
     """
@@ -72,26 +80,33 @@ def remaining_cycles(cycles: Iterable[int], epochs_done: int) -> list[int]:
 
 @dataclass(frozen=True)
 class Schedule:
-    """How long to train in all, and when to evaluate and save on the way.
+    """How many steps a run trains in all, and at which steps it evaluates and saves.
 
-    The last step is evaluated too, and every evaluated step is saved.
+    All steps are values of the global step, so a resumed launch uses the same schedule. The last step is always
+    evaluated, and every evaluated step is saved, unless `evaluates` or `saves` turns that off.
     """
 
     total_steps: int
+    """The global step at which the run is complete. With 0, the launch only evaluates its checkpoint."""
     eval_steps: Collection[int] = ()
+    """The steps after which the model is evaluated, besides the last step."""
     save_steps: Container[int] = ()
+    """The steps after which a checkpoint is saved, besides the evaluated steps.
+
+    `--save_checkpoints_steps` replaces these steps if it is set.
+    """
     keeps_every: int | None = None
-    """Checkpoints at multiples of this step are never pruned, also not by later launches."""
+    """An interval in steps. The checkpoint of each multiple is never deleted, not even by a later launch."""
     stop_threshold: float | None = None
-    """End at the first evaluation whose goal metric reaches this."""
+    """A value of the goal metric. The run ends at the first evaluation that reaches it."""
     epochs: Epochs | None = None
-    """Lets the progress display count in epochs."""
+    """The size of an epoch, which lets the progress display count in epochs."""
     evaluates: bool = True
-    """If false, no step is evaluated."""
+    """Whether the run evaluates at all. If false, not even the last step is evaluated."""
     saves: bool = True
-    """If false, only a signal causes a save."""
+    """Whether the run saves checkpoints. If false, it saves only when a signal stops it."""
     best_elsewhere: float | None = None
-    """The goal metric of a checkpoint that the harness does not keep. Only a better one enters `best/`."""
+    """The goal metric of a best checkpoint that is kept outside the harness. Only a better one enters `best/`."""
 
     @classmethod
     def in_epochs(
@@ -105,6 +120,19 @@ class Schedule:
         max_train_steps: int | None = None,
         stop_threshold: float | None = None,
     ) -> "Schedule":
+        """Returns a schedule that is laid out in epochs. Training runs in cycles, and each ends with an evaluation.
+
+        Args:
+            epochs: The size of the training set and of the global batch.
+            train_epochs: The number of epochs in the whole run.
+            epochs_between_evals: The length of a cycle, in epochs. The last cycle may be shorter.
+            ratio_fine_eval: The share of the run after which every epoch is evaluated. A cycle that ends after this
+                share is split into single epochs, so 1 splits none.
+            save_checkpoints_epochs: The number of epochs between further checkpoints, counted from the start of each
+                cycle. With 0, only the evaluated steps are saved.
+            max_train_steps: A step at which the run ends even if epochs remain, or None for no such limit.
+            stop_threshold: The value of the goal metric that ends the run early, or None to train to the end.
+        """
         whole, rest = divmod(train_epochs, epochs_between_evals)
         cycles = refine_cycles([epochs_between_evals] * whole + [rest] * bool(rest), train_epochs, ratio_fine_eval)
         borders = [0, *itertools.accumulate(cycles)]
@@ -120,6 +148,7 @@ class Schedule:
         )
 
     def evaluates_at(self, step: int) -> bool:
+        """Returns whether `step` is the last step or one of `eval_steps`, whatever `evaluates` says."""
         return step == self.total_steps or step in self.eval_steps
 
 

@@ -1,4 +1,4 @@
-"""What a workload tells the harness. The harness decides when things happen, the workload what is computed."""
+"""`Workload` and the values that it refers to. A workload says what is computed, and the harness decides when."""
 
 import copy
 import math
@@ -22,181 +22,294 @@ from estimator_harness.options.values import as_assignment
 
 
 class Params(AttributeDict):
-    """The `params` of a `model_fn`, with key and attribute access. Besides the flags and `Data.facts` it holds:
+    """The `params` that a workload's functions receive: a dictionary that also has attribute access.
 
-    random_key: This step's seed for stateless random ops, an int64 tensor of shape [2]. Each replica has its own.
-    example_keys: One such seed for each example, of shape [batch, 2], and the same with any number of replicas.
-    shard: The `Shard` of the global batch that this replica computes.
-    replica_count: The ranks, or the mirrored devices, that share each training step.
-    wrap_optimizer: `(optimizer, loss_scale=None)` to the optimizer that `train_op` must use.
-    mean_over_replicas: From a tensor of this replica's batch to its mean over the global batch.
-    stored_variables: The names in the checkpoint that the launch starts from.
-    recorded_flags: The flags as `hparams.json` has them, without secrets.
+    It holds every flag, the entries of `Data.facts` and the entries below. The entries of `Data.params` are added last,
+    and win over any other of the same name.
 
-    Outside a `model_fn` there are only `shard`, `replica_count`, `stored_variables` and `recorded_flags`. A job also
-    gets `step`, that of its weights, `session_config`, `trained_on`, the `Data.details` in the record of the
-    checkpoint that the launch starts from, and `validation_batches(size, shard=None)`, which yields an indexed
-    validation source as NumPy batches. `Data.params` joins last, and `batch_size` is the global batch unless
-    something else says so.
+    Every `Params` has these entries:
+
+    - `batch_size` is the global batch size, unless a flag or the data has an entry of that name.
+    - `shard` is the `Shard` of the global batch that this replica computes.
+    - `replica_count` is the number of ranks or mirrored devices that share each training step.
+    - `stored_variables` holds the names of the variables in the checkpoint that the launch starts from.
+    - `recorded_flags` holds the flags as they are written to `hparams.json`, without secrets.
+
+    Only the `model_fn` receives these entries:
+
+    - `random_key` is this step's seed for stateless random ops, an int64 tensor of shape `[2]`. Each replica has its
+      own.
+    - `example_keys` holds one such seed for each example, in shape `[batch, 2]`. These seeds are the same with any
+      number of replicas.
+    - `wrap_optimizer(optimizer, loss_scale=None)` returns the optimizer that `train_op` must use.
+    - `mean_over_replicas(tensor)` turns a mean over this replica's batch into the mean over the global batch.
+
+    Only a job, an evaluator and an export's `afterwards` receive these entries:
+
+    - `step` is the global step of the weights in use.
+    - `session_config` is the `ConfigProto` to use for a session of your own.
+    - `trained_on` is the `Data.details` in the record of the checkpoint that the launch starts from.
+    - `validation_batches(size, shard=None)` yields the examples of an indexed validation source as NumPy batches.
     """
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Params":
-        """A graph's tensors cannot be copied."""
+        """Returns a deep copy that shares the entries which belong to a graph, since tensors cannot be copied."""
         shared = ("random_key", "example_keys", "mean_over_replicas")
         return Params({name: self[name] if name in shared else copy.deepcopy(self[name], memo) for name in self})
 
 
 Predict = Callable[[Any], Any]
-"""From a batch of features, as NumPy arrays, to the `model_fn`'s predictions."""
+"""A function from a batch of features, as NumPy arrays, to the `model_fn`'s predictions for that batch."""
 
 Job = Callable[[Predict, Params], None]
+"""A function `(predict, params)` that uses the model in place of training, for example to write predictions.
+
+It receives a `Predict` and a `Params`, and returns nothing.
+"""
 
 Spread = Callable[[Callable[[Any], Any], Sequence[Any]], list[Any]]
-"""`map` over the ranks. Results must be numbers, text, arrays, or lists and dicts of them. Only rank 0 returns."""
+"""A function `(function, items)` that works like `map`, but divides the items among the ranks.
+
+Each result must be a number, a string, an array, or a list or dictionary of these. The call returns the list of all
+results on rank 0, and does not return on the other ranks.
+"""
 
 
 @dataclass(frozen=True)
 class Goal:
-    """The evaluation metric that ranks checkpoints."""
+    """The evaluation metric that ranks checkpoints, and that `Schedule.stop_threshold` applies to."""
 
     metric: str
+    """The name of an evaluation metric, or `"loss"` for the model's loss."""
     maximize: bool = True
+    """Whether higher values of the metric are better."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "metric", key_of_goal(self.metric))
 
     def score(self, value: float) -> float:
-        """Higher is better, and NaN is worst."""
+        """Returns a number by which to rank a value of the metric: higher is better, and NaN ranks lowest."""
         if math.isnan(value):
             return -math.inf
         return value if self.maximize else -value
 
     def reached(self, results: Mapping[str, Any], threshold: float | None) -> bool:
+        """Returns whether the metric in `results` is at least as good as `threshold`, and false if that is None."""
         return threshold is not None and self.score(float(results[self.metric])) >= self.score(threshold)
 
 
 @dataclass(frozen=True)
 class WarmStart:
-    """Weights for step 0, from a checkpoint prefix or the newest checkpoint in a folder."""
+    """The checkpoint from which a new run loads its initial weights. A resumed run does not load them again."""
 
     path: str
+    """A checkpoint's prefix, or a folder whose newest checkpoint is used."""
     loads: Callable[[str], bool]
-    """Chooses variables by name. Each chosen one must be in the checkpoint, with the same shape."""
+    """A function from a variable's name to whether that variable is loaded.
+
+    Each chosen variable must be in the checkpoint, with the same shape.
+    """
     flag: str
-    """The flag that error messages blame for `path`."""
+    """The name of the flag that sets `path`, for use in error messages."""
     importer: Callable[[AnyPath], Mapping[str, Any] | None] | None = None
-    """Asked when `path` means no `model.ckpt-<step>`: a foreign checkpoint's arrays by our names."""
+    """A function that reads a checkpoint in another format. It is called if `path` names no `model.ckpt-<step>`.
+
+    It receives the path, and returns the arrays under the names of this model's variables, or None if it finds no
+    checkpoint that it can read.
+    """
 
 
 @dataclass(frozen=True)
 class Export:
-    """One SavedModel, written to `<export_dir>/<folder>/<unix time>/`."""
+    """One SavedModel that `--export_dir` writes, by default to `<export_dir>/<folder>/<unix time>/`."""
 
     serving_input_receiver_fn: Callable[[], Any]
+    """A function without arguments that builds the serving input, as for `Estimator.export_saved_model`."""
     folder: str = ""
+    """The subfolder of `--export_dir` to write to. By default there is none."""
     afterwards: Callable[[Path, Params], None] | None = None
-    """Gets the SavedModel's folder and a job's `params`, to check or describe the result."""
+    """A function `(folder, params)` that is called once the SavedModel is written, to check or describe it.
+
+    It receives the SavedModel's folder as a local `Path`, and the `Params` of a job.
+    """
     timestamped: bool = True
-    """If false, the SavedModel is `<export_dir>/<folder>/` itself, and replaces an earlier one."""
+    """Whether each export gets a new subfolder, named by the time.
+
+    If false, the SavedModel is `<export_dir>/<folder>/` itself, and replaces an earlier one.
+    """
 
 
 @dataclass(frozen=True)
 class CheckpointFolder:
-    """Where checkpoints and events go, if not to `model_dir` itself."""
+    """Where a run keeps its checkpoints and TensorBoard events, if not in `model_dir` itself."""
 
     names: Sequence[str]
-    """Subfolders of `model_dir`: the first that holds a checkpoint, and else the first."""
+    """The candidate subfolders of `model_dir`. The first that holds a checkpoint is used, or else the first of all."""
     flag: str | None = None
-    """One that names any folder instead."""
+    """The name of a flag with which the user can choose any other folder."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Workload:
-    """Import TensorFlow only inside `model_fn`, `load` and `exports`, and `--help` answers at once."""
+    """A model, its data and its schedule, in the form that the harness trains, evaluates and exports.
+
+    Only `name`, `model_fn`, `data` and `schedule` are required. Where a function receives `settings`, that is a
+    `Settings` with the values of all flags. To keep `--help` quick, import TensorFlow only inside the functions that
+    build graphs, such as `model_fn`, `IndexedSource.load` and `exports`.
+    """
 
     name: str
+    """The workload's name, which messages show and the history records."""
     summary: str = ""
+    """One sentence that describes the workload in `--help`."""
     flags: Sequence[type[Flags] | FlagValues] = ()
-    """A script's absl `FLAGS` may stand among them. It then holds the values in force, from `data` on."""
+    """The workload's own flags, as `Flags` classes or as a script's absl `FLAGS`. The common flags are added.
+
+    An absl `FLAGS` holds the launch's values from the moment that `data` is called.
+    """
     defaults: Mapping[str, Any] = field(default_factory=dict)
-    """Other defaults for the common flags."""
+    """Defaults that replace those of the common flags, by flag name."""
     aliases: Mapping[str, str] = field(default_factory=dict)
-    """Further names of flags: alias to long name."""
+    """Further names for flags, as a mapping from each alias to the flag's long name."""
     abbreviated: Collection[str] = ()
-    """Names that may be cut short while they stay unambiguous among each other, as under argparse."""
+    """The flags whose names may be shortened to any prefix that is unambiguous among them, as under argparse."""
     implied: Callable[[Settings], Mapping[str, Mapping[str, Any]]] | None = None
-    """By flag, the values of other flags that it stands for. One that the user gave stays as it is."""
+    """A function from `settings` to the values that some flags imply for other flags.
+
+    The result maps the name of each implying flag to those values, as in `{"exec_mode": {"eval_only": True}}`. A
+    flag that the user has given keeps its value.
+    """
 
     model_fn: Callable[..., Any]
+    """An ordinary Estimator `model_fn`, which returns an `EstimatorSpec`.
+
+    Its `params` is a `Params`, and its `train_op` must add 1 to the global step.
+    """
     check: Callable[[Settings], object] | None = None
-    """Quick checks that raise `UsageError`. They run before NumPy is loaded to seed it for `data`."""
+    """A function that receives `settings` and raises `UsageError` for flags that cannot work. Its result is ignored.
+
+    It runs before NumPy is loaded and before `data` is called, so that a mistake is reported at once.
+    """
     data: Callable[[Settings], Data]
-    """Finds and checks the data. It raises `UsageError` for bad input, and writes nothing to `model_dir`."""
+    """A function from `settings` to a `Data`. It finds and checks the data, and raises `UsageError` for bad input.
+
+    It must write nothing to `model_dir`. A launch calls it once, and again only if planning arrives at other
+    settings, as when the launch turns out to start afresh.
+    """
     schedule: Callable[[Settings, Data], Schedule]
-    """Called only to train or to benchmark."""
+    """A function `(settings, data)` that returns the run's `Schedule`.
+
+    It is called only to train or to benchmark, and may be called several times with different settings.
+    """
     goal: Goal = Goal("loss", maximize=False)
+    """The evaluation metric that ranks checkpoints. By default, the lowest loss is best."""
 
     training_only: Callable[[str], bool] = lambda name: True
-    """The variables of a checkpoint that evaluation and export may leave unread. Any other is an error."""
-    warm_start: Callable[[Settings], WarmStart | None] | None = None
-    exports: Callable[..., Sequence[Export]] | None = None
-    """It gets `(settings, data)`, and may take `results`: the row of the checkpoint's evaluation, if there is one."""
-    evaluator: Callable[..., Mapping[str, float]] | None = None
-    """Computes the metrics in place of the `model_fn`'s, where they need more than one batch at a time.
+    """A function from a variable's name to whether only training needs that variable. By default it is true for all.
 
-    It gets `(predict, params)` on rank 0. If it also takes `spread`, a `Spread`, all ranks share its work.
+    Evaluation and export may leave such variables of a checkpoint unread. Any other unread variable is an error.
+    """
+    warm_start: Callable[[Settings], WarmStart | None] | None = None
+    """A function from `settings` to the `WarmStart` that the flags ask for, or to None."""
+    exports: Callable[..., Sequence[Export]] | None = None
+    """A function `(settings, data)` that returns the `Export`s which `--export_dir` writes.
+
+    If it has an argument `results`, it also receives the metrics of the checkpoint's evaluation, which are empty if
+    there was none.
+    """
+    evaluator: Callable[..., Mapping[str, float]] | None = None
+    """A function `(predict, params)` that returns the evaluation metrics by name, in place of the `model_fn`'s.
+
+    Use it for metrics that need more than one batch at a time. It receives a `Predict` and a `Params`, and runs on
+    rank 0. If it has an argument `spread`, it also receives a `Spread`, with which all ranks share its work.
+
+    The workload's `Log` finds the returned object itself in the row's attribute `returned`, so that object can carry
+    values that must not be stored, such as timings.
     """
     modes: Mapping[str, Job] = field(default_factory=dict)
-    """By flag name: what to do with the newest checkpoint, instead of training, when that flag is set."""
+    """Further modes of the workload, as a mapping from a flag's name to a `Job`.
+
+    If that flag is set, the launch runs the job on the newest checkpoint instead of training.
+    """
     timed_modes: Collection[str] = ()
-    """The `modes` that `--benchmark` may join. Their jobs then time themselves."""
+    """The names of the `modes` that may be combined with `--benchmark`. Their jobs must then time themselves."""
     standalone: Callable[[Settings], Job | None] | None = None
-    """A job that these flags ask for and that needs no checkpoint. It replaces the mode, and gets fresh weights."""
+    """A function from `settings` to a `Job` that needs no checkpoint, or to None.
+
+    It is consulted when a flag asks for a mode other than training. The job then runs in place of that mode, with
+    freshly initialized weights.
+    """
     takes_any_size: bool = False
-    """The `model_fn` predicts without knowing the sizes between batch and channels, so one graph serves them all."""
+    """Whether the `model_fn` can predict without knowing the sizes of the axes between batch and channels.
+
+    If so, a `Predict` builds one graph for all sizes, and not one for each shape.
+    """
     importer: Callable[[Settings, AnyPath], Mapping[str, Any] | None] | None = None
-    """Asked when the checkpoint folder has none of ours: a foreign one's arrays by our names, with `global_step`."""
+    """A function `(settings, checkpoint_dir)` that reads a checkpoint in another format, such as that of Keras.
+
+    It is called if the folder holds no `model.ckpt-<step>`. It returns the arrays under the names of this model's
+    variables, including `global_step`, or None if it finds nothing to import.
+    """
     flags_of_checkpoint: Callable[..., Mapping[str, Any]] | None = None
-    """For a checkpoint without a record: from its shapes by name to the flags that they tell. May take `settings`."""
+    """A function that infers flags, such as the network's depth, from a checkpoint that has no record.
+
+    It receives the shapes of the variables by name, and `settings` if it has an argument of that name. It returns flag
+    values by name. A flag that the user has given keeps its value.
+    """
     reads_from: Callable[[Settings], str | None] = lambda settings: None
-    """A folder or a prefix, whose checkpoint a launch that does not train reads in place of the run's newest."""
+    """A function from `settings` to a folder or a checkpoint's prefix, or to None.
+
+    A launch that does not train reads that checkpoint in place of the run's newest.
+    """
     variant: Callable[[Settings], Mapping[str, Any]] = lambda settings: {}
-    """Another `goal` or `evaluator`, by field name, where the flags ask for one."""
+    """A function from `settings` to replacements for `goal` or `evaluator`, as a mapping from the field's name.
+
+    Use it where a flag selects another metric or another way to evaluate.
+    """
     log: Callable[[Params], Log] = Log
+    """A subclass of `Log`, or any function from `Params` to a `Log`, which prints the workload's output on stdout."""
 
     checkpoint_folder: CheckpointFolder | None = None
+    """Where checkpoints and TensorBoard events go. If this is None, they go to `model_dir` itself."""
     resume_flag: str | None = None
-    """Names a boolean flag that says whether training continues the folder's run or moves it to `previous/<time>/`.
+    """The name of a boolean flag that says whether training continues the folder's run.
 
-    If the flag is off by default and not given, an unfinished run with the same fixed flags and data is continued.
-    The workload's settings then hold true for it.
+    If the flag is false, the old run is moved to `previous/<time>/`. If it is false only by default, an unfinished run
+    with the same fixed flags and data is still continued, and the workload's settings then hold true for the flag.
+    Without such a flag, training continues the folder's run unless `--clean` is given.
     """
     own_files: Callable[[Settings, AnyPath], Iterable[AnyPath]] = lambda settings, checkpoint_dir: ()
-    """Further files of a run, which go with it when it is moved or deleted. A folder goes only once it is empty."""
+    """A function `(settings, checkpoint_dir)` that returns the paths of further files which belong to a run.
+
+    They are moved or deleted together with the run. A folder among them is removed only once it is empty.
+    """
 
     def flag_set(self) -> FlagSet:
-        """The common flags and the workload's own, in the order of `--help`."""
+        """Returns the common flags together with the workload's own, in the order of `--help`."""
         groups: list[type[Flags] | FlagValues] = [Run, *self.flags, Checkpoints, Hardware, Reporting]
         return FlagSet(groups, self.defaults, self.aliases, self.abbreviated)
 
     def with_implied(self, settings: Settings) -> Settings:
+        """Returns the settings with the values from `implied`, except for flags that the user has given."""
         for cause, values in (self.implied(settings) if self.implied else {}).items():
             unset = {name: value for name, value in values.items() if not settings.was_given(name)}
             settings = settings.with_findings(unset, implied_by(as_assignment(cause, settings[cause])))
         return settings
 
     def starts_over(self, settings: Settings) -> bool:
-        """Whether a launch that trains with a plan's settings puts the folder's run away, and begins another."""
+        """Returns whether training with these settings moves or deletes the folder's run, and begins a new one."""
         return bool(settings.clean or (self.resume_flag and not settings[self.resume_flag]))
 
     def asked_warm_start(self, settings: Settings) -> WarmStart | None:
+        """Returns the warm start that the settings ask for, or None."""
         return self.warm_start(settings) if self.warm_start else None
 
     def standalone_job(self, settings: Settings) -> Job | None:
+        """Returns the standalone job that the settings ask for, or None."""
         return self.standalone(settings) if self.standalone else None
 
     def flag_instead_of_training(self, settings: Settings) -> str | None:
-        """One that is set, as typed, and keeps the launch from training into `model_dir`."""
+        """Returns a flag, as the user typed it, that keeps the launch from training into `model_dir`, or None."""
         names = ("eval_only", "export_only", "benchmark", "dry_run", *self.modes)
         settings = self.with_implied(settings)
         return next((settings.cause_of(name) for name in names if settings[name]), None)
@@ -204,10 +317,16 @@ class Workload:
 
 @dataclass(frozen=True, kw_only=True)
 class Command:
-    """A side program such as `prepare images`."""
+    """A program that runs beside the workloads and trains nothing, such as `prepare images`."""
 
     summary: str
+    """One sentence that describes the command in `--help`."""
     flags: Sequence[type[Flags]]
+    """The command's flags, as `Flags` classes. The common flags of workloads are not added."""
     run: Callable[[Settings], None]
+    """A function that receives the `Settings` and does the command's work. It raises `UsageError` for bad input."""
     operands: str = ""
-    """How `--help` shows the words that belong to no flag. If set, they are accepted, as `settings.operands`."""
+    """The text with which `--help` shows the positional arguments, such as `"RUN..."`.
+
+    If it is not empty, the command accepts positional arguments, and finds them in `settings.operands`.
+    """

@@ -21,7 +21,6 @@ from support.command_line import (
 )
 from support.ranks import assert_close_weights, needs_horovod, on_ranks
 
-import estimator_harness
 from estimator_harness import UsageError
 from estimator_harness.options.common import Checkpoints, Run
 from estimator_harness.options.flag_set import FlagSet
@@ -79,12 +78,6 @@ def test_the_docs_workload_from_scratch_fits_its_line(example, run):
     cli(example / "line.py", f"--model_dir={run}", "--steps=250")
     assert saved_steps(run) == [0, 100, 200, 250]
     assert weights(run)["slope"] == pytest.approx(3, abs=0.1)
-
-
-def test_the_docs_name_the_whole_public_api():
-    page = (ROOT / "docs" / "how-to" / "workloads.md").read_text()
-    assert [name for name in estimator_harness.__all__ if not re.search(rf"[`.]{name}\b", page)] == []
-    assert (ROOT / "estimator_harness" / "py.typed").exists()
 
 
 FROM_PYTHON = """

@@ -21,13 +21,13 @@ def private_cache(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shards(tmp_path_factory):
-    """32 training and 10 validation images in 4 classes."""
+    """TFRecord shards of 32 training and 10 validation images in 4 classes."""
     return made_once(tmp_path_factory, "shards", write_shards)
 
 
 @pytest.fixture
 def folders(tmp_path):
-    """The same, as image folders that a test may change."""
+    """Image folders of 32 training and 10 validation images in 4 classes, which a test may change."""
     return write_folders(tmp_path / "my images")
 
 
@@ -61,7 +61,7 @@ def unbroken(tmp_path_factory):
 
 @pytest.fixture
 def toy_run(unbroken, run):
-    """A copy of that, in a folder that the test may change."""
+    """A copy of the `unbroken` run, in a folder that the test may change."""
     return shutil.copytree(unbroken, run)
 
 
@@ -73,7 +73,7 @@ def task(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def segmenter(task, tmp_path_factory):
-    """A run of nnunet that has learned that task, and its output."""
+    """A run of nnunet that has learned the raw `task`, and its output."""
     return made_once(
         tmp_path_factory, "nnunet", lambda f: (f / "run", program(*tiny_nnunet(task, f / "run"), *LEARNING))
     )
@@ -81,5 +81,5 @@ def segmenter(task, tmp_path_factory):
 
 @pytest.fixture
 def segmenter_run(segmenter, run):
-    """A copy of that, in a folder that the test may change."""
+    """A copy of the `segmenter` run, in a folder that the test may change."""
     return shutil.copytree(segmenter[0], run)

@@ -25,7 +25,7 @@ TOY = str(SUPPORT / "workloads" / "toy.py")
 FOUR_EPOCHS = ["--train_epochs=4", "--lrdt=cosine", "--blr=0.05", "--num_best_ckpt_to_keep=2"]
 QUICK_COMPILING = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # LLVM would take minutes for a large network.
 _PRELOADED = [
-    "estimator_harness.config_utils",  # It revives Estimator.
+    "estimator_harness.config_utils",  # It makes `tf.estimator` available on the current stack.
     *("estimator_harness.modes.execute", "estimator_harness.commands.audit.commands", "tensorflow_estimator"),
     "keras" if is_classic() else "tf_keras",
     *(
@@ -43,7 +43,7 @@ _PRELOADED = [
 
 
 def environment(**extra):
-    """Without the TensorFlow variables that the test process set for itself."""
+    """Returns the environment without the TensorFlow variables that the test process set for itself."""
     return {**{name: value for name, value in os.environ.items() if not name.startswith("TF_")}, **extra}
 
 
@@ -60,18 +60,18 @@ def _expect(status, done):
 
 
 def program(*words, **options):
-    """The installed executable, from its very start."""
+    """Runs the installed executable in a new interpreter. Use it where starting up is the subject."""
     return command(PROGRAM, *words, **options)
 
 
 def cli(*words, status=0, **options):
-    """The executable's `main`, in a process of its own that has TensorFlow loaded already, which saves seconds."""
+    """Runs the command line in a forked process that has TensorFlow loaded already, which saves seconds."""
     with Launched(*words, **options) as launched:
         return launched.wait(status)
 
 
 class Launched:
-    """`cli` in the background."""
+    """A command line that runs in the background, in a process like that of `cli`."""
 
     def __init__(self, *words, env=None, cwd=None):
         self._words = list(map(str, words))
@@ -119,7 +119,7 @@ def _main(words, variables, cwd, outputs):
 
 
 def _call_as_a_fork(command, *, stdout, stderr):
-    """For the three launches of `verify`. Under `program`, they are new interpreters."""
+    """Forks each of the three launches of `verify`, which would otherwise start a new interpreter."""
     assert (command[:2], stdout) == ([sys.executable, "-m"], subprocess.DEVNULL)
 
     def run_module():
@@ -135,7 +135,7 @@ def _call_as_a_fork(command, *, stdout, stderr):
 
 
 def refusal(*words, **options):
-    """The one message of a command that must end as a user's mistake."""
+    """Runs a command that must be refused as a user's mistake, and returns its one error message."""
     done = cli(*words, status=2, **options)
     assert done.stdout == ""
     assert "Traceback" not in done.stderr
@@ -144,7 +144,7 @@ def refusal(*words, **options):
 
 
 def made_once(tmp_path_factory, name, make):
-    """`make(folder)`, whose result all of xdist's workers share."""
+    """Calls `make(folder)` once for all of xdist's workers, and returns its result to each."""
     root = tmp_path_factory.getbasetemp()
     folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / name
     with folder.with_suffix(".result").open("a+b") as file:
@@ -158,7 +158,7 @@ def made_once(tmp_path_factory, name, make):
 
 
 def tiny_resnet(data, run, workload="resnet"):
-    """With the tiny data, an epoch has 8 steps."""
+    """Returns the command line of a ResNet-8. With the tiny data, an epoch has 8 steps."""
     return [
         workload,
         f"--data_dir={data}",
@@ -206,7 +206,7 @@ def imported_by(*words, status=0):
 
 
 def weights(checkpoint):
-    """Read by stock TensorFlow, from a prefix or from a folder's state file."""
+    """Returns the variables as stock TensorFlow reads them, from a prefix or through a folder's state file."""
     import tensorflow as tf
 
     reader = tf.train.load_checkpoint(str(checkpoint))

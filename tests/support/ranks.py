@@ -16,12 +16,12 @@ from support.command_line import SUPPORT, Launched, weights
 
 TEAMWORK = str(SUPPORT / "workloads" / "teamwork.py")
 PROMPTLY = 60
-"""Seconds that a busy test machine may take. A hang lasts for ever."""
+"""The seconds that a busy test machine may take before a launch counts as hung."""
 _SELDOM_POLLING = {"HOROVOD_CYCLE_TIME": "10"}  # Each millisecond, it would take a fifth of these short launches.
 
 
 def unless_it_is_ci(lacks, reason):
-    """CI installs all that the classic stack can have, so there a lack must fail the test."""
+    """Skips a test for a missing tool, except in CI, which installs every tool of the classic stack."""
     if not is_classic():
         return pytest.mark.skip("Only the classic stack has Horovod and the Model Garden.")
     return pytest.mark.skipif(lacks and not os.environ.get("ESTIMATOR_HARNESS_SKIP_NOTHING"), reason=reason)
@@ -37,7 +37,7 @@ def teamwork(run, *flags):
 
 
 def on_ranks(count, *words, status=0, own_words=lambda rank: [], env=None):
-    """Real Horovod ranks, forked as `cli` forks. `status` may be a list, by rank. All ranks' output is joined."""
+    """Runs real Horovod ranks in forked processes, and joins their output. `status` may be a list, by rank."""
     statuses = status if isinstance(status, list) else [status] * count
     with meeting_place(count) as places, contextlib.ExitStack() as stack:
         ranks = [
@@ -61,7 +61,7 @@ def forget(run):
 
 
 def batches(run, ranks=1):
-    """By step, the global batch: each example's index and noise."""
+    """Returns each step's global batch, as the index and the noise of each example."""
     found = {}
     for rank in range(ranks):
         for entry in diary(run, "trained", rank):
@@ -70,7 +70,7 @@ def batches(run, ranks=1):
 
 
 def evaluated(run, ranks):
-    """By rank, the indices."""
+    """Returns the example indices that each rank saw."""
     return [[index for entry in diary(run, "evaluated", rank) for index in entry["evaluated"]] for rank in range(ranks)]
 
 

@@ -37,7 +37,7 @@ def variable(name, shape):
 
 
 def params_of(workload, **values):
-    """As a `model_fn` gets them."""
+    """Returns the `params` that the workload's `model_fn` gets for these flags."""
     defaults = {name: spec.default for name, spec in workload.flag_set().specs.items()}
     extras = {"shard": Shard(), "wrap_optimizer": lambda optimizer: optimizer, "stored_variables": (), "trained_on": {}}
     return Params({**defaults, **extras, "replica_count": 1, **values})
@@ -45,7 +45,7 @@ def params_of(workload, **values):
 
 @contextlib.contextmanager
 def training_graph():
-    """With the 3D gradient that a run uses. With AVX2, the current stack's own takes minutes for a step."""
+    """Uses the 3D filter gradient of a real run. On AVX2, the current stack's own takes minutes for a step."""
     import tensorflow as tf
 
     from estimator_harness.hardware.volume_gradients import fastest_filter_gradients
@@ -55,7 +55,7 @@ def training_graph():
 
 
 def session_with(values):
-    """For the default graph. `values` holds arrays by variable name; the other variables start as they would."""
+    """Opens a session on the default graph. `values` sets variables by name, and the others are initialized."""
     import tensorflow as tf
 
     session, every = tf.compat.v1.Session(), tf.compat.v1.global_variables()

@@ -41,7 +41,7 @@ def write_shard(path, examples, options=None):
 
 
 def write_shards(root, first_label=0, teacher=None):
-    """`teacher` gives the logits for a label."""
+    """Writes TFRecord shards. `teacher` returns the distillation logits for a label."""
 
     def examples(numbers):
         return [(jpeg(i), first_label + i % 4, *([teacher(first_label + i % 4)] if teacher else [])) for i in numbers]

@@ -1,15 +1,15 @@
-"""A V2 network of three blocks, one of each kind, and the original's log."""
+"""Runs a V2 network of three blocks, one of each kind, and reads its log in the original trainer's format."""
 
 import json
 
 from support.command_line import TESTS
 
-TINY = TESTS / "efficientnet" / "tiny.yaml"
+TINY = TESTS / "resnet_like" / "efficientnet" / "tiny.yaml"
 V2_S = "config/efficientnet_v2/s_cfg.py"
 
 
 def tiny_efficientnet(data, run, *flags):
-    """With the tiny data, an epoch has 8 updates."""
+    """Returns the command line. With the tiny data, an epoch has 8 updates."""
     return [
         *("efficientnet", f"--cfg={V2_S}", f"--mparams={TINY}", f"--data_dir={data}", f"--model_dir={run}"),
         *(f"--log_filename={run}.log", "--train_img_size=16", "--eval_img_size=24", "--train_batch_size=4"),

@@ -68,7 +68,7 @@ def write_patients(folder, count):
 
 
 def tiny_nnunet(data, run, *flags):
-    """A network of two levels. With six cases, an epoch has 2 steps."""
+    """Returns the command line of a network with two levels. With six cases, an epoch has 2 steps."""
     return ["nnunet", f"--data={data}", f"--results={run}", "--patch_size=8,8,8", "--nfolds=3", "--seed=1", *flags]
 
 

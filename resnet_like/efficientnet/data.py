@@ -27,7 +27,7 @@ def open_data(settings: Settings) -> Data:
     config = config_in_force(settings)
     dataset = _dataset(settings, config)
     batch_size = settings.train_batch_size * settings.replica_count * settings.grad_accum_steps
-    facts: dict[str, Any] = {"variable_names": architecture_of(config).variable_names(), "passes": []}
+    facts: dict[str, Any] = {"variable_names": architecture_of(config).variable_names()}
     is_sized = settings.predict_only and settings.was_given("predict_img_size")
     side = settings.predict_img_size if is_sized else settings.eval_img_size
     loads = {"validation": functools.partial(lazy(f"{_EXAMPLES}:validation_example"), side)}

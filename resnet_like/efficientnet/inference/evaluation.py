@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from estimator_harness import Params, Predict, Shard, Spread, latency_percentiles, tell, trains, warn
-from resnet_like.efficientnet.inference.passes import MEASURES, PassResult, as_row
+from resnet_like.efficientnet.inference.passes import MEASURES, PassResult, Results
 from resnet_like.efficientnet.original.log import TrainerLog
 from resnet_like.efficientnet.variables import EMA, RAW, has_averages
 from resnet_like.flags import has_top_5
 
 
-def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, float]:
+def evaluate(predict: Predict, params: Params, spread: Spread) -> Results:
     """Makes the passes over the validation images that the launch calls for, and returns their results."""
     has_ema, ranks = _has_ema(params), params.shard.count
     ranking = EMA if has_ema and params.intratrain_eval_using_ema else RAW
@@ -29,15 +29,15 @@ def evaluate(predict: Predict, params: Params, spread: Spread) -> dict[str, floa
         return [_one_pass(predict, weights, params.validation_batches(size, shard)) for weights in wanted]
 
     parts = spread(own_part, range(ranks))
-    params.passes.clear()
+    passes = []
     for weights, tallies in zip(wanted, zip(*parts, strict=True), strict=True):
         means = np.sum([tally["sums"] for tally in tallies], axis=0) / len(params.validation_images)
         timing = timing_figures(tallies[0]["seconds"], tallies[0]["sizes"])
         results = dict(zip(MEASURES, means.tolist(), strict=True))
         if not has_top_5(params.num_classes, params):
             del results["accuracy_top_5"]
-        params.passes.append(PassResult(weights, results, timing))
-    return as_row(params.passes, ranking)
+        passes.append(PassResult(weights, results, timing))
+    return Results(passes, ranking)
 
 
 def time_inference(predict: Predict, params: Params) -> None:

@@ -14,7 +14,7 @@ from resnet_like.serving import ENCODED, FLOATS, Receivers
 
 def exports(settings: Settings, data: Data, results: Mapping[str, Any]) -> Sequence[Export]:
     """Returns the requested exports, with the averaged weights if `--use_ema` is set or they scored better."""
-    weights = EMA if settings.use_ema else better_weights(data.facts["passes"] or passes_in(results))
+    weights = EMA if settings.use_ema else better_weights(passes_in(results))
     tell(f"Exporting the {'averaged' if weights == EMA else 'raw'} weights.")
     geometry = RawPixels(settings.eval_img_size, settings.eval_img_size)
     receivers = Receivers(

@@ -17,14 +17,22 @@ class PassResult(NamedTuple):
     """Throughput and latency. Only the log gets them, as a resumed run's rows must equal an uninterrupted run's."""
 
 
-def as_row(passes: Sequence[PassResult], ranking_weights: str) -> dict[str, float]:
-    by_weights = {each.weights: each.results for each in passes}
-    both = {f"{weights}_{name}": value for weights, results in by_weights.items() for name, value in results.items()}
-    return {**by_weights[ranking_weights], **(both if EMA in by_weights else {})}
+class Results(dict[str, float]):
+    """What the evaluator returns: the metrics of the row, and as `passes` the timed passes that they come from."""
+
+    def __init__(self, passes: Sequence[PassResult], ranking_weights: str) -> None:
+        by_weights = {each.weights: each.results for each in passes}
+        super().__init__(by_weights[ranking_weights])
+        if EMA in by_weights:
+            for weights, results in by_weights.items():
+                self.update({f"{weights}_{name}": value for name, value in results.items()})
+        self.passes = tuple(passes)
 
 
 def passes_in(row: Mapping[str, Any]) -> list[PassResult]:
-    """Returns the passes that a row of metrics describes, without their timings."""
+    """Returns the passes behind a row of metrics. They have timings only if this launch computed the row."""
+    if isinstance(returned := getattr(row, "returned", None), Results):
+        return list(returned.passes)
     prefixes = {RAW: f"{RAW}_", EMA: f"{EMA}_"} if f"{EMA}_loss" in row else {RAW: ""}
     found = {weights: prefix for weights, prefix in prefixes.items() if f"{prefix}loss" in row}
     return [

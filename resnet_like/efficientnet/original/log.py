@@ -7,7 +7,7 @@ from typing import Any
 
 from estimator_harness import DLLogger, Log, as_path, warn, write_file
 from resnet_like.efficientnet.flags import runs_training_steps
-from resnet_like.efficientnet.inference.passes import passes_in
+from resnet_like.efficientnet.inference.passes import PassResult, passes_in
 from resnet_like.efficientnet.original.flags import ALIASES
 from resnet_like.efficientnet.variables import EMA
 from resnet_like.results import write_without_replacing
@@ -33,6 +33,7 @@ class TrainerLog(Log):
         self._rows = earlier_rows
         self._seconds: list[float] = []
         self._rates: list[float] = []
+        self._newest_evaluation: Mapping[str, Any] = {}
 
     def step(self, step: int, loss: float, seconds: float) -> None:
         params, count = self.params, self.params.grad_accum_steps
@@ -47,6 +48,10 @@ class TrainerLog(Log):
             record = {"TimeHistory": f"{elapsed:.2f}", "examples/second": self._rates[-1], "steps": span}
             self._logger.log("PARAMETER", record)
 
+    def row(self, row: Mapping[str, Any]) -> None:
+        if row["split"] == "eval":
+            self._newest_evaluation = row  # Unlike its copy in metrics.jsonl, this row carries the timings.
+
     def end(self) -> None:
         params, last = self.params, {row["split"]: row for row in self._rows()}
         rates = self._rates[max(1, len(self._rates) // 10) :] or self._rates
@@ -54,19 +59,17 @@ class TrainerLog(Log):
         training = self._named("training", last["train"], "train_") if "train" in last else {}
         training["avg_exp_per_second_training"] = rate
         training["avg_exp_per_second_training_per_GPU"] = rate / params.replica_count
-        if params.skip_eval or params.mode != "train_and_eval":
-            params.passes.clear()
-        elif not params.passes and "eval" in last:
-            params.passes.extend(passes_in(last["eval"]))
-        self._summarize(self._logger, training)
+        evaluates = params.mode == "train_and_eval" and not params.skip_eval
+        passes = passes_in(self._newest_evaluation or last.get("eval", {})) if evaluates else []
+        self._summarize(self._logger, training, passes)
 
     def evaluation(self, row: Mapping[str, Any]) -> None:
-        self._summarize(self.open(), {})
+        self._summarize(self.open(), {}, passes_in(row))
 
-    def _summarize(self, logger: DLLogger, training: Mapping[str, float]) -> None:
-        if not self.params.passes:
+    def _summarize(self, logger: DLLogger, training: Mapping[str, float], passes: Sequence[PassResult]) -> None:
+        if not passes:
             logger.log((), {"comment": "eval not performed", **training})
-        for weights, results, timing in self.params.passes:
+        for weights, results, timing in passes:
             comment = f"eval using {'EMA' if weights == EMA else 'original'} weights"
             logger.log((), {"comment": comment, **training, **self._named("eval", results), **timing})
 

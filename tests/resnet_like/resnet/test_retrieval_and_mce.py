@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from hypothesis import given, settings, strategies
-from opened_data import images_of, labels_of
 from PIL import Image
 from support.command_line import cli, events, history, refusal, rows, tiny_resnet, weights, write_weights
 from support.ranks import needs_horovod, on_ranks
@@ -127,15 +126,18 @@ def test_score_mce_uses_the_recorded_class_names_and_pixel_range(tmp_path):
         record = {"class_names": ["cat", "ant", "bee"], "pixel_range": pixel_range}
         return workload.data(settings.with_trained_on(record))
 
+    def images_of(data):
+        return data.validation.read.args[0]
+
     def first_column(data):
         return np.asarray(Image.open(io.BytesIO(images_of(data).encoded(94))))[:, 0, 0].tolist()
 
     data = opened(pixel_range=[1000, 1085])
-    assert labels_of(data) == [2] * 95
+    assert images_of(data).labels.tolist() == [2] * 95
     assert first_column(data) == list(range(0, 240, 30))
 
     data = opened("--label_offset=0", "--pixel_range=1000,1255", pixel_range=[1000, 1085])
-    assert labels_of(data) == [1] * 95
+    assert images_of(data).labels.tolist() == [1] * 95
     assert first_column(data) == list(range(0, 80, 10))
 
     with pytest.raises(UsageError, match="--pixel_range=1000,1070"):

@@ -20,12 +20,12 @@ def odd_case(number):
     return image, labels
 
 
-@pytest.mark.parametrize("form", ["raw", "prepared"])
-def test_the_reported_dice_is_that_of_the_written_mask(segmenter_run, tmp_path, form):
+@pytest.mark.parametrize("prepared_patch", [None, "8,8,8", "16,24,16"], ids=["raw", "prepared", "larger_patch"])
+def test_the_reported_dice_is_that_of_the_written_mask(segmenter_run, tmp_path, prepared_patch):
     data = task = write_task(tmp_path / "task", affine=np.diag([-0.5, 1, 1, 1]), make=odd_case)
-    if form == "prepared":
-        plan = ["--task=11", "--patch_size=8,8,8", "--spacings=1,1,1", "--orientation=RAS", "--crop=nonzero"]
-        plan += ["--channel_scaling=z_score_nonzero"]
+    if prepared_patch:
+        plan = ["--task=11", f"--patch_size={prepared_patch}", "--spacings=1,1,1", "--orientation=RAS"]
+        plan += ["--crop=nonzero", "--channel_scaling=z_score_nonzero"]
         cli("prepare", "decathlon", "-i", task, "-o", data := tmp_path / "prepared", *plan)
     out = tmp_path / "out"
     flags = ["nnunet", f"--results={segmenter_run}", f"--output_dir={out}", "--tta"]
@@ -36,6 +36,8 @@ def test_the_reported_dice_is_that_of_the_written_mask(segmenter_run, tmp_path, 
         expected = [dice(mask == number, labels == number) for number in (1, 2)]
         assert [float(row[name]) for name in ("bright_cube", "dark_cube")] == pytest.approx(expected, abs=1e-6)
         assert 0.2 < expected[0] < 0.7
+    if prepared_patch == "16,24,16":  # The log's figure is of the stored arrays, whose wide padding lowers it.
+        return
     # The original's log keeps the original's figure, which does not see the lost voxels.
     reported = np.mean([float(row["mean_dice"]) for row in dice_table(out)])
     assert logged(segmenter_run / "dllogger.json")[-1][1]["eval_dice_nobg"] > reported + 0.1

@@ -54,7 +54,11 @@ def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> 
         original_dice = dice_by_class(mask, labels, params.n_class, if_both_empty=1.0)
         if case.original:
             labels, meta, size, _, whole = case.original()
-            logits = centred(logits, size.tolist()) if whole is None else _unpadded_logits(predict, params, whole)
+            # Data that was prepared for another patch size is padded differently, which changes the logits.
+            if whole is None and image.shape[:3] == padded_size(size.tolist(), params.patch_size):
+                logits = centred(logits, size.tolist())
+            else:
+                logits = _unpadded_logits(predict, params, centred(image, size.tolist()) if whole is None else whole)
             mask = restored(softmax(logits, axis=-1), meta).argmax(axis=-1)
         by_class = dice_by_class(mask, labels, params.n_class)
         columns = {**dict(zip(names, by_class, strict=True)), "mean_dice": mean_of_defined(by_class[1:])}

@@ -83,10 +83,28 @@ def test_brats_patients_are_turned_and_normalized_ones_refused(tmp_path):
     assert "keeps only whole numbers above 0" in refusal(*flags, "-i", patients)
 
 
-def test_arrays_that_were_prepared_otherwise_than_the_network_needs_are_refused(segmenter, task, tmp_path):
+def test_arrays_with_another_preprocessing_than_the_network_are_refused(segmenter, task, tmp_path):
     prepare(task, tmp_path, "--spacings=2,1,1", "--orientation=LPS", "--channel_scaling=ct")
     message = refusal("nnunet", f"--results={segmenter[0]}", "--exec_mode=evaluate", f"--data={tmp_path}")
     assert "with --spacings=1.0,1.0,1.0 --orientation=RAS --channel_scaling=z_score_nonzero." in message
+
+
+def test_arrays_with_another_crop_than_the_flag_are_refused(task, tmp_path, run):
+    prepare(task, tmp_path, "--crop=nonzero")
+    assert "with --crop=none." in refusal(*tiny_nnunet(tmp_path, run, "--task=11", "--crop=none", "--dry_run"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"class_names": ["background", "Dark cube", "Bright cube"]}, "the network has them in the order"),
+        ({"label_values": [0, 2, 4]}, "has the label values 0,2,4"),
+    ],
+)
+def test_arrays_whose_classes_differ_from_the_network_are_refused(segmenter_run, task, tmp_path, change, message):
+    config, _ = prepare(task, data := tmp_path / "prepared")
+    (data / "11_3d_tf2" / "config.json").write_text(json.dumps(config | change))
+    assert message in refusal("nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate", f"--data={data}")
 
 
 def test_a_run_of_the_first_release_keeps_its_preprocessing_and_is_told_its_faults(tmp_path):

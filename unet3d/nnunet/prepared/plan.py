@@ -8,7 +8,7 @@ from estimator_harness import AnyPath, Settings, UsageError, trains, warn
 from unet3d.nnunet.locations import CONFIG_NAMES, reads_no_cases
 from unet3d.nnunet.prepared.config import read_config
 from unet3d.volumes.options import effective_scaling
-from unet3d.volumes.tasks.recorded import merged_with_data
+from unet3d.volumes.tasks.recorded import check_classes, merged_with_data
 
 _TOLERANCE = 1e-3
 
@@ -19,6 +19,7 @@ def plan_of_prepared(folder: AnyPath, settings: Settings) -> dict[str, Any]:
     is_pickle = not (folder / CONFIG_NAMES[0]).is_file()
     plan = merged_with_data(settings, config)
     if not reads_no_cases(settings):
+        check_classes(folder, config["class_names"], config["label_values"], settings)
         if needed := list(_differences(config, settings, is_pickle=is_pickle)):
             raise UsageError(
                 f"{folder} was not prepared as the network needs it, with {' '.join(needed)}. "
@@ -32,6 +33,7 @@ def _differences(config: Mapping[str, Any], settings: Settings, *, is_pickle: bo
     """Yields each flag of the network that the arrays were not prepared with. A `config.pkl` records no scaling."""
     asked = {"spacings": settings.spacings} if settings.dim == 3 else {}
     asked |= {"orientation": settings.orientation} if config["orientation"] else {}
+    asked |= {"crop": settings.crop} if config["crop"] else {}
     if not is_pickle:
         config = {**config, "channel_scaling": _scaling_of(config)}
         # An evaluation inherits these flags from the record, so empty values also determine a scaling.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from estimator_harness import Settings, UsageError
+from estimator_harness import AnyPath, Settings, UsageError
 from unet3d.volumes.tasks.decathlon import Task
 
 NEWEST_VERSION = 2
@@ -34,27 +34,28 @@ def merged_with_data(settings: Settings, found: Mapping[str, Any]) -> dict[str, 
 
 def check_fits_the_network(task: Task, settings: Settings) -> None:
     """Refuses a task whose channels or classes the network would mistake for others."""
-    path, trained = task.folder / "dataset.json", settings.trained_on.get("modalities", ())
-    for what, found, known in (
-        ("channels", task.modalities, trained),
-        ("classes", task.class_names, settings.class_names),
-    ):
-        if _is_reordered(found, known):
-            raise UsageError(
-                f"{path} has the {what} {', '.join(found)}, and the network has them in the order {', '.join(known)}. "
-                "Give the data the network's order."
-            )
-    values = settings.label_values
-    if len(values) == len(task.label_values) and values != task.label_values:
+    path = task.folder / "dataset.json"
+    _check_order(path, "channels", task.modalities, settings.trained_on.get("modalities", ()))
+    check_classes(path, task.class_names, task.label_values, settings)
+
+
+def check_classes(path: AnyPath, names: Sequence[str], values: tuple[int, ...], settings: Settings) -> None:
+    """Refuses the data at `path` if it has the network's classes in another order, or under other label values."""
+    _check_order(path, "classes", names, settings.class_names)
+    if len(settings.label_values) == len(values) and settings.label_values != values:
         raise UsageError(
-            f"{path} has the label values {_listed(task.label_values)}, and the network's classes have "
-            f"{_listed(values)}. If they are the same classes, give --label_values={_listed(task.label_values)}."
+            f"{path} has the label values {_listed(values)}, and the network's classes have "
+            f"{_listed(settings.label_values)}. If they are the same classes, give --label_values={_listed(values)}."
         )
 
 
-def _is_reordered(found: Sequence[str], known: Sequence[str]) -> bool:
+def _check_order(path: AnyPath, what: str, found: Sequence[str], known: Sequence[str]) -> None:
     first, second = ([name.casefold() for name in names] for names in (found, known))
-    return first != second and sorted(first) == sorted(second)
+    if first != second and sorted(first) == sorted(second):
+        raise UsageError(
+            f"{path} has the {what} {', '.join(found)}, and the network has them in the order {', '.join(known)}. "
+            "Give the data the network's order."
+        )
 
 
 def _listed(values: Sequence[int]) -> str:

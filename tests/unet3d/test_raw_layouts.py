@@ -10,9 +10,13 @@ import nibabel
 import numpy as np
 import pytest
 from support.command_line import cli, contents, refusal
+from support.reference_arrays import params_of
 from support.tiny_volumes import AFFINE, CLASS_NAMES, cubes, dice_table, save, tiny_nnunet, voxels_of, write_task
 
 from estimator_harness import BadFiles, UsageError
+from unet3d.unet.inference import write_predictions
+from unet3d.unet.workload import build
+from unet3d.volumes.cases import Case, Fold
 from unet3d.volumes.nifti import as_values, mask_file, read_volume
 from unet3d.volumes.tasks.decathlon import read_task
 from unet3d.volumes.tasks.survey import survey
@@ -95,8 +99,18 @@ def test_label_values_with_gaps_and_files_by_channel_come_back_in_the_masks(tmp_
     evaluate = ["nnunet", f"--results={run}", "--exec_mode=evaluate"]
     describe(task, modality={"0": "adc", "1": "t2"})
     assert "the network has them in the order T2, ADC" in refusal(*evaluate)
+    cli("prepare", "decathlon", "-i", task, "-o", tmp_path, "--task=11")
+    assert "the network has them in the order T2, ADC" in refusal(*evaluate, f"--data={tmp_path}/11_3d_tf2")
     describe(task, modality={"0": "T2", "1": "ADC"}, labels=dict(enumerate(CLASS_NAMES)))
     assert "has the label values 0,1,2, and the network's classes have 0,4,255" in refusal(*evaluate)
+
+
+def test_unet3d_writes_the_label_values_too(tmp_path):
+    labels = cubes(0, (32, 32, 32))[1]
+    cases = Fold([], [Case("a", "", lambda: (np.eye(3, dtype=np.float32)[labels], labels))])
+    facts = {"n_class": 3, "label_values": (0, 4, 255), "cases": cases, "trained_on": {}, "input_shape": (32, 32, 32)}
+    write_predictions(lambda batch: batch, params_of(build(), **facts, model_dir=str(tmp_path)))
+    assert np.array_equal(np.load(tmp_path / "vol_0.npy"), np.array([0, 4, 255])[labels])
 
 
 def test_a_mask_holds_label_values_above_255(tmp_path):

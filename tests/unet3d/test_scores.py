@@ -83,6 +83,8 @@ def test_other_data_never_replaces_the_run_s_table_or_predictions(segmenter_run,
 
     np.save(tmp_path / "new1.npy", np.zeros(1))
     assert "not known as an earlier prediction" in refusal(*flags, "--exec_mode=predict", f"--output_dir={tmp_path}")
+    another = shutil.copytree(run, tmp_path / "another")
+    assert "holds another run" in refusal(*flags, "--eval_only", f"--output_dir={another}")
     assert "this launch makes neither" in refusal(*flags, f"--data={other}", f"--output_dir={tmp_path}")
 
 

@@ -68,7 +68,7 @@ def open_data(settings: Settings) -> Data:
     fold = fold_of([[case] for case in cases], plan)
     details = {
         "preprocessing_version": facts["preprocessing_version"],
-        "modalities": found.task.modalities if found else (),
+        "modalities": facts["modalities"],
         "validation_overlap": count_overlap(fold, settings),
         "ranked_by": facts["ranked_by"],
     }

@@ -15,7 +15,7 @@ from unet3d.unet.metric_names import whole_metric
 from unet3d.unet.original.scores import hard_mask, original_scores
 from unet3d.volumes.cases import Case, write_array
 from unet3d.volumes.geometry import Array, cut
-from unet3d.volumes.nifti import Volume, reoriented
+from unet3d.volumes.nifti import Volume, as_values, reoriented
 from unet3d.volumes.prediction.new_files import segment_new_files
 
 
@@ -52,7 +52,9 @@ def write_predictions(predict: Predict, params: Params) -> None:
     for number, case in enumerate(params.cases.validation):
         path = folder / f"vol_{number}.npy"
         mask = _logits_of(predict, params, network_view(case.whole()[0], params)).argmax(axis=-1)
-        write_array(path, mask.astype(np.int8 if params.n_class <= 128 else np.uint8))
+        highest = max(params.label_values, default=params.n_class - 1)
+        dtype = np.int8 if highest < 128 else np.min_scalar_type(highest)
+        write_array(path, as_values(mask, params.label_values).astype(dtype))
         tell(f"{case.name} -> {path}")
 
 

@@ -54,6 +54,7 @@ def plan_for(found: Survey, flags: Mapping[str, Any], version: int) -> dict[str,
         "spacings": spacings,
         "crop": crop,
         "preprocessing_version": version,
+        "modalities": found.task.modalities,
     }
     check_voxel_sizes(found.task.training, found.summaries, plan)
     _warn_of_lost_voxels(found, Preprocessing.of(plan), sizes)

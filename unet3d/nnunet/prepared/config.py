@@ -23,7 +23,7 @@ Format 1 has preprocessing version 1, no original labels, and only the first sev
 
 _KEYS = (
     *("patch_size", "spacings", "n_class", "in_channels", "ct_statistics", "class_names", "orientation"),
-    *("label_values", "channel_scaling", "crop", "preprocessing_version"),
+    *("label_values", "channel_scaling", "crop", "preprocessing_version", "modalities"),
 )
 
 
@@ -78,11 +78,15 @@ def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
             raise wrong(key, expected)
         return tuple(map(kind, items))
 
+    def names_in(key: str) -> tuple[str, ...]:
+        names = content.get(key, [])
+        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            raise wrong(key, "a list of names")
+        return tuple(names)
+
     patch_size = numbers_in("patch_size", (2, 3), "2 or 3 whole numbers above 0", int, 0)
     spacings = numbers_in("spacings", (len(patch_size), 3), "a number above 0 for each axis", float, 0)
-    names, orientation = content.get("class_names", []), content.get("orientation")
-    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        raise wrong("class_names", "a list of names")
+    orientation = content.get("orientation")
     if orientation is not None and not is_orientation(str(orientation)):
         raise wrong("orientation", 'null, or such as "RAS"')
     scaling, crop = content.get("channel_scaling", []), content.get("crop")
@@ -101,12 +105,13 @@ def _validated(content: Mapping[str, Any], path: AnyPath) -> dict[str, Any]:
         "n_class": classes,
         "in_channels": channels,
         "ct_statistics": numbers_in("ct_statistics", range(0, 4 * channels + 1, 4), statistics, float, -math.inf),
-        "class_names": tuple(names),
+        "class_names": names_in("class_names"),
         "orientation": orientation,
         "label_values": numbers_in("label_values", (0, classes), "a whole number for each class", int, -1),
         "channel_scaling": tuple(scaling),
         "crop": crop,
         "preprocessing_version": version,
+        "modalities": names_in("modalities"),
     }
 
 

@@ -8,7 +8,7 @@ from estimator_harness import AnyPath, Settings, UsageError, trains, warn
 from unet3d.nnunet.locations import CONFIG_NAMES, reads_no_cases
 from unet3d.nnunet.prepared.config import read_config
 from unet3d.volumes.options import effective_scaling
-from unet3d.volumes.tasks.recorded import check_classes, merged_with_data
+from unet3d.volumes.tasks.recorded import check_channels, check_classes, merged_with_data
 
 _TOLERANCE = 1e-3
 
@@ -19,6 +19,7 @@ def plan_of_prepared(folder: AnyPath, settings: Settings) -> dict[str, Any]:
     is_pickle = not (folder / CONFIG_NAMES[0]).is_file()
     plan = merged_with_data(settings, config)
     if not reads_no_cases(settings):
+        check_channels(folder, config["modalities"], settings)
         check_classes(folder, config["class_names"], config["label_values"], settings)
         if needed := list(_differences(config, settings, is_pickle=is_pickle)):
             raise UsageError(

@@ -35,8 +35,13 @@ def merged_with_data(settings: Settings, found: Mapping[str, Any]) -> dict[str, 
 def check_fits_the_network(task: Task, settings: Settings) -> None:
     """Refuses a task whose channels or classes the network would mistake for others."""
     path = task.folder / "dataset.json"
-    _check_order(path, "channels", task.modalities, settings.trained_on.get("modalities", ()))
+    check_channels(path, task.modalities, settings)
     check_classes(path, task.class_names, task.label_values, settings)
+
+
+def check_channels(path: AnyPath, modalities: Sequence[str], settings: Settings) -> None:
+    """Refuses the data at `path` if it has the network's channels in another order."""
+    _check_order(path, "channels", modalities, settings.trained_on.get("modalities", ()))
 
 
 def check_classes(path: AnyPath, names: Sequence[str], values: tuple[int, ...], settings: Settings) -> None:

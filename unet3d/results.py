@@ -38,9 +38,7 @@ def check_output_dir(settings: Settings) -> None:
         )
     check_output_folder(as_path(settings.output_dir), "--output_dir")
     if (folder := output_folder(settings)) and (folder / "hparams.json").exists():
-        raise UsageError(
-            f"--output_dir={folder} holds another run, whose results would be replaced. Name a new folder."
-        )
+        raise UsageError(f"--output_dir={folder} holds another run and its results. Name a new folder.")
 
 
 def further_result_paths(run: AnyPath) -> list[AnyPath]:

@@ -293,7 +293,7 @@ class Workload:
         """Returns the settings with the values from `implied`, except for flags that the user has given."""
         for cause, values in (self.implied(settings) if self.implied else {}).items():
             unset = {name: value for name, value in values.items() if not settings.was_given(name)}
-            settings = settings.with_findings(unset, implied_by(as_assignment(cause, settings[cause])))
+            settings = settings.with_changed_values(unset, implied_by(as_assignment(cause, settings[cause])))
         return settings
 
     def starts_over(self, settings: Settings) -> bool:

@@ -78,16 +78,16 @@ def say(line: str) -> None:
     try:
         print(f"{line}\n", end="", file=sys.stderr, flush=True)  # A single write, because launchers label each write.
     except OSError:  # Ctrl-C also ends a `tee` that reads stderr, and the checkpoint must still be written.
-        send_nowhere(sys.stderr)
+        redirect_to_devnull(sys.stderr)
 
 
-def send_nowhere(stream: TextIO) -> None:
+def redirect_to_devnull(stream: TextIO) -> None:
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def drop_stdout() -> None:
     """Discards further output on stdout. A reader that has closed the pipe is no reason to end a run."""
-    send_nowhere(sys.stdout)
+    redirect_to_devnull(sys.stdout)
     warn("stdout was closed, so its lines are dropped from here on.")
 
 

@@ -95,7 +95,7 @@ def _ops_of_a_convolution(*, use_xla: bool) -> set[str]:
 @contextlib.contextmanager
 def _without_stderr() -> Iterator[None]:
     saved = os.dup(sys.stderr.fileno())
-    console.send_nowhere(sys.stderr)
+    console.redirect_to_devnull(sys.stderr)
     try:
         yield
     finally:

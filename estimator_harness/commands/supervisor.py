@@ -36,7 +36,7 @@ def supervise(command: Sequence[str], count: int) -> int:
 def run_ranks(command: Sequence[str], count: int, **streams: Any) -> dict[int, int]:
     """Runs `command` on `count` ranks, and returns each rank's exit status, in the order in which they ended."""
     ranks: list[subprocess.Popen[bytes]] = []
-    with _collecting_signals() as signals, meeting_place(count) as variables:
+    with _collecting_signals() as signals, rendezvous_server(count) as variables:
         try:
             ranks.extend(_start(command, own, streams) for own in variables)
             return _wait_for(ranks, signals)
@@ -47,7 +47,7 @@ def run_ranks(command: Sequence[str], count: int, **streams: Any) -> dict[int, i
 
 
 @contextlib.contextmanager
-def meeting_place(count: int) -> Iterator[list[dict[str, str]]]:
+def rendezvous_server(count: int) -> Iterator[list[dict[str, str]]]:
     """Runs Horovod's rendezvous server on the loopback interface, and yields each rank's environment variables."""
     if lack := why_not_horovod():
         raise UsageError(f"-np {count} asks for several processes, but {lack[0]}. {lack[1]}")

@@ -13,7 +13,7 @@ from estimator_harness.distributed.channel import Channel
 from estimator_harness.distributed.cluster import Cluster, RankPlacement
 from estimator_harness.distributed.heartbeat import Heartbeat
 from estimator_harness.distributed.launchers import Launcher
-from estimator_harness.hardware.devices import see_only_gpus
+from estimator_harness.hardware.devices import set_visible_gpus
 from estimator_harness.hardware.signals import StopSignal
 
 _Value = TypeVar("_Value")
@@ -83,7 +83,7 @@ class HorovodCluster(Cluster):
         outcome, own_error = Outcome(), None
         try:
             self.placement = self._find_placement()
-            see_only_gpus(self.placement.gpu, 1)  # Before a workload's eager code can claim every GPU.
+            set_visible_gpus(self.placement.gpu, 1)  # Before a workload's eager code can claim every GPU.
             job()
         except BaseException as error:
             outcome, own_error = Outcome.of(error, self.shard.index), error

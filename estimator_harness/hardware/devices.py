@@ -28,7 +28,7 @@ def count_gpus(requested: int | None) -> int:
     return visible if requested == -1 else requested
 
 
-def see_only_gpus(first: int, count: int) -> None:
+def set_visible_gpus(first: int, count: int) -> None:
     """Limits eager code, which ignores the session config, to `count` GPUs starting at index `first`."""
     with contextlib.suppress(RuntimeError):  # Eager code has already initialized the devices.
         tf.config.set_visible_devices(tf.config.list_physical_devices("GPU")[first : first + count], "GPU")
@@ -38,7 +38,7 @@ def claim_gpus(hardware: Hardware, first: int) -> None:
     """Gives eager code the session's GPU settings, since whichever uses a GPU first configures it for the process."""
     if not hardware.num_gpus:
         return
-    see_only_gpus(first, hardware.num_gpus)
+    set_visible_gpus(first, hardware.num_gpus)
     with contextlib.suppress(RuntimeError):
         for gpu in tf.config.get_visible_devices("GPU"):
             if limit := hardware.memory_limit:

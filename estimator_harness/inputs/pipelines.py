@@ -63,7 +63,7 @@ class IndexedPipeline:
                 except tf.errors.OutOfRangeError:
                     return
                 except tf.errors.OpError:
-                    self.blame_evaluation_batch(number, size)
+                    self.diagnose_evaluation_batch(number, size)
                     raise
                 yield arrays
 
@@ -71,11 +71,11 @@ class IndexedPipeline:
         """Returns the source's description of each example that this shard reads at `step`."""
         return [self._source.describe(int(index)).removesuffix(",") for index in self._training_examples(step)[0]]
 
-    def blame_training_step(self, step: int) -> None:
+    def diagnose_training_step(self, step: int) -> None:
         """After a failed step, raises a `UsageError` if one of its examples cannot be loaded."""
         self._raise_for_bad_example(zip(*self._training_examples(step), strict=True), Stream.TRAIN_EXAMPLES)
 
-    def blame_evaluation_batch(self, batch: int, size: int) -> None:
+    def diagnose_evaluation_batch(self, batch: int, size: int) -> None:
         """After a failed evaluation batch, raises a `UsageError` if one of its examples cannot be loaded."""
         indices = range(self._shard.index, self._source.count, self._shard.count)[batch * size : (batch + 1) * size]
         self._raise_for_bad_example(zip(indices, indices, strict=True), Stream.EVAL_EXAMPLES)
@@ -122,7 +122,7 @@ class IndexedPipeline:
                         ) from None
 
 
-def read_forward(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf.data.Dataset:
+def skip_batches(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf.data.Dataset:
     """Skips the first `count` batches. Skipping can take hours within one step, so a signal ends the input."""
 
     def should_continue(number: tf.Tensor, _batch: Any) -> tf.Tensor:

@@ -10,7 +10,7 @@ from estimator_harness.base.console import warn
 from estimator_harness.inputs.pipelines import without_autograph
 
 
-def in_one_order(batches: tf.data.Dataset) -> tf.data.Dataset:
+def with_deterministic_order(batches: tf.data.Dataset) -> tf.data.Dataset:
     """Makes the order of a dataset deterministic, so that ranks that each take a part of it see the same stream."""
     graph = tf.compat.v1.get_default_graph().as_graph_def()
     nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
@@ -22,7 +22,7 @@ def in_one_order(batches: tf.data.Dataset) -> tf.data.Dataset:
     return batches.with_options(options)
 
 
-def cut_up(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.data.Dataset:
+def split_batches(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.data.Dataset:
     """Splits each batch into `count` parts, and returns a dataset of the parts whose indices are in `parts`.
 
     Each element is a dictionary: `batch` holds the rows, `first` their starting position in the whole batch, and

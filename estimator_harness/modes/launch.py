@@ -18,7 +18,7 @@ from estimator_harness.planning.cache import PlanningCache
 from estimator_harness.planning.continuation import UNFINISHED_RUN
 from estimator_harness.planning.fixed_changes import FixedChangesRefused
 from estimator_harness.planning.folder_checks import check_urls
-from estimator_harness.planning.inheritance.kept_flags import naming_kept_flags, tell_kept
+from estimator_harness.planning.inheritance.kept_flags import explaining_kept_flags, report_kept_flags
 from estimator_harness.planning.invocation import Invocation
 from estimator_harness.planning.plan import Plan
 from estimator_harness.planning.planner import make_plan
@@ -53,7 +53,7 @@ def _launch_as_chief(invocation: Invocation, cluster: Cluster, signal: StopSigna
         console.set_quiet(plan.settings.quiet)
         with (
             writing_imported_checkpoint(plan) as plan,
-            naming_kept_flags(plan.opened_data.settings, invocation.flag_set),
+            explaining_kept_flags(plan.opened_data.settings, invocation.flag_set),
         ):
             if cluster.shard.count > 1:
                 cluster.from_chief(shared_plan_of(plan))
@@ -88,4 +88,4 @@ def _announce_what_is_continued(plan: Plan) -> None:
     settings = plan.opened_data.settings
     if (flag := plan.workload.resume_flag) and settings.origin_of(flag) == UNFINISHED_RUN:
         console.tell(f"Continuing the unfinished run in {plan.model_dir}. To start afresh instead, add --no{flag}.")
-    tell_kept(settings, plan.invocation.flag_set)
+    report_kept_flags(settings, plan.invocation.flag_set)

@@ -29,7 +29,7 @@ def set_up(plan: Plan, cluster: Cluster) -> Iterator[tuple[Plan, tf.estimator.Ru
         core_sharers=cluster.placement.core_sharers,
         is_dry_run=plan.settings.dry_run,
     )
-    settings = plan.settings.with_findings({name: getattr(hardware, name) for name in _SET_BY_MACHINE}, MACHINE)
+    settings = plan.settings.with_changed_values({name: getattr(hardware, name) for name in _SET_BY_MACHINE}, MACHINE)
     claim_gpus(hardware, cluster.placement.gpu)
     if hardware.use_amp:
         keep_losses_in_float32()

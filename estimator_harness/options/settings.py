@@ -145,6 +145,6 @@ class Settings(AttributeDict):
         """Returns a copy with `trained_on` set to a checkpoint's recorded details. None means there is no record."""
         return Settings(self, self._origins, self.replica_count, details, has_record=details is not None)
 
-    def with_findings(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
+    def with_changed_values(self, values: Mapping[str, Any], origin: Origin) -> "Settings":
         """Returns a copy like `with_values`, except that a flag whose value is unchanged keeps its origin."""
         return self.with_values({name: value for name, value in values.items() if value != self[name]}, origin)

@@ -101,7 +101,7 @@ def _continue(request: Request, latest: Launch | None, overruled: Collection[str
         return _Draft(draft_plan(request), request)
     settings = kept_flags.with_kept_flags(request.invocation, request.settings, latest, overruled)
     keeping = replace(request, settings=settings, old_run=OldRun(latest=latest))
-    with kept_flags.naming_kept_flags(settings, request.invocation.flag_set):
+    with kept_flags.explaining_kept_flags(settings, request.invocation.flag_set):
         plan = draft_plan(keeping)
     if not overruled and plan.mode is Mode.TRAIN and (names := overruling_flags(plan, latest)):
         with console.muted():

@@ -10,7 +10,7 @@ from support.command_line import cli
 from support.ranks import PROMPTLY, TEAMWORK, needs_horovod
 
 import estimator_harness as harness
-from estimator_harness.commands.supervisor import meeting_place
+from estimator_harness.commands.supervisor import rendezvous_server
 
 pytestmark = needs_horovod
 
@@ -44,5 +44,5 @@ def error_of_rank(place, flags):
 def test_each_rank_raises_a_documented_error(run, mishap, rank, place, expected):
     cli("--version")  # It starts the server whose forks have TensorFlow loaded.
     flags = {"model_dir": str(run), "mishap": mishap, "mishap_rank": rank, "mishap_in": place}
-    with meeting_place(2) as places, ProcessPoolExecutor(2, multiprocessing.get_context("forkserver")) as pool:
+    with rendezvous_server(2) as places, ProcessPoolExecutor(2, multiprocessing.get_context("forkserver")) as pool:
         assert list(pool.map(error_of_rank, places, [flags] * 2, timeout=PROMPTLY)) == expected

@@ -53,4 +53,4 @@ def test_an_example_that_cannot_be_read_fails_its_own_step_and_is_named():
     with pytest.raises(tf.errors.OpError, match="it is gone"):
         next(steps)
     with pytest.raises(UsageError, match=f"example {first_of_step_1} cannot be loaded: .*it is gone"):
-        pipeline.blame_training_step(1)
+        pipeline.diagnose_training_step(1)

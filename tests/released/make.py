@@ -33,7 +33,7 @@ from estimator_harness import main
 from estimator_harness.hardware.environment import prepare_environment
 prepare_environment()
 import estimator_harness.config_utils
-from estimator_harness.engine.training.trainer import Trainer
+from estimator_harness.training.trainer import Trainer
 
 split, pass_on = sys.argv.pop(1), Trainer._pass_to_workload
 def pass_on_and_stop(trainer, row):

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from estimator_harness.commands.supervisor import meeting_place
+from estimator_harness.commands.supervisor import rendezvous_server
 from estimator_harness.compat import is_classic
 from support.command_line import SUPPORT, Launched, weights
 
@@ -39,7 +39,7 @@ def teamwork(run, *flags):
 def on_ranks(count, *words, status=0, own_words=lambda rank: [], env=None):
     """Runs real Horovod ranks in forked processes, and joins their output. `status` may be a list, by rank."""
     statuses = status if isinstance(status, list) else [status] * count
-    with meeting_place(count) as places, contextlib.ExitStack() as stack:
+    with rendezvous_server(count) as places, contextlib.ExitStack() as stack:
         ranks = [
             stack.enter_context(Launched(*words, *own_words(rank), env={**place, **_SELDOM_POLLING, **(env or {})}))
             for rank, place in enumerate(places)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_harness.api.workload import Command
-from estimator_harness.base.console import send_nowhere, tell, warn
+from estimator_harness.base.console import redirect_to_devnull, tell, warn
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath, as_path
 from estimator_harness.base.strict_json import to_json
@@ -163,4 +163,4 @@ def _print(settings: Settings, found: Any, as_tables: Callable[[Any], Sequence[t
     try:
         print(text, flush=True)
     except BrokenPipeError:  # The reader, such as `head`, has exited.
-        send_nowhere(sys.stdout)
+        redirect_to_devnull(sys.stdout)

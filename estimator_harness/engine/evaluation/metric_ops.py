@@ -85,7 +85,7 @@ class MetricOps:
             except tf.errors.OutOfRangeError:
                 break
             except tf.errors.OpError:
-                self._model.input.blame_evaluation_batch(batch, self._shard)
+                self._model.input.diagnose_evaluation_batch(batch, self._shard)
                 raise
             batches += 1
             if context.stop_requested:

@@ -10,8 +10,8 @@ from estimator_harness.api.workload import Params
 from estimator_harness.base.errors import Diverged, UsageError
 from estimator_harness.base.signatures import accepts_argument, call_with_accepted_arguments
 from estimator_harness.hardware.signals import StopSignal
-from estimator_harness.inputs.pipelines import IndexedPipeline, read_forward
-from estimator_harness.inputs.sharing import cut_up, in_one_order, without_empty_parts
+from estimator_harness.inputs.pipelines import IndexedPipeline, skip_batches
+from estimator_harness.inputs.sharing import split_batches, with_deterministic_order, without_empty_parts
 from estimator_harness.planning.plan import Plan
 
 ModeKeys = tf.estimator.ModeKeys
@@ -51,14 +51,14 @@ class ModelInput:
             return self._pipeline(source, rank).training_batches(self._plan.steps, mirrors)
         batches = self._call(source, ModeKeys.TRAIN, rank).repeat()
         if rank.count > 1 and not accepts_argument(source, "shard"):
-            batches = in_one_order(batches)
+            batches = with_deterministic_order(batches)
         if self._splits_global_batches(source):
-            batches = read_forward(batches, self._plan.first_step, self._signal)
+            batches = skip_batches(batches, self._plan.first_step, self._signal)
             parts = [rank.index] if rank.count > 1 else range(mirrors)
-            return cut_up(batches, parts, self._replicas)
+            return split_batches(batches, parts, self._replicas)
         if rank.count > 1 and not accepts_argument(source, "shard"):
             batches = batches.shard(rank.count, rank.index)
-        return read_forward(batches, self._plan.first_step * mirrors, self._signal)
+        return skip_batches(batches, self._plan.first_step * mirrors, self._signal)
 
     def part(self, features: Any, labels: Any, replica: Shard) -> Part:
         """Returns a replica's part of the global batch, given the replica's element of the `training` dataset."""
@@ -81,7 +81,7 @@ class ModelInput:
             return self._pipeline(source, shard).evaluation_batches(self._evaluation_batch_size)
         batches = self._call(source, ModeKeys.EVAL, shard)
         if self._splits_global_batches(source):
-            return without_empty_parts(cut_up(batches, range(self._replicas), self._replicas))
+            return without_empty_parts(split_batches(batches, range(self._replicas), self._replicas))
         return batches
 
     def validation_batches(self, size: int, shard: Shard | None = None) -> Generator[Any, None, None]:
@@ -110,15 +110,15 @@ class ModelInput:
             return Diverged(what, step, self._pipeline(source, Shard()).describe_training_step(step - 1))
         return Diverged(what, step, [f"batch {step} of the input_fn, counted from 1 across its repeats"])
 
-    def blame_training_step(self, step: int) -> None:
+    def diagnose_training_step(self, step: int) -> None:
         """Raises a `UsageError` that names the example which made a training step fail, if an example did."""
         if isinstance(source := self._plan.data.train, IndexedSource):
-            self._pipeline(source, self._rank).blame_training_step(step)
+            self._pipeline(source, self._rank).diagnose_training_step(step)
 
-    def blame_evaluation_batch(self, batch: int, shard: Shard) -> None:
+    def diagnose_evaluation_batch(self, batch: int, shard: Shard) -> None:
         """Raises a `UsageError` that names the example which made an evaluation batch fail, if an example did."""
         if isinstance(source := self._plan.data.validation, IndexedSource):
-            self._pipeline(source, shard).blame_evaluation_batch(batch, self._evaluation_batch_size)
+            self._pipeline(source, shard).diagnose_evaluation_batch(batch, self._evaluation_batch_size)
 
     @property
     def _evaluation_batch_size(self) -> int:

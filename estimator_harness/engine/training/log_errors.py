@@ -16,5 +16,5 @@ def handling_log_errors() -> Iterator[None]:
     except BrokenPipeError:
         console.drop_stdout()
     except OSError as error:  # The job's log is often on the run's disk, and is the first to find it full.
-        console.send_nowhere(sys.stdout)
+        console.redirect_to_devnull(sys.stdout)
         raise WriteFailed("the workload's log", error) from None

@@ -37,7 +37,7 @@ def run_steps(model: Model, hook: StepHook, seed: int) -> None:
         # On a step with summaries, a histogram of a non-finite value fails the step before the loss can be checked.
         if re.search("(Nan|Infinity) in (summary h|H)istogram", error.message):
             raise model.input.divergence_error("A value in a histogram summary", hook.step + 1) from None
-        model.input.blame_training_step(hook.step)
+        model.input.diagnose_training_step(hook.step)
         raise
     model.cluster.check()
     if not hook.was_stopped and not model.signal.ends_work:

@@ -140,14 +140,14 @@ def with_same_global_batch(settings: Settings, launch: Launch | None, flag_set: 
     return settings
 
 
-def tell_kept(settings: Settings, flag_set: FlagSet) -> None:
+def report_kept_flags(settings: Settings, flag_set: FlagSet) -> None:
     """Prints the kept flags that differ from their defaults."""
     if kept := _kept_assignments(settings, flag_set):
         tell(f"Kept from the run's record: {shlex.join(kept.values())}")
 
 
 @contextlib.contextmanager
-def naming_kept_flags(settings: Settings, flag_set: FlagSet) -> Iterator[None]:
+def explaining_kept_flags(settings: Settings, flag_set: FlagSet) -> Iterator[None]:
     """Extends a `UsageError` that names a kept flag, to say that the value comes from the run's record."""
     try:
         yield

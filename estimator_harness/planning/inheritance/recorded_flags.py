@@ -77,7 +77,7 @@ def _inherit(invocation: Invocation, settings: Settings, record: Launch, names: 
     chosen = {name: value for name, value in secrets.items() if record.origin_of(name) != str(DEFAULT)}
     ask_for_secrets(chosen, invocation.flag_set, "The checkpoint's record", needed=("fixed",))
     values = parse_recorded(stored, invocation.flag_set, record, "The checkpoint's record")
-    return settings.with_findings(values, CHECKPOINT)
+    return settings.with_changed_values(values, CHECKPOINT)
 
 
 def ask_for_secrets(masked: Mapping[str, Any], flag_set: FlagSet, source: str, needed: tuple[Kind, ...]) -> None:

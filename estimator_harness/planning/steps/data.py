@@ -26,7 +26,7 @@ def open_data(invocation: Invocation, settings: Settings, mode: Mode) -> OpenedD
 def with_values_from_data(opened: OpenedData) -> Settings:
     """Returns the settings in which each entry of `Data.facts` replaces the flag of the same name."""
     settings, found = opened.settings, opened.data.facts
-    return settings.with_findings({name: found[name] for name in found if name in settings}, DATA)
+    return settings.with_changed_values({name: found[name] for name in found if name in settings}, DATA)
 
 
 def warn_of_other_data(plan: Plan, replayed: Launch | None) -> None:

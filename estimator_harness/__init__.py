@@ -29,7 +29,7 @@ from estimator_harness.commands.from_python import train
 from estimator_harness.commands.main import main
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
-from estimator_harness.run_folder.files import write as write_file
+from estimator_harness.run_folder.storage.files import write as write_file
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.toolkit.cache_limit import CacheClaim
 from estimator_harness.toolkit.csv_tables import csv_text

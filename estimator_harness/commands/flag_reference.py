@@ -50,6 +50,6 @@ def _table(flags: FlagSet, specs: list[FlagSpec] | None = None, *, resumes: bool
     for spec in specs or flags.specs.values():
         names = f"`--{spec.name}`" + (f", `-{spec.short}`" if spec.short else "")
         default = "" if spec.default is REQUIRED else as_text(spec.default)
-        meaning = re.sub(r"([<|*])", r"\\\1", description(spec))
+        meaning = re.sub(r"([<|*\[])", r"\\\1", description(spec))
         rows.append([names, default and f"`{default}`", *[spec.on_resume] * resumes, meaning])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)

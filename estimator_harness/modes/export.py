@@ -16,9 +16,10 @@ from estimator_harness.engine.core.snapshots import GraphState
 from estimator_harness.engine.model.checkpoint_fit import check_graph_fits
 from estimator_harness.engine.model.workload_model import Model
 from estimator_harness.planning.plan import Mode, Plan
-from estimator_harness.run_folder import checkpoints, files, history, metrics
+from estimator_harness.run_folder import checkpoints, history, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history_events import Exported
+from estimator_harness.run_folder.storage import files
 
 _SAVED_MODEL = "saved_model.pb"
 _KERAS_MARK = "keras_metadata.pb"

@@ -5,7 +5,7 @@ Reading a local run folder never imports TensorFlow.
 To add a kind of file:
 
 1. Write a module with the file's `FILE_NAME` and the functions that read and write it; `hparams.py` is a short example.
-   Write with `files.write`, or with `json_lines.append` for a log, so that a kill cannot leave half a file.
+   Write with `storage.files.write`, or with `storage.json_lines.append` for a log, so a kill leaves no half file.
 2. Add one `FileKind` to `KINDS` in `contents.py`. That entry makes the file known to `--clean`, to the move to
    `previous/` and to the clearing of unfinished writes.
 3. Call the writer from the `Recorder` in `engine/training/`, which writes on rank 0 only and off the training thread.

@@ -6,8 +6,9 @@ from estimator_harness.api.workload import Goal
 from estimator_harness.base import strict_json
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import checkpoints, files
+from estimator_harness.run_folder import checkpoints
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.storage import files
 
 BEST = "best"
 PERIODICAL = "periodical"

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath, as_path, children
 from estimator_harness.base.text_files import read_text
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 STATE_FILE = "checkpoint"
 DAMAGED_FOLDER = "damaged"

@@ -9,17 +9,9 @@ import re
 from dataclasses import dataclass
 
 from estimator_harness.base.paths import AnyPath, children
-from estimator_harness.run_folder import (
-    checkpoint_copies,
-    checkpoints,
-    events,
-    files,
-    history,
-    hparams,
-    layout,
-    metrics,
-)
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, events, history, hparams, layout, metrics
 from estimator_harness.run_folder.code import code_store
+from estimator_harness.run_folder.storage import files
 
 
 class Root(enum.Enum):

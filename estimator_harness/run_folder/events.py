@@ -7,7 +7,7 @@ from typing import Any
 
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.options.values import as_text
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 EVAL_FOLDER = "eval"
 GRAPH_FILE = "graph.pbtxt"

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import history_events, json_lines
+from estimator_harness.run_folder import history_events
 from estimator_harness.run_folder.history_events import CodeImported, End, Event, Exported, Halted, SetAside, Start
+from estimator_harness.run_folder.storage import json_lines
 
 FILE_NAME = "history.jsonl"
 FORMAT = 1

@@ -5,7 +5,7 @@ from typing import Any
 
 from estimator_harness.base import strict_json
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 FILE_NAME = "hparams.json"
 ORIGINAL_FILE_NAME = "hparams.original.json"

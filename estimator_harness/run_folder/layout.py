@@ -8,7 +8,8 @@ import os
 from pathlib import Path
 
 from estimator_harness.base.paths import AnyPath, as_path, children
-from estimator_harness.run_folder import checkpoint_copies, files, history, history_events, hparams
+from estimator_harness.run_folder import checkpoint_copies, history, history_events, hparams
+from estimator_harness.run_folder.storage import files
 
 MARK_FILE = ".run"
 """The file in a separate checkpoint folder that holds the path from that folder to `model_dir`."""

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import json_lines
-from estimator_harness.run_folder.json_lines import Line
+from estimator_harness.run_folder.storage import json_lines
+from estimator_harness.run_folder.storage.json_lines import Line
 
 FILE_NAME = "metrics.jsonl"
 

@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Sequence
 
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import clean, files, layout
+from estimator_harness.run_folder import clean, layout
+from estimator_harness.run_folder.storage import files
 
 
 def set_aside(model_dir: AnyPath, checkpoint_dir: AnyPath, further_files: Sequence[AnyPath]) -> list[AnyPath]:

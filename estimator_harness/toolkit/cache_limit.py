@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from estimator_harness.run_folder.files import UNFINISHED
+from estimator_harness.run_folder.storage.files import UNFINISHED
 
 _CLAIMS = ".in-use"
 

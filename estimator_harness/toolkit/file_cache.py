@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from estimator_harness.base.paths import AnyPath, as_path
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 _DIGEST_SIZE = hashlib.sha256().digest_size
 _may_write = True

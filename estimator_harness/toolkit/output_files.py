@@ -5,7 +5,7 @@ from pathlib import Path
 
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder.files import write as write_file
+from estimator_harness.run_folder.storage.files import write as write_file
 
 
 def check_output_folder(folder: AnyPath, flag: str) -> None:

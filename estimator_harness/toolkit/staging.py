@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Callable, Iterator
 
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 
 @contextlib.contextmanager

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from support.command_line import contents
 
 from estimator_harness import Goal
-from estimator_harness.run_folder import checkpoint_copies, checkpoints, files, history, json_lines, metrics
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, history, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.run_folder.history_events import End, Start
+from estimator_harness.run_folder.storage import files, json_lines
 
 SUFFIXES = (".data-00000-of-00001", ".index")
 

@@ -30,7 +30,7 @@ KEPT_PACKAGES = ("python", "numpy", "tensorflow")
 STOPPING = """
 import os, signal, socket, sys
 from estimator_harness import main
-from estimator_harness.hardware.environment import prepare_environment
+from estimator_harness.runtime.environment import prepare_environment
 prepare_environment()
 import estimator_harness.config_utils
 from estimator_harness.training.trainer import Trainer

@@ -4,8 +4,9 @@ import re
 
 import pytest
 
-from estimator_harness.run_folder import clean, contents, files, previous
+from estimator_harness.run_folder import clean, contents, previous
 from estimator_harness.run_folder.contents import FileKind, Root
+from estimator_harness.run_folder.storage import files
 
 OURS = {"notes.json", "plots/1.png", "metrics.jsonl", "checkpoint", "damaged/launch-2/model.ckpt-3.index"}
 USERS = {"notes.txt", "plots/mine.png"}

@@ -9,8 +9,9 @@ import pytest
 from support.command_line import contents, saved_steps
 
 from estimator_harness import Goal, UsageError, cached_for_files, is_json_log, write_file
-from estimator_harness.run_folder import checkpoint_copies, checkpoints, files, history, hparams, json_lines, metrics
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, history, hparams, metrics
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.storage import files, json_lines
 
 
 def checkpoint_files(folder, step):

@@ -16,7 +16,7 @@ from estimator_harness.commands.audit.restoring import restore_code
 from estimator_harness.commands.audit.runs import Run, open_run, run_folders_below
 from estimator_harness.options.declare import Flags, flag
 from estimator_harness.options.settings import Settings
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 
 class Output(Flags):

@@ -10,10 +10,11 @@ from estimator_harness.base.errors import UsageError
 from estimator_harness.commands.audit.runs import Run
 from estimator_harness.commands.audit.tables import printable
 from estimator_harness.options.secrets import REDACTED
-from estimator_harness.run_folder import files, history
+from estimator_harness.run_folder import history
 from estimator_harness.run_folder.code import code_store, recorded_code
 from estimator_harness.run_folder.code.recorded_code import SourceFile
 from estimator_harness.run_folder.history import Launch
+from estimator_harness.run_folder.storage import files
 
 _ROOT_NAME = "project"
 

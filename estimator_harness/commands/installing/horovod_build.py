@@ -15,8 +15,8 @@ from pathlib import Path
 from estimator_harness.base import console
 from estimator_harness.base.errors import HarnessError, UsageError
 from estimator_harness.commands.installing.toolchain import Toolchain
-from estimator_harness.run_folder import files
 from estimator_harness.run_folder.provenance.machine import count_cores
+from estimator_harness.run_folder.storage import files
 from estimator_harness.toolkit.file_cache import cache_folder
 
 _SECONDS_BETWEEN_LINES = 30

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.engine.core.snapshots import Entry, Snapshot
-from estimator_harness.run_folder import files
 from estimator_harness.run_folder.checkpoints import Checkpoint
+from estimator_harness.run_folder.storage import files
 
 _SUFFIXES = (".data-00000-of-00001", ".index")
 

@@ -21,7 +21,6 @@ from estimator_harness.run_folder import (
     checkpoints,
     contents,
     events,
-    files,
     history,
     hparams,
     layout,
@@ -30,6 +29,7 @@ from estimator_harness.run_folder import (
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history_events import Halted, SetAside
 from estimator_harness.run_folder.lock import RunLock
+from estimator_harness.run_folder.storage import files
 
 
 class Recorder:

@@ -14,11 +14,12 @@ from estimator_harness.options.absl_flags import aliases_of, own_flags
 from estimator_harness.options.secrets import has_changed, is_secret, redact, redact_words
 from estimator_harness.options.settings import COMMAND_LINE, DEFAULT
 from estimator_harness.planning.changes import Change
-from estimator_harness.run_folder import checkpoints, files, history, history_events, hparams, records
+from estimator_harness.run_folder import checkpoints, history, history_events, hparams, records
 from estimator_harness.run_folder.code import recorded_code
 from estimator_harness.run_folder.code.launch_code import LaunchCode
 from estimator_harness.run_folder.history_events import End, Start
 from estimator_harness.run_folder.provenance.surroundings import surroundings
+from estimator_harness.run_folder.storage import files
 
 FINISHED = End(ended="finished")
 _WHY_WEIGHTS_ONLY = "the script's own loop restores the variables, and starts its input again"

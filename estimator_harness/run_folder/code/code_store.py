@@ -8,7 +8,7 @@ from pathlib import Path
 
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 FOLDER = "stored_code"
 MAX_FILE_BYTES = 1_000_000

@@ -13,7 +13,7 @@ from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.base.strict_json import to_json
 from estimator_harness.base.text_files import MAX_TEXT_BYTES, parse_json
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 _BLOCK = 2**16
 

@@ -16,9 +16,10 @@ def code_blocks(page, language):
 
 
 def normalized(line):
-    """Removes what differs between machines from a line of output: the host's name, numbers and column widths."""
+    """Removes what differs between machines from a line of output: the host, the commit, numbers and column widths."""
     without_host = re.sub(r"(\d\d:\d\d:\d\d)  \S+", r"\1", line)
-    return " ".join(re.sub(r"\d+(\.\d+)?", "0", without_host).split())
+    without_commit = re.sub(r"  ([0-9a-f]{10}( \(dirty\))?|-)$", "", without_host)
+    return " ".join(re.sub(r"\d+(\.\d+)?", "0", without_commit).split())
 
 
 def run_console_block(block, folder):

@@ -21,7 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from estimator_harness.run_folder import checkpoint_copies, checkpoints, files, history, metrics
+from estimator_harness.run_folder import checkpoint_copies, checkpoints, history, metrics
+from estimator_harness.run_folder.storage import files
 
 DEMO = ["resnet", "--flagfile=flags/digits.flags"]
 PHASES = ("start-up", "training", "saving", "evaluating")

@@ -11,7 +11,7 @@ from typing import Any
 
 from benchmarks.probes.stamped import run
 from benchmarks.stamps import stamp
-from estimator_harness.run_folder import files
+from estimator_harness.run_folder.storage import files
 
 PHASES = ("ours", "blocking", "none")
 STEPS_PER_PHASE = 4

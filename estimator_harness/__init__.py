@@ -39,6 +39,7 @@ from estimator_harness.toolkit.file_checks import BadFiles, check_all
 from estimator_harness.toolkit.keras_adam import KerasAdam
 from estimator_harness.toolkit.keras_checkpoints import KerasCheckpoint
 from estimator_harness.toolkit.latency import latency_percentiles
+from estimator_harness.toolkit.npy_files import load_array
 from estimator_harness.toolkit.output_files import check_output_folder, write_output
 from estimator_harness.toolkit.staging import staged_files
 from estimator_harness.toolkit.tfrecords import BadRecord, read_example
@@ -88,6 +89,7 @@ __all__ = [
     "is_json_log",
     "latency_percentiles",
     "lazy",
+    "load_array",
     "main",
     "read_example",
     "read_json",

@@ -68,7 +68,7 @@ def _masked_crc(content: bytes) -> int:
 def _example_class() -> Any:
     """Returns a protobuf class with the wire format of `tf.train.Example`.
 
-    The schema is declared here because importing the generated class, `tensorflow.core.example.example_pb2`, would
+    The schema is declared here because importing the generated class from TensorFlow's `example_pb2` would
     import all of TensorFlow.
     """
     from google.protobuf import descriptor_pb2, descriptor_pool, message_factory

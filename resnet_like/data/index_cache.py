@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from estimator_harness import BadFiles, cached_for_files
+from estimator_harness import BadFiles, cached_for_files, load_array
 from resnet_like.data.images import Extents, as_extents
 from resnet_like.data.pixels.high_bit_depth import Extent
 
@@ -45,7 +45,7 @@ def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
         stored = io.BytesIO(cached_for_files(paths, _PURPOSE, serialized))
     except OSError as error:
         raise BadFiles(f"{error.filename or paths[0]} cannot be read: {error.strerror}") from None
-    return Index(np.load(stored, allow_pickle=False), as_extents(np.load(stored, allow_pickle=False)))
+    return Index(load_array(stored), as_extents(load_array(stored)))
 
 
 def digest_of(content: bytes) -> int:

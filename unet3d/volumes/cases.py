@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness import AnyPath, Data, IndexedSource, UsageError, tell, write_output
+from estimator_harness import AnyPath, Data, IndexedSource, UsageError, load_array, tell, write_output
 from unet3d.volumes.geometry import Array, cut
 from unet3d.volumes.original_labels import OriginalLabels
 
@@ -138,9 +138,7 @@ def patch_source(cases: Sequence[Case], sample: Sampler, shape: Sequence[int], b
 
 def open_array(path: AnyPath) -> Array:
     """Opens a `.npy` file, memory-mapped if it is local."""
-    is_local = isinstance(path, Path)
-    source: Any = path if is_local else io.BytesIO(path.read_bytes())
-    array: Array = np.load(source, mmap_mode="r" if is_local else None, allow_pickle=False)
+    array: Array = load_array(path if isinstance(path, Path) else io.BytesIO(path.read_bytes()))
     return array
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from estimator_harness import AnyPath
+from estimator_harness import AnyPath, load_array
 from unet3d.volumes.geometry import Array
 
 READ_ERRORS = (OSError, ValueError, EOFError, TypeError, MemoryError, zipfile.BadZipFile, zlib.error)
@@ -39,5 +39,6 @@ def checksum_of(labels: Array) -> Array:
 
 
 def read(path: AnyPath) -> OriginalLabels:
-    with np.load(io.BytesIO(path.read_bytes()), allow_pickle=False) as arrays:
-        return OriginalLabels(**arrays)
+    with zipfile.ZipFile(io.BytesIO(path.read_bytes())) as archive:
+        members = {name.removesuffix(".npy"): io.BytesIO(archive.read(name)) for name in archive.namelist()}
+    return OriginalLabels(**{name: load_array(content) for name, content in members.items()})

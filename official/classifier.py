@@ -26,7 +26,7 @@ class Backbone(Flags):
 
     backbone: str = flag("mobilenet", "The family of Model Garden networks.", choices=tuple(MODEL_IDS), network=True)
     model_id: str | None = flag(
-        None, "The network within --backbone. Unset, it is MobileNetV2, 50 (resnet) or b0 (efficientnet).", network=True
+        None, "The network within --backbone. Unset: MobileNetV2, 50 (resnet) or b0 (efficientnet).", network=True
     )
     bn_momentum: float = flag(
         0.9, "The decay rate of batch normalization's moving mean and variance.", minimum=0, maximum=1
@@ -46,7 +46,7 @@ class Training(Flags):
     )
     train_epochs: int = flag(90, "The total number of epochs, including those of earlier launches.", minimum=1)
     max_train_steps: int | None = flag(
-        None, "Stop at this step, without shortening the schedule. Unset, all epochs run.", minimum=1
+        None, "Stop at this step, without shortening the schedule. Unset: all epochs run.", minimum=1
     )
     epochs_between_evals: int = flag(1, "The number of training epochs between evaluations.", minimum=1)
     base_learning_rate: float = flag(

@@ -16,7 +16,7 @@ class Pixels(Flags):
 
     pixel_range: tuple[float, ...] = flag(
         (),
-        "The two values, as in 0,4095, that become black and white in 16-bit and 32-bit images. Unset, the range "
+        "The two values, as in 0,4095, that become black and white in 16-bit and 32-bit images. Unset: the range "
         "is found in the training images.",
         network=True,
         rare=True,
@@ -49,13 +49,13 @@ class Images(Pixels, Splits):
     label_file: str | None = flag(
         None,
         "A text file with one class name a line, in label order. Prediction and the evaluation of image folders "
-        "use it. Unset, the names come from the checkpoint's run.",
+        "use it. Unset: the names come from the checkpoint's run.",
         replayed=False,
         rare=True,
     )
     first_label: int | None = flag(
         None,
-        "The label, 0 or 1, that the first line of classes.txt or --label_file names. Unset, it is inferred from "
+        "The label, 0 or 1, that the first line of classes.txt or --label_file names. Unset: inferred from "
         "the labels in the data.",
         minimum=0,
         maximum=1,
@@ -81,7 +81,7 @@ class Prediction(Flags, on_resume="free"):
         None, "Classify the images in this folder, or this one file, instead of training.", replayed=False
     )
     output_dir: str | None = flag(
-        None, f"The folder that {PREDICTIONS} is written to. Unset, it is model_dir.", replayed=False
+        None, f"The folder that {PREDICTIONS} is written to. Unset: model_dir.", replayed=False
     )
     top_k: int = flag(5, "The number of most likely classes to report for each image.", minimum=1, rare=True)
 

@@ -42,7 +42,7 @@ class Volumes(Flags):
         rare=True,
     )
     cache_dir: str | None = flag(
-        None, "The folder that caches a raw task's preprocessed cases. Unset: in ~/.cache.", replayed=False
+        None, "The folder that caches a raw task's preprocessed cases. Unset: in ~/.cache.", replayed=False, kept=True
     )
     cache_limit_gb: float = flag(
         50.0,

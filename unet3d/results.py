@@ -91,7 +91,7 @@ def write_dice_table(params: Mapping[str, Any], table: str) -> None:
 
 
 def _belongs_in_model_dir(params: Mapping[str, Any], table: str) -> bool:
-    """Returns whether the table may be written directly to `model_dir`.
+    """Returns whether the CSV text `table` of per-case Dice scores may be written directly to `model_dir`.
 
     Outside training, only an evaluation of the run's own fold at a later step replaces an existing table.
     """

@@ -11,7 +11,7 @@ from estimator_harness.base.errors import UsageError
 
 
 def _exact(number: float | Fraction) -> Fraction:
-    """Returns the decimal that the user typed. In binary floats, 100 * 0.29 falls short of 29."""
+    """Returns `number` as the exact fraction of its decimal form. In binary floats, 100 * 0.29 falls short of 29."""
     return Fraction(str(number))
 
 

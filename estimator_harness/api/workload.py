@@ -14,7 +14,7 @@ from estimator_harness.api.rows import key_of_goal
 from estimator_harness.api.schedule import Schedule
 from estimator_harness.api.sources import Data
 from estimator_harness.base.paths import AnyPath
-from estimator_harness.options.common import Checkpoints, Hardware, Reporting, Run
+from estimator_harness.options.common import with_common_groups
 from estimator_harness.options.declare import Flags
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.settings import AttributeDict, Settings, implied_by
@@ -286,8 +286,7 @@ class Workload:
 
     def flag_set(self) -> FlagSet:
         """Returns the common flags together with the workload's own, in the order of `--help`."""
-        groups: list[type[Flags] | FlagValues] = [Run, *self.flags, Checkpoints, Hardware, Reporting]
-        return FlagSet(groups, self.defaults, self.aliases, self.abbreviated)
+        return FlagSet(with_common_groups(self.flags), self.defaults, self.aliases, self.abbreviated)
 
     def with_implied(self, settings: Settings) -> Settings:
         """Returns the settings with the values from `implied`, except for flags that the user has given."""

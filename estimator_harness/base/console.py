@@ -10,7 +10,6 @@ from estimator_harness.base.masking.text import mask_message
 
 _quiet = False
 _muted = False
-_held: list[str] | None = None
 
 
 def set_quiet(quiet: bool) -> None:
@@ -33,18 +32,6 @@ def muted() -> Iterator[None]:
         yield
     finally:
         _muted = before
-
-
-@contextlib.contextmanager
-def held_back() -> Iterator[list[str]]:
-    """Collects the lines that would be printed, so that the caller can pass them to `say` later, or drop them."""
-    global _held
-    lines: list[str] = []
-    before, _held = _held, lines
-    try:
-        yield lines
-    finally:
-        _held = before
 
 
 def shows_progress_bar() -> bool:
@@ -71,9 +58,6 @@ def warn(message: str) -> None:
 def say(line: str) -> None:
     """Prints a line on stderr as it is, even with `--quiet`."""
     if _muted:
-        return
-    if _held is not None:
-        _held.append(line)
         return
     try:
         print(f"{line}\n", end="", file=sys.stderr, flush=True)  # A single write, because launchers label each write.

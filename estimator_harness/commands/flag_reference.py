@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from estimator_harness.commands import registry
 from estimator_harness.commands.help import description
 from estimator_harness.commands.verification import command as verify
-from estimator_harness.options.common import Checkpoints, Hardware, Reporting, Run
+from estimator_harness.options.common import with_common_groups
 from estimator_harness.options.declare import REQUIRED, FlagSpec
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.values import as_text
@@ -19,7 +19,7 @@ Made from the definitions by `python -m estimator_harness.cli.flag_reference > d
 
 
 def flag_reference() -> str:
-    common = FlagSet([Run, Checkpoints, Hardware, Reporting])
+    common = FlagSet(with_common_groups())
     sections = {"Every workload": list(_groups(common, common.specs.values()))}
     for name in sorted(registry.installed("workloads").names):
         workload = registry.find_workload(name)

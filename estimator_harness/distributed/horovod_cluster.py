@@ -78,7 +78,7 @@ class HorovodCluster(Cluster):
         return self._hvd.allreduce(tensor, op=self._hvd.Sum)
 
     def _attempt(self, job: Callable[[], None]) -> tuple[Outcome, BaseException | None]:
-        """Returns the verdict of all ranks, with this rank's error if that is what ended the job."""
+        """Runs `job`. Returns the outcome that all ranks agree on, and this rank's exception if it caused that."""
         self._heartbeat.start()
         outcome, own_error = Outcome(), None
         try:

@@ -20,7 +20,7 @@ _PLAIN_TYPES = {flags.BooleanParser: bool, flags.IntegerParser: int, flags.Float
 
 
 class _Published(NamedTuple):
-    """Remembers a flag's earlier state, so that one launch's value is not the default of the next in the process."""
+    """An absl flag's state before the harness set it, so that a second launch starts from the script's own default."""
 
     own: Any
     """The value that the script itself gave the flag."""

@@ -1,5 +1,9 @@
 """The flags that every workload has."""
 
+from collections.abc import Sequence
+
+from absl.flags import FlagValues
+
 from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
 
@@ -114,3 +118,8 @@ class Reporting(Flags, on_resume="free"):
         minimum=0,
         rare=True,
     )
+
+
+def with_common_groups(own: Sequence[type[Flags] | FlagValues] = ()) -> list[type[Flags] | FlagValues]:
+    """Returns the flag groups that all workloads share, with a workload's `own`, in the order of `--help`."""
+    return [Run, *own, Checkpoints, Hardware, Reporting]

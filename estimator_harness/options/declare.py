@@ -45,6 +45,7 @@ class FlagSpec:
     on_resume: Kind = "tracked"
     network: bool = False
     replayed: bool = True
+    kept: bool = False
     inherited: bool = True
     secret: bool | None = None
     per_replica: bool = False
@@ -66,6 +67,7 @@ def flag(
     on_resume: Kind | None = None,
     network: bool | None = None,
     replayed: bool | None = None,
+    kept: bool = False,
     inherited: bool | None = None,
     secret: bool | None = None,
     per_replica: bool = False,
@@ -87,6 +89,7 @@ def flag(
         network: Whether the flag shapes the network. If so, it is fixed by default, and a warm start reads its value
             from the checkpoint's record.
         replayed: Whether the value may be reused from another launch. Pass false for an output path or an action.
+        kept: Whether a resume keeps the user's value although the flag is not `replayed`, as for the run's log file.
         inherited: Whether evaluation and prediction may read the value from the checkpoint's record (default: yes).
         secret: Whether to keep the value out of the run folder. By default, the flag's name decides.
         per_replica: Whether the flag is a batch size for each rank or GPU. If so, a resume compares the total.
@@ -103,6 +106,7 @@ def flag(
         "on_resume": on_resume,
         "network": network,
         "replayed": replayed,
+        "kept": kept,
         "inherited": inherited,
         "secret": secret,
         "per_replica": per_replica,
@@ -115,7 +119,8 @@ class Flags:
     """A group of flags. Subclasses become frozen dataclasses, and their docstring is the heading in `--help`.
 
     A field is a `bool`, `int`, `float`, `str`, `Path` or `Enum`, one of these `| None`, or a `tuple[X, ...]` for a
-    list. `__post_init__` may raise `UsageError`; it runs while the command line is parsed.
+    list. `__post_init__` may raise `UsageError`. It runs once the flags kept from the run's record are filled in, and
+    again at each call of `of`.
     `class Logging(Flags, on_resume="free")` sets the default `on_resume` of the group's flags.
     """
 

@@ -5,12 +5,14 @@ from typing import Any, NamedTuple
 
 from estimator_harness.api.sources import Data
 from estimator_harness.base.errors import UsageError, did_you_mean
-from estimator_harness.options.declare import FlagSpec, Kind
+from estimator_harness.base.strict_json import plain
+from estimator_harness.options.declare import REQUIRED, FlagSpec, Kind
 from estimator_harness.options.flag_set import FlagSet
 from estimator_harness.options.secrets import has_changed, redact
 from estimator_harness.options.settings import DEFAULT, MACHINE, Settings
 from estimator_harness.options.values import as_text
 from estimator_harness.planning.inheritance.recorded_paths import names_same_paths
+from estimator_harness.run_folder import history_events
 from estimator_harness.run_folder.history import Launch
 
 DATA = "data"
@@ -97,19 +99,27 @@ def _masked(spec: FlagSpec, value: Any) -> Any:
 def flag_changes(record: Launch, flags: Mapping[str, Any], settings: Settings, flag_set: FlagSet) -> list[Change]:
     """Returns the changes from the record's flags to `flags`, which are this launch's in recorded form.
 
-    A flag that the record lacks is not compared.
+    A flag that the record lacks was added to the workload since, so a value that the user gives it is compared with
+    its default. Another trainer's record may simply omit a flag, which is then not compared.
     """
 
     def is_left_to_the_machine(name: str) -> bool:
         return (name == "num_gpus" or record.origin_of(name) == str(MACHINE)) and settings.origin_of(name) == DEFAULT
 
+    added = {
+        name: None if spec.default is REQUIRED else plain(spec.default)
+        for name, spec in flag_set.specs.items()
+        if record.mode == history_events.TRAIN and settings.was_given(name)
+    }
+    before = {**added, **record.flags}
     return [
-        Change(name, spec.on_resume, _masked(spec, record.flags[name]), flags[name])
+        Change(name, spec.on_resume, _masked(spec, before[name]), flags[name])
         for name, spec in flag_set.specs.items()
         if spec.replayed
-        and name in record.flags
-        and differs(spec, record.flags[name], flags[name])
-        and not (is_left_to_the_machine(name) or names_same_paths(record, spec, flags[name]))
+        and name in before
+        and differs(spec, before[name], flags[name])
+        and not is_left_to_the_machine(name)
+        and not (name in record.flags and names_same_paths(record, spec, flags[name]))
     ]
 
 

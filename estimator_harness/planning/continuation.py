@@ -86,20 +86,14 @@ def reason_in_the_plan(plan: Plan) -> str | None:
     is_unrecorded = latest is None or latest.mode != history_events.TRAIN
     if is_unrecorded and plan.start and not plan.steps:
         return _FINISHED
-    return _as_reason(plan.refused_changes())
+    # Other data is refused instead. It may be an accident, and can change fixed flags that are read from the data.
+    refused = plan.refused_changes()
+    is_other_data = any(change.is_of_the_data for change in refused)
+    return _as_reason([c for c in refused if not is_other_data or (not c.is_of_the_data and _is_chosen(c, plan))])
 
 
-def reason_in_the_data(fresh: Plan, latest: Launch) -> str | None:
-    """Returns why the launch starts afresh, if the draft for a new run reads other data than the old run did."""
-    is_allowed = changes.DATA in changes.allowed_names(fresh.settings, fresh.invocation.flag_set, fresh.data)
-    specs, opened = fresh.invocation.flag_set.specs, fresh.opened_data
-    # If the data differs only because the user has left off a flag of the old run, that is no reason.
-    omits_a_flag = any(
-        recorded.origin.is_choice and not opened.settings.was_given(name)
-        for name, recorded in recorded_by(latest, fresh.invocation.flag_set).items()
-        if specs[name].on_resume != "free" or name == "data_dir"
-    )
-    return None if is_allowed or omits_a_flag else _as_reason(changes.data_changes(latest, opened.fingerprints))
+def _is_chosen(change: changes.Change, plan: Plan) -> bool:
+    return change.flag in plan.settings and plan.settings.was_given(change.flag)
 
 
 def _has_finished(latest: Launch, launches: Sequence[Launch]) -> bool:

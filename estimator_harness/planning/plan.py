@@ -175,7 +175,7 @@ class Plan:
 
     @property
     def checkpoint(self) -> Checkpoint:
-        """The starting checkpoint, for callers in whose mode the planner has made sure that there is one."""
+        """The starting checkpoint, which must exist. Use `start` where there may be none."""
         assert self.start is not None
         return self.start
 

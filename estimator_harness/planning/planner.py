@@ -85,10 +85,9 @@ def _continue_if_the_same_run(request: Request, latest: Launch | None) -> _Draft
     settings = continuation.with_resume_flag_on(request.invocation.workload, request.settings)
     try:
         draft = _continue(replace(request, settings=settings), latest)
-    except UsageError:
-        # A workload may refuse other data for the old run before the harness can compare the two.
-        if latest and (fresh := _start_afresh_on_other_data(request, latest)):
-            return fresh
+    except UsageError as error:
+        flag = request.invocation.workload.resume_flag
+        error.args = (f"{error}\nThis launch would continue an unfinished run. To start afresh, add --no{flag}.",)
         raise
     if reason := continuation.reason_in_the_plan(draft.plan):
         return _start_afresh(request, reason)
@@ -120,18 +119,3 @@ def _start_afresh(request: Request, reason: str) -> _Draft:
             f"To continue that run, add --{request.invocation.workload.resume_flag}.",
         )
         raise
-
-
-def _start_afresh_on_other_data(request: Request, latest: Launch) -> _Draft | None:
-    """Drafts a plan for a new run, and returns it only if it reads other data than the launch `latest` did."""
-    try:
-        with console.held_back() as messages:
-            plan = draft_plan(request)
-            reason = continuation.reason_in_the_data(plan, latest)
-    except UsageError:
-        return None  # The launch cannot start afresh either, so the first refusal stands.
-    if not reason:
-        return None
-    for line in messages:
-        console.say(line)
-    return _Draft(replace(plan, old_run=OldRun(reason_to_start_afresh=reason)), request)

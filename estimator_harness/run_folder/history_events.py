@@ -1,4 +1,4 @@
-"""Defines the kinds of line in `history.jsonl`. A field is named after its key, and is None if a line lacks the key."""
+"""Defines the kinds of line in `history.jsonl`. Each field is one key, and has its default if a line lacks the key."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence

@@ -27,7 +27,7 @@ class Network(Flags):
         None, "Overrides of the keys of --cfg, as key=value,... or as a .yaml file.", network=True, on_resume="free"
     )
     num_classes: int | None = flag(
-        None, "The number of classes. Unset, it comes from --mparams, the data or --cfg.", minimum=1, on_resume="fixed"
+        None, "The number of classes. Unset: taken from --mparams, the data or --cfg.", minimum=1, on_resume="fixed"
     )
     mean_subtract_in_dpipe: bool = flag(
         False,
@@ -62,7 +62,7 @@ class Training(Flags):
     max_epochs: int = flag(300, "The total number of epochs, including those of earlier launches.", minimum=1)
     steps_per_epoch: int | None = flag(
         None,
-        "The number of micro-batches in an epoch. Unset, an epoch is one pass over the images.",
+        "The number of micro-batches in an epoch. Unset: an epoch is one pass over the images.",
         minimum=1,
         rare=True,
     )
@@ -177,14 +177,14 @@ class Augmentation(Flags):
     )
     cutout_const: float | None = flag(
         None,
-        "Half the side, in pixels, of the Cutout square at level 10. Unset, it is 100 for AutoAugment and 40 for "
+        "Half the side, in pixels, of the Cutout square at level 10. Unset: 100 for AutoAugment and 40 for "
         "RandAugment.",
         minimum=0,
         rare=True,
     )
     translate_const: float | None = flag(
         None,
-        "The shift, in pixels, of the Translate operations at level 10. Unset, it is 250 for AutoAugment and 100 "
+        "The shift, in pixels, of the Translate operations at level 10. Unset: 250 for AutoAugment and 100 "
         "for RandAugment.",
         minimum=0,
         rare=True,
@@ -226,7 +226,7 @@ class Evaluation(Flags, on_resume="free"):
         "/infer_data", "The folder of images, at any depth, that --mode=predict classifies.", replayed=False
     )
     predict_ckpt: str | None = flag(
-        None, "The folder, prefix or SavedModel to predict with. Unset, it is model_dir.", replayed=False
+        None, "The folder, prefix or SavedModel to predict with. Unset: model_dir.", replayed=False
     )
     predict_img_size: int = flag(
         224,

@@ -35,13 +35,9 @@ def check(settings: Settings) -> None:
 
 
 def _check_benchmark_folder(settings: Settings) -> None:
-    """Checks `--benchmark_log_dir`. A resume keeps the logger's type but not its folder, so it only gets a warning."""
-    if settings.benchmark_log_dir:
-        check_output_folder(as_path(settings.benchmark_log_dir), "--benchmark_log_dir")
-    elif settings.is_kept("benchmark_logger_type"):
-        warn(f"Without --benchmark_log_dir, the run's {FILE_LOGGER} prints to stdout.")
-    else:
+    if not settings.benchmark_log_dir:
         raise UsageError(f"--benchmark_logger_type={FILE_LOGGER} has nowhere to write. Add --benchmark_log_dir.")
+    check_output_folder(as_path(settings.benchmark_log_dir), "--benchmark_log_dir")
 
 
 def _without_effect(settings: Settings) -> Iterator[tuple[str, str]]:

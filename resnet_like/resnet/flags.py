@@ -19,12 +19,12 @@ class Input(Flags):
 
     dataset_name: str | None = flag(
         None,
-        "A known data set, which sets the number of classes. Only digits is built in.",
+        "A known data set, which sets the number of classes. All but digits need their files in --data_dir.",
         choices=tuple(DATASETS),
         on_resume="fixed",
     )
     num_classes: int | None = flag(
-        None, "The number of classes. Unset, it comes from --dataset_name or the data.", minimum=1, on_resume="fixed"
+        None, "The number of classes. Unset: taken from --dataset_name or the data.", minimum=1, on_resume="fixed"
     )
     train_regex: str = flag(
         "train-*", "The glob that matches the training shards in --data_dir.", on_resume="free", rare=True
@@ -38,7 +38,8 @@ class Input(Flags):
     preprocessing_type: str = flag(
         "imagenet",
         "The image size and cropping scheme: imagenet[_NNN][a] (NNN is the side in pixels), imagenet_224_256[a], "
-        "reid[_224], inception_331, inception_600, cifar or digits.",
+        "reid[_224], inception_331, inception_600, cifar or digits. With the suffix a, evaluation resizes to one "
+        "pixel more than the crop.",
     )
     training_random_crop: bool = flag(
         True, "Crop each training image at random. If false, the whole image is used.", rare=True
@@ -52,7 +53,7 @@ class Input(Flags):
     )
     autoaugment_type: str | None = flag(
         None,
-        "The AutoAugment policy for training images. Unset, AutoAugment is off.",
+        "The AutoAugment policy for training images. Unset: AutoAugment is off.",
         choices=("imagenet", "good", "v0", "test"),
         rare=True,
     )
@@ -145,7 +146,7 @@ class Network(Flags):
     )
     flatten_order: str | None = flag(
         None,
-        "The axis order in which --pool_type=flatten reads the feature map. Unset, it follows --data_format.",
+        "The axis order in which --pool_type=flatten reads the feature map. Unset: it follows --data_format.",
         choices=_LAYOUTS,
         network=True,
         rare=True,
@@ -204,7 +205,7 @@ class Length(Flags):
         90, "The total number of epochs, including those of earlier launches.", short="te", minimum=0
     )
     max_train_steps: int | None = flag(
-        None, "Stop at this step, without shortening the schedules. Unset, all epochs run.", short="mts", minimum=1
+        None, "Stop at this step, without shortening the schedules. Unset: all epochs run.", short="mts", minimum=1
     )
     epochs_between_evals: int = flag(1, "The number of training epochs between evaluations.", short="ebe", minimum=1)
     ratio_fine_eval: float = flag(
@@ -212,7 +213,7 @@ class Length(Flags):
     )
     stop_threshold: float | None = flag(
         None,
-        "Stop once the validation accuracy (with --zeroshot_eval, recall at 1) reaches this fraction. Unset, "
+        "Stop once the validation accuracy (with --zeroshot_eval, recall at 1) reaches this fraction. Unset: "
         "training never stops early.",
         short="st",
         minimum=0,
@@ -314,7 +315,7 @@ class Optimization(Flags):
     )
     loss_scale: int | None = flag(
         None,
-        "A fixed factor for loss scaling. With mixed precision, it is the upper limit of the dynamic scale. Unset, "
+        "A fixed factor for loss scaling. With mixed precision, it is the upper limit of the dynamic scale. Unset: "
         "only mixed precision scales the loss.",
         short="ls",
         minimum=1,

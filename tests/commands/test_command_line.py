@@ -86,7 +86,7 @@ def test_more_gpus_than_exist(shards, run):
 
 
 def test_a_workload_loads_by_module_name_too(run):
-    cli("workloads.toy:build", f"--model_dir={run}", "--epochs=1", cwd=TESTS)
+    cli("workloads.toy:build", f"--model_dir={run}", "--epochs=1", cwd=SUPPORT)
     assert saved_steps(run) == [0, 2]
     assert "--model_dir is required" in refusal(TOY)
 

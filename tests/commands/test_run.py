@@ -70,6 +70,14 @@ def test_its_flags_and_argv_are_recorded_and_a_resume_shows_its_changes(first_la
     assert "--train_steps: 60 -> 70" in cli("audit", "show", run, env={"COLUMNS": "200"}).stdout
 
 
+def test_a_resume_that_leaves_a_flag_off_is_stopped_before_any_step(first_launch, run):
+    shutil.copytree(first_launch[0], run)
+    program(*DIGITS, f"--output_dir={run}", "--train_steps=61", "--learning_rate=0.0001")
+    done = program(*DIGITS, f"--output_dir={run}", "--train_steps=62", status=2)
+    assert "trained with --learning_rate=0.0001, which this launch leaves off" in done.stderr
+    assert (len(history(run)), list(run.glob("model.ckpt-62*"))) == (2, [])
+
+
 def test_a_warm_start(first_launch, run):
     program(*DIGITS, f"--output_dir={run}", f"--init_checkpoint={first_launch[0]}", "--train_steps=61")
     np.testing.assert_array_equal(

@@ -36,15 +36,16 @@ def test_an_unfinished_run_is_continued_unless_it_is_another(run, words, reason)
 
 
 @pytest.mark.parametrize("workload_refuses", [False, True])
-def test_other_data_starts_afresh(run, workload_refuses):
+def test_other_data_is_refused_with_the_way_to_start_afresh(run, workload_refuses):
     def data(settings):
         if workload_refuses and settings.has_record:
             raise UsageError("These are not the old run's cases.")
         return Data(train=lambda: None, batch_size=1, fingerprints={"train": settings.corpus})
 
     launched(run, saves=10, data=data, **OPEN)
-    plan = planned(run, "--corpus=books", data=data, **OPEN)
-    assert "the data (train) has other" in plan.old_run.reason_to_start_afresh
+    with pytest.raises(UsageError, match=r"(?s)(has other content|old run's cases).*--noresume"):
+        planned(run, "--corpus=books", data=data, **OPEN)
+    assert planned(run, "--corpus=books", "--noresume", data=data, **OPEN).starts_over
 
 
 def test_with_the_flag_given_a_fixed_change_is_refused(run):

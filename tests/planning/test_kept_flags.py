@@ -7,7 +7,7 @@ from absl import flags
 from planned import Own, launched, planned
 from support.command_line import FOUR_EPOCHS, cli, differing_weights, history, hparams, saved_steps, tiny_resnet
 
-from estimator_harness import Schedule, UsageError
+from estimator_harness import Flags, Schedule, UsageError, flag
 
 
 def test_the_folder_alone_resumes_from_anywhere_to_the_same_weights_and_prunes_nothing(finished, shards, run):
@@ -128,3 +128,27 @@ def test_a_replay_has_the_kept_flags(run, tmp_path):
     (run / "hparams.json").write_text(json.dumps(plan.recorded_flags))
     settings = planned(tmp_path / "again", f"--hparams_from={run}").settings
     assert (settings.rate, settings.words, settings.seed) == (0.5, 49, plan.settings.seed)
+
+
+class Added(Flags):
+    activation: str = flag("relu", network=True)
+    ramp: int = flag(0)
+
+
+def test_a_flag_that_was_added_since_is_compared_with_its_default(run):
+    launched(run, saves=5)
+    assert planned(run, "--activation=relu", flags=[Own, Added]).changes == []
+    assert list(map(str, planned(run, "--ramp=3", flags=[Own, Added]).changes)) == ["--ramp: 0 -> 3"]
+    with pytest.raises(UsageError, match="--activation: relu -> gelu"):
+        planned(run, "--activation=gelu", flags=[Own, Added])
+
+
+class Outputs(Flags):
+    log_file: str = flag("log.json", replayed=False, kept=True)
+    answers: str | None = flag(None, replayed=False)
+
+
+def test_the_run_s_own_log_is_kept_and_other_outputs_are_not(run):
+    launched(run, "--log_file=mine.json", "--answers=out", saves=5, flags=[Own, Outputs])
+    settings = planned(run, flags=[Own, Outputs]).settings
+    assert (settings.log_file, settings.answers) == ("mine.json", None)

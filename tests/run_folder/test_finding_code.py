@@ -82,6 +82,14 @@ def test_a_file_past_the_limit_and_a_new_optional_one_are_seen_to_change(tmp_pat
     assert changes(record(tmp_path / "train.py", tmp_path / "run")) == [("edited", "table.py")]
 
 
+def test_another_module_in_the_place_of_one_is_a_change(tmp_path):
+    script = "import importlib, os\nimportlib.import_module(os.environ['LOSS'])\n"
+    write(tmp_path, {"train.py": script + RECORDING, "squared.py": "POWER = 2", "absolute.py": "POWER = 1"})
+    record(tmp_path / "train.py", tmp_path / "run", env={"LOSS": "squared"})
+    code = record(tmp_path / "train.py", tmp_path / "run", env={"LOSS": "absolute"})
+    assert changes(code) == [("added", "absolute.py")]
+
+
 def model_fn(features, scale=1):
     return features
 

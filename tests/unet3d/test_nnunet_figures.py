@@ -113,7 +113,7 @@ def test_kernels_strides_and_the_known_plans():
             plan["strides"],
         ]
         if code := plan["task_code"]:
-            known = plans.KNOWN_TASKS[code[:2]].facts(int(code[3]))
+            known = plans.KNOWN_TASKS[code[:2]].flag_values(int(code[3]))
             assert [list(known["patch_size"]), list(known["spacings"])] == [plan["patch_size"], plan["spacings"]]
             plans.check_plan(known["patch_size"], known["spacings"], deep_supervision=True)
 

@@ -136,6 +136,15 @@ def test_a_label_that_lies_elsewhere_is_refused_with_both_geometries(tmp_path, s
         survey(read_task(task), None, version=2)
 
 
+def test_a_label_without_an_orientation_or_of_another_shape_shows_its_spacing(tmp_path):
+    task, label = write_task(tmp_path, 2), nibabel.Nifti1Image(cubes(0)[1], None)
+    label.header.set_zooms((2, 2, 2))
+    nibabel.save(label, task / "labelsTr" / "c_x0.nii.gz")
+    save(task / "labelsTr" / "c_x1.nii.gz", cubes(1)[1][::2, ::2, ::2], np.diag([2, 2, 2, 1]))
+    with pytest.raises(UsageError, match=r"(?s)c_x0.*spacing 2x2x2 mm.*c_x1.*shape 6x6x5.*spacing 2x2x2 mm"):
+        survey(read_task(task), None, version=2)
+
+
 def test_a_label_in_another_unit_lies_on_its_image(tmp_path):
     task = write_task(tmp_path, 1)
     label = nibabel.Nifti1Image(cubes(0)[1], np.diag([1000, 1000, 1000, 1]) @ AFFINE)

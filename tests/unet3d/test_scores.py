@@ -29,10 +29,11 @@ def test_the_reported_dice_is_that_of_the_written_mask(segmenter_run, tmp_path, 
         cli("prepare", "decathlon", "-i", task, "-o", data := tmp_path / "prepared", *plan)
     out = tmp_path / "out"
     flags = ["nnunet", f"--results={segmenter_run}", f"--output_dir={out}", "--tta"]
-    cli(*flags, f"--data={data}", "--exec_mode=evaluate")
+    cli(*flags, f"--data={data}", "--exec_mode=evaluate", "--save_preds")
     cli(*flags, f"--predict_dir={task}/imagesTr")
     for row in dice_table(out):
         mask, labels = (voxels_of(folder / f"{row['case']}.nii.gz") for folder in (out, task / "labelsTr"))
+        assert np.array_equal(np.load(out / f"{row['case']}.npy").argmax(axis=0).T, mask)
         expected = [dice(mask == number, labels == number) for number in (1, 2)]
         assert [float(row[name]) for name in ("bright_cube", "dark_cube")] == pytest.approx(expected, abs=1e-6)
         assert 0.2 < expected[0] < 0.7

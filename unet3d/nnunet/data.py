@@ -19,6 +19,7 @@ from unet3d.nnunet.prediction import unlabelled
 from unet3d.nnunet.prediction.saved_predictions import SavedPredictions
 from unet3d.nnunet.prediction.unlabelled import Unlabelled
 from unet3d.nnunet.prepared import arrays
+from unet3d.nnunet.prepared.config import orientations_in
 from unet3d.nnunet.prepared.plan import plan_of_prepared
 from unet3d.nnunet.sampling import PatchSampler
 from unet3d.volumes.cases import Case, Fold, patch_source, split
@@ -66,6 +67,9 @@ def open_data(settings: Settings) -> Data:
     facts["ranked_by"] = goal_metric(settings)
     cases = _raw_cases(settings, found, plan) if found else arrays.labelled_cases(location.folder, plan)
     fold = fold_of([[case] for case in cases], plan)
+    if not (trains(settings) or settings.benchmark):
+        facts["saved_predictions"] = _saved_predictions(plan, fold.validation)
+        facts["file_orientations"] = found.orientations() if found else orientations_in(location.folder)
     details = {
         "preprocessing_version": facts["preprocessing_version"],
         "modalities": facts["modalities"],
@@ -94,7 +98,9 @@ def _version(settings: Settings) -> int:
     return preprocessing_version(settings, legacy_quirks=settings.legacy_quirks)
 
 
-def _saved_predictions(plan: Mapping[str, Any], cases: Sequence[NewFile | Unlabelled]) -> SavedPredictions | None:
+def _saved_predictions(
+    plan: Mapping[str, Any], cases: Sequence[Case | NewFile | Unlabelled]
+) -> SavedPredictions | None:
     return SavedPredictions.chosen(plan, {case.name: case.digest for case in cases}) if plan["save_preds"] else None
 
 

@@ -46,6 +46,8 @@ def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> 
     Where the data has the original labels, the mask that a prediction would write is scored against those labels.
     """
     names = class_metrics(params)
+    if saved := params.get("saved_predictions"):
+        saved.begin()
 
     def score(case: Case) -> Scores:
         image, labels = case.whole()
@@ -59,7 +61,10 @@ def evaluate(predict: Predict, params: Params, spread: Spread | None = None) -> 
                 logits = centred(logits, size.tolist())
             else:
                 logits = _unpadded_logits(predict, params, centred(image, size.tolist()) if whole is None else whole)
-            mask = restored(softmax(logits, axis=-1), meta).argmax(axis=-1)
+            mask = (probabilities := restored(softmax(logits, axis=-1), meta)).argmax(axis=-1)
+        if saved:
+            probabilities = probabilities if case.original else softmax(logits, axis=-1)
+            saved.save(case.name, _as_in_the_file(probabilities, params, params.file_orientations.get(case.name)))
         by_class = dice_by_class(mask, labels, params.n_class)
         columns = {**dict(zip(names, by_class, strict=True)), "mean_dice": mean_of_defined(by_class[1:])}
         return columns, original_dice
@@ -108,7 +113,12 @@ def _probabilities(predict: Predict, params: Params, case: Preprocessed) -> Arra
     """Returns the class probabilities along the Z, Y and X axes of the case's file."""
     probabilities: Array = softmax(_unpadded_logits(predict, params, case.image), axis=-1)
     probabilities = probabilities if case.meta is None else restored(probabilities, case.meta)
-    return reoriented(probabilities.swapaxes(0, 2), params.orientation, case.orientation).swapaxes(0, 2)
+    return _as_in_the_file(probabilities, params, case.orientation)
+
+
+def _as_in_the_file(probabilities: Array, params: Params, orientation: str | None) -> Array:
+    """Reorients probabilities along Z, Y and X from the network's orientation to that of a case's file."""
+    return reoriented(probabilities.swapaxes(0, 2), params.orientation, orientation).swapaxes(0, 2)
 
 
 def _unpadded_logits(predict: Predict, params: Params, image: Array) -> Array:

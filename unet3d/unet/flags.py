@@ -51,7 +51,7 @@ class Input(Flags):
     )
     synthetic_shape: tuple[int, ...] = flag(
         (),
-        "The size in voxels of the debug modes' synthetic volume. Unset: the size that NVIDIA's trainer uses.",
+        "The size of the synthetic volume of --exec_mode=debug_train or debug_predict. Unset: as in NVIDIA's trainer.",
         minimum=1,
         rare=True,
     )

@@ -42,15 +42,20 @@ def grid_mismatches(volume: Volume, path: AnyPath, reference: Volume, reference_
             found.append(
                 f"{path} has an orientation about {np.degrees(difference):.0f} degrees off that of {reference_name}"
             )
+    if found and not np.allclose(volume.affine, reference.affine, atol=1e-3):
+        found[-1] += f" (it has {_geometry(volume)}, and {reference_name} has {_geometry(reference)})"
     return found
 
 
 def displacements(volume: Volume, path: AnyPath, reference: Volume, reference_name: str) -> list[str]:
     """Returns a message with both geometries if any voxel lies over about half a voxel from its counterpart."""
-    if not (volume.orientation and reference.orientation):
-        return []
     corners = np.array(list(itertools.product(*((0, side - 1) for side in volume.voxels.shape[:3]), [1]))).T
-    shift = np.abs(np.linalg.solve(reference.affine, volume.affine @ corners) - corners).max()
+    if volume.orientation and reference.orientation:
+        shift = np.abs(np.linalg.solve(reference.affine, volume.affine @ corners) - corners).max()
+    elif any(not each.orientation and each.spacing == (1, 1, 1) for each in (volume, reference)):
+        return []  # That file was saved without any geometry.
+    else:
+        shift = np.abs((np.divide(volume.spacing, reference.spacing) - 1) * corners[:3, -1]).max()
     if shift <= _MAX_SHIFT:
         return []
     return [

@@ -8,11 +8,12 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from estimator_harness.base.console import warn
+from estimator_harness.base.console import say, warn
 from estimator_harness.base.import_hooks import after_import
 from estimator_harness.base.masking.text import mask_message
 from estimator_harness.base.paths import AnyPath, as_path
 from estimator_harness.distributed.launchers import find_launcher
+from estimator_harness.modes.script.forgotten_flags import ForgottenFlags
 from estimator_harness.modes.script.script_record import FINISHED, end_script, record_script
 from estimator_harness.run_folder.history_events import End
 
@@ -94,6 +95,9 @@ class _Launches:
         """Turns a failure to record into one warning, because a script that trains under `python` must under `run`."""
         try:
             yield
+        except ForgottenFlags as error:
+            say(f"Error: {error}")
+            raise SystemExit(error.exit_status) from None
         except Exception as error:
             if not self._has_warned:
                 warn(mask_message(f"This launch is not fully recorded in {self._folder}: {error}"))

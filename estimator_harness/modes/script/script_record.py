@@ -10,6 +10,7 @@ from absl import flags
 from estimator_harness.base.console import warn
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.base.strict_json import plain
+from estimator_harness.modes.script.forgotten_flags import refuse_forgotten_flags
 from estimator_harness.options.absl_flags import aliases_of, own_flags
 from estimator_harness.options.secrets import has_changed, is_secret, redact, redact_words
 from estimator_harness.options.settings import COMMAND_LINE, DEFAULT
@@ -56,6 +57,8 @@ def record_script(model_dir: AnyPath, runner: Sequence[str] = (), ending: End | 
         for name, old in redact(before).items()
         if has_changed(old, values[name]) and name != "model_dir"
     ]
+    if runner and record:
+        refuse_forgotten_flags(changes, record, defined)
     for change in changes:
         warn(f"Changed from step {step} on: {change}")
     code = LaunchCode(model_dir.resolve(), record)  # The script may change its current folder later.

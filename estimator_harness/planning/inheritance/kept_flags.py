@@ -63,7 +63,9 @@ def with_kept_flags(
         *_implied_anew(invocation, given, recorded),
         *_other_devices(invocation, given, recorded),
     }
-    left_off = [name for name in replayable(invocation, recorded.keys() - dropped) if given.origin_of(name) == DEFAULT]
+    own_paths = [name for name in recorded.keys() - dropped if specs[name].kept and recorded[name].origin.is_choice]
+    keepable = [*replayable(invocation, recorded.keys() - dropped), *own_paths]
+    left_off = [name for name in keepable if given.origin_of(name) == DEFAULT]
     stored = {name: recorded[name].value for name in left_off if _is_worth_keeping(specs[name], recorded[name])}
     secrets = {name: stored.pop(name) for name in list(stored) if holds_redaction(stored[name])}
     chosen = {name: value for name, value in secrets.items() if recorded[name].origin.source != DEFAULT.source}

@@ -41,19 +41,19 @@ def edits(before: Files, now: Files) -> list[CodeChange]:
 
 
 def file_changes(
-    before: Files, now: Files, digest_on_disk: Callable[[str, SourceFile], str | None], written_since: Collection[str]
+    before: Files, now: Files, digest_on_disk: Callable[[str, SourceFile], str | None], suspects: Collection[str]
 ) -> list[CodeChange]:
     """Returns the files that were edited, removed or added between the record and this launch.
 
     A recorded file that is not imported yet may be imported later, so it is compared with the disk. A newly imported
-    file counts as added only if it was written since the record, or if there is another change.
+    file counts as added only if it is among the `suspects`, or if there is another change.
     """
     changes = edits(before, now)
     for name in before.keys() - now.keys():
         if (digest := digest_on_disk(name, before[name])) != before[name].sha256:
             changes.append(CodeChange("edited" if digest else "removed", name, before[name].sha256, digest))
     added = now.keys() - before.keys()
-    if changes or not added.isdisjoint(written_since):
+    if changes or not added.isdisjoint(suspects):
         changes += [CodeChange("added", name, None, now[name].sha256) for name in added]
     return sorted(changes, key=lambda change: (change.kind != "edited", change.name))
 

@@ -23,7 +23,7 @@ class CodeCopies:
         self._room = code_store.MAX_LAUNCH_BYTES
 
     def add(self, file: SourceFile, content: bytes | None, path: Path | None) -> SourceFile:
-        """Stores the content, and returns `file` with the digest of its copy or the reason why it has none."""
+        """Stores a masked copy in `stored_code/`, and returns `file` with the copy's digest or why it has none."""
         if content is None:
             return file
         if len(content) > self._room:

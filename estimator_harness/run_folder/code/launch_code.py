@@ -81,8 +81,10 @@ class LaunchCode:
         if not recorded_code.has_files(self._record):
             return code_changes.of_workload_file(self._record.code, self._workload_file())
         before, since = self._record.code, self._record.start.code_read_at or 0
-        written_since = [name for name in self._files if self._written_at(name) > since]
-        changes = code_changes.file_changes(self._known, self._files, self._digest_on_disk, written_since)
+        # A new file may be unrelated, unless it was put there since or has taken the place of another import.
+        has_dropped_an_import = bool(before["files"].keys() - self._files.keys() - set(self._former_names.values()))
+        suspects = [name for name in self._files if has_dropped_an_import or self._written_at(name) > since]
+        changes = code_changes.file_changes(self._known, self._files, self._digest_on_disk, suspects)
         changes += [
             CodeChange("package", name, digest, self._packages[name])
             for name, digest in before.get("packages", {}).items()
@@ -160,7 +162,8 @@ class LaunchCode:
 
     def _written_at(self, name: str) -> float:
         with contextlib.suppress(KeyError, OSError):
-            return self._paths[name].stat().st_mtime
+            status = self._paths[name].stat()
+            return max(status.st_mtime, status.st_ctime)  # Moving a file changes only the second.
         return self._read_at  # Code without a file may have been written at any time.
 
     def _model_fn_name(self) -> str | None:

@@ -48,10 +48,17 @@ class Logging(Flags, on_resume="free"):
     """Log"""
 
     log_filename: str = flag(
-        "log.json", "The DLLogger JSON file. A relative path starts from the current folder.", replayed=False
+        "log.json",
+        "The JSON log, in the format of NVIDIA's DLLogger. A relative path starts from the current folder.",
+        replayed=False,
+        kept=True,
     )
     log_dir: str | None = flag(
-        None, "The folder that params.yaml is written to. Unset, it is model_dir.", replayed=False, rare=True
+        None,
+        "The folder for params.yaml, which lists the launch's flags. Unset: model_dir.",
+        replayed=False,
+        kept=True,
+        rare=True,
     )
     log_steps: int = flag(
         100, "The number of micro-batches between the throughput records in the log.", minimum=1, rare=True

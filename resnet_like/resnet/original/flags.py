@@ -41,6 +41,7 @@ class Logging(Flags, on_resume="free"):
         "The folder in which BenchmarkFileLogger writes benchmark_run.log and metric.log.",
         short="bld",
         replayed=False,
+        kept=True,
         rare=True,
     )
     benchmark_test_id: str | None = flag(

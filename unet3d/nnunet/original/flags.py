@@ -34,7 +34,7 @@ _NO_DALI = "the input pipeline is tf.data, and not DALI"
 class Logging(Flags, on_resume="free"):
     """Log and benchmark"""
 
-    logname: str = flag("dllogger.json", "The name of the JSON log file in model_dir.", replayed=False)
+    logname: str = flag("dllogger.json", "The name of the JSON log file in model_dir.", replayed=False, kept=True)
     use_dllogger: bool = flag(True, "Write the log, both to the file --logname and to stdout.", rare=True)
     bench_steps: int = flag(200, "The last step of --benchmark, which starts at step 0.", minimum=0, rare=True)
     warmup_steps: int = flag(100, "The number of initial steps that --benchmark does not time.", minimum=0, rare=True)

@@ -140,6 +140,7 @@ def task_number(task: str) -> str:
 def task_of_raw_folder(folder: str, described_as: str, asked: str | None) -> tuple[str | None, KnownTask | None]:
     """Returns the task's number, and its known plan if the task's name matches too.
 
+    `described_as` is the name in `dataset.json`, and `asked` is the number that the user gave, if any.
     The number alone selects no plan, because users also give their own tasks small numbers.
 
     >>> task_of_raw_folder("Task04_Kidney", "Hippocampus", None), task_of_raw_folder("scans", "BRATS", "1")[1].name

@@ -46,7 +46,8 @@ def labelled_cases(folder: AnyPath, plan: Mapping[str, Any]) -> list[Case]:
     if lacking := [case.name for case in cases if not case.original]:
         warn(
             f"{folder} lacks the original labels of {first_few(lacking)}, so their Dice is measured against the "
-            "cropped and resampled ones, and may be too high. Train on the raw task, or prepare it again."
+            "cropped and resampled ones. It is too high if the crop dropped labelled voxels, as "
+            "preprocessing version 1 does with tissue at or below 0. Train on the raw task, or prepare it again."
         )
     return cases
 

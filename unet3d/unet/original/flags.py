@@ -14,7 +14,7 @@ class Logging(Flags, on_resume="free"):
     """Log and benchmark"""
 
     log_dir: str | None = flag(
-        None, "The path of the JSON log, which is a file. Unset: log only to stdout.", replayed=False
+        None, "The path of the JSON log, which is a file. Unset: log only to stdout.", replayed=False, kept=True
     )
     log_every: int = flag(100, "The number of steps between loss lines.", minimum=1)
     metric_names: str | None = flag(

@@ -59,6 +59,10 @@ class Survey:
     """The summaries of the training cases, with sizes and spacings in the axis order of `orientation`."""
     orientation: str | None
 
+    def orientations(self) -> dict[str, str | None]:
+        """Returns the orientation of each training case's file, by the case's name."""
+        return {case.name: each.orientation for case, each in zip(self.task.training, self.summaries, strict=True)}
+
     def flag_values(self) -> dict[str, Any]:
         """Returns the flag values that the task determines."""
         task = self.task
@@ -95,7 +99,7 @@ def summarize(task: Task, cases: Sequence[RawCase], *, accepts_displaced: bool =
     """Returns the summary of each case. Raises one `UsageError` that lists every case that cannot be used."""
 
     def summary_of(case: RawCase) -> Summary:
-        purpose = f"case summary 3, {len(task.modalities)} channels, labels {task.label_values}"
+        purpose = f"case summary 4, {len(task.modalities)} channels, labels {task.label_values}"
         summary = Summary(*cached_json(case.files, purpose, lambda: _summary(task, case)))
         if summary.displacements and not accepts_displaced:
             raise BadFiles(*summary.displacements)

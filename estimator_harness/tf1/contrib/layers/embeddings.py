@@ -1,4 +1,4 @@
-"""Turns ids into vectors."""
+"""The embedding lookups of `tf.contrib.layers`."""
 
 from typing import Any
 

@@ -64,7 +64,7 @@ class GRUBlockCell(SingleState, LayerRNNCell):
 
 
 class GRUBlockCellV2(GRUBlockCell):
-    """Names its variables as `GRUCell` does, so that either loads the other's checkpoints."""
+    """A `GRUBlockCell` with the variable names of `GRUCell`, so that each loads the other's checkpoints."""
 
     _VARIABLE_NAMES = ("gates/kernel", "gates/bias", "candidate/kernel", "candidate/bias")
 

@@ -49,6 +49,7 @@ def test_the_docs_example_learns_and_is_audited(wine):
     assert "verbosity" not in hparams(wine)
 
 
+@pytest.mark.slow
 def test_its_flags_reach_its_own_code_and_are_checked_on_resume(example, wine, run):
     words = [example / "wine.py", f"--model_dir={run}", "--seed=0"]
     cli(*words, "--learning_rate=0", "--train_steps=5")
@@ -59,15 +60,18 @@ def test_its_flags_reach_its_own_code_and_are_checked_on_resume(example, wine, r
     assert "--learning_rate=0.01" in cli(words[0], "--help").stdout
 
 
+@pytest.mark.slow
 def test_it_can_be_verified(example):
     assert "bit-identical" in cli("verify", "wine.py", cwd=example).stdout
 
 
+@pytest.mark.slow
 def test_it_compiles_with_xla(example, wine, run):
     cli(example / "wine.py", f"--model_dir={run}", "--learning_rate=0.02", "--seed=0", "--use_xla", "--train_steps=100")
     assert_close_weights(run, wine / "model.ckpt-100", tolerance=1e-3)
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_it_trains_on_two_ranks(example, wine, run):
     on_ranks(2, example / "wine.py", f"--model_dir={run}", "--learning_rate=0.02", "--seed=0", "--train_steps=100")
@@ -92,6 +96,7 @@ except harness.UsageError as error:
 """
 
 
+@pytest.mark.slow
 def test_the_same_runs_from_python(example, wine):
     # The notebook imports TensorFlow first, which without AVX-512 leaves oneDNN off. The harness then asks for this.
     done = command(sys.executable, "-c", FROM_PYTHON, cwd=example, env={"TF_ENABLE_ONEDNN_OPTS": "1"})
@@ -205,6 +210,7 @@ build = harness.Workload(
 """
 
 
+@pytest.mark.slow
 def test_a_params_dictionary_arrives_whole_and_is_recorded_and_tracked(tmp_path, run):
     (script := tmp_path / "old.py").write_text(OLD_HABITS)
     done = cli(script, f"--model_dir={run}", "--target=1", "--rate=0.25")

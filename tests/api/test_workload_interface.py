@@ -104,6 +104,7 @@ def test_a_plain_input_fn_repeats_and_is_fast_forwarded(run):
     assert history(run)[1]["guarantee"] == "same data"
 
 
+@pytest.mark.slow
 def test_old_style_code_is_seeded_resumes_exactly_and_keeps_its_evaluation_hooks(run, tmp_path):
     flags = ["--old_style", "--seed=3"]
     toy(tmp_path / "unbroken", *flags)

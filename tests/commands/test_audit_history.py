@@ -126,6 +126,7 @@ app.run(lambda argv: config_utils.dump_hparam())
 """
 
 
+@pytest.mark.slow
 def test_dump_hparam_keeps_the_earlier_record_and_reports_changes(unbroken, run, tmp_path):
     (tmp_path / "train.py").write_text(OWN_LOOP)
     run.mkdir()

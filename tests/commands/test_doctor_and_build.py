@@ -6,6 +6,7 @@ import re
 import sys
 from pathlib import Path
 
+import pytest
 from support.command_line import command, program
 
 from estimator_harness.commands.installing.horovod_build import build_variables
@@ -14,6 +15,7 @@ from estimator_harness.commands.installing.toolchain import Toolchain
 PLAIN = Toolchain("c++", "make", (4, 0), mpi=None, has_gpu=False, nvcc=None, nccl=None)
 
 
+@pytest.mark.slow
 def test_doctor_tells_what_works():
     done = program("doctor", env={"CUDA_VISIBLE_DEVICES": ""})
     assert done.stderr == ""
@@ -22,6 +24,7 @@ def test_doctor_tells_what_works():
     assert bool(re.search(r"Horovod +0\.28\.1, with Gloo", done.stdout)) == bool(importlib.util.find_spec("horovod"))
 
 
+@pytest.mark.slow
 def test_doctor_names_the_fixes(tmp_path):
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: NVIDIA A100'")
     (tmp_path / "nvidia-smi").chmod(0o755)

@@ -45,6 +45,7 @@ def test_a_tf1_script_trains_evaluates_predicts_and_exports(first_launch):
     assert served.tolist() == results(run)["predicted"]
 
 
+@pytest.mark.slow
 def test_its_flags_and_argv_are_recorded_and_a_resume_shows_its_changes(first_launch, run):
     shutil.copytree(first_launch[0], run)
     assert hparams(run) == {
@@ -70,6 +71,7 @@ def test_its_flags_and_argv_are_recorded_and_a_resume_shows_its_changes(first_la
     assert "--train_steps: 60 -> 70" in cli("audit", "show", run, env={"COLUMNS": "200"}).stdout
 
 
+@pytest.mark.slow
 def test_a_resume_that_leaves_a_flag_off_is_stopped_before_any_step(first_launch, run):
     shutil.copytree(first_launch[0], run)
     program(*DIGITS, f"--output_dir={run}", "--train_steps=61", "--learning_rate=0.0001")
@@ -78,6 +80,7 @@ def test_a_resume_that_leaves_a_flag_off_is_stopped_before_any_step(first_launch
     assert (len(history(run)), list(run.glob("model.ckpt-62*"))) == (2, [])
 
 
+@pytest.mark.slow
 def test_a_warm_start(first_launch, run):
     program(*DIGITS, f"--output_dir={run}", f"--init_checkpoint={first_launch[0]}", "--train_steps=61")
     np.testing.assert_array_equal(
@@ -85,6 +88,7 @@ def test_a_warm_start(first_launch, run):
     )
 
 
+@pytest.mark.slow
 def test_canned_keras_and_tpu_estimators_train_on_the_cpu(run):
     done = program("run", SCRIPTS / "canned_flowers.py", f"--work_dir={run}", "--hidden=32", "--hidden=16")
     accuracies = json.loads(done.stdout)
@@ -165,6 +169,7 @@ except tf.estimator.NanLossDuringTrainingError:
 """
 
 
+@pytest.mark.slow
 def test_the_record_never_gets_in_the_script_s_way(tmp_path, run):
     done = program("run", written(tmp_path, SMALL_ESTIMATOR), f"--model_dir={run}", status=3)
     assert (len(history(run)), history(run, "end")[0]["last_step"]) == (1, 4)
@@ -195,6 +200,7 @@ sys.exit("The accuracy is too low.")
 )
 
 
+@pytest.mark.slow
 def test_each_phase_of_a_sweep_is_a_launch(tmp_path, run):
     program("run", written(tmp_path, SWEEP), f"--model_dir={run}", status=1)
     assert hparams(run / "emptied") == {"means": [0.5, 1], "model_dir": str(run), "rate": 2, "sizes": [[1, 2], None]}
@@ -212,6 +218,7 @@ def test_audit_shows_the_command_which_alone_tells_argparse_s_flags(first_launch
     assert ("--depth=9" in first, "--depth=9" in second) == (False, True)
 
 
+@pytest.mark.slow
 def test_a_child_process_has_the_estimator_too_and_tf1_names_get_a_hint(tmp_path):
     child = "import tensorflow as tf; print(tf.estimator.ModeKeys.EVAL, flush=True); tf.train.AdamOptimizer"
     script = written(tmp_path, f"import subprocess, sys; sys.exit(subprocess.call([sys.executable, '-c', {child!r}]))")

@@ -20,6 +20,7 @@ from support.command_line import (
 UNREPEATABLE = SUPPORT / "workloads" / "unrepeatable.py"
 
 
+@pytest.mark.slow
 def test_resnet_with_shuffling_and_augmentation_passes_and_its_folder_is_left_alone(trained, shards):
     before = contents(trained)
     words = [word for word in tiny_resnet(shards, trained) if not word.startswith("--seed")]
@@ -28,6 +29,7 @@ def test_resnet_with_shuffling_and_augmentation_passes_and_its_folder_is_left_al
     assert contents(trained) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "finding", "cause"),
     [
@@ -63,6 +65,7 @@ def test_a_resume_with_a_stateful_op_does_not_claim_to_be_exact(run, fault, op):
     assert f"({op})" in history(run)[1]["guarantee_reason"]
 
 
+@pytest.mark.slow
 def test_kills_at_random_moments_change_nothing(shards):
     words = [word for word in tiny_resnet(shards, "") if not word.startswith("--model_dir")]
     crash_test = [sys.executable, ROOT / "benchmarks" / "crash_test.py", "--kills=4", "--least_per_phase=0"]

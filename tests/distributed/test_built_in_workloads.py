@@ -33,6 +33,7 @@ def assert_same_scores(first, second):
             assert rows(first, "eval")[-1][name] == pytest.approx(value, abs=2e-3), name
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_resnet_splits_its_batch_and_scores_each_image_once_from_one_file(tmp_path, run):
     data = write_shards(tmp_path / "shards")
@@ -47,6 +48,7 @@ def test_resnet_splits_its_batch_and_scores_each_image_once_from_one_file(tmp_pa
         assert rows(run, "eval")[0][name] == pytest.approx(alone[name], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_resnet_mirrors_from_a_warm_start(shards, finished, run, tmp_path):
     words = [*tiny_resnet(shards, run), "--train_epochs=1", "--logical_cpus=2", "--use_xla", "--blr=0"]
     cli(*words, f"--pmcp={finished[0]}", f"--export_dir={tmp_path / 'served'}", env=QUICK_COMPILING)
@@ -58,6 +60,7 @@ def test_resnet_mirrors_from_a_warm_start(shards, finished, run, tmp_path):
     assert evaluated_steps(run) == [8]
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_unet3d_shares_max_steps_and_the_fold_among_its_ranks(task, run, tmp_path):
     done = on_ranks(2, *tiny_unet3d(task, run, "--max_steps=5", "--batch_size=1"))
@@ -78,6 +81,7 @@ def test_unet3d_refuses_fewer_steps_than_ranks(task, run):
     assert "leaves no step for each" in on_ranks(2, *tiny_unet3d(task, run, "--max_steps=1"), status=2).stderr
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_nnunet_takes_the_real_rank_count_and_resumes_bit_for_bit(task, run, tmp_path):
     def words(folder, *flags):
@@ -99,6 +103,7 @@ def test_nnunet_takes_the_real_rank_count_and_resumes_bit_for_bit(task, run, tmp
     assert losses[0] == pytest.approx(losses[1], rel=1e-2)
 
 
+@pytest.mark.slow
 def test_unet3d_s_clipped_cross_entropy_and_smallest_maps_survive_16_bits(task, run):
     words = tiny_unet3d(task, run, "--max_steps=3", "--exec_mode=train", "--amp", "--amp_dtype=bfloat16")
     # glibc fills new memory with huge numbers, so a kernel that reads memory it never wrote overflows.

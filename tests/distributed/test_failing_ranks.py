@@ -18,6 +18,7 @@ def mishap(what, rank, place):
     return [f"--mishap={what}", f"--mishap_rank={rank}", f"--mishap_in={place}"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rank", "place", "step"),
     [("SIGTERM", 1, "step 4", 4), ("SIGUSR1", 0, "step 3", 3), ("SIGTERM", 1, "evaluation", 7)],
@@ -48,6 +49,7 @@ def test_a_start_up_that_fails_on_one_rank_writes_nothing(run, what, rank, place
     assert not run.exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("rank", "place"), [(0, "step 4"), (1, "step 4"), (1, "evaluation")])
 def test_an_exception_is_shown_once(run, rank, place):
     done = on_ranks(2, *teamwork(run, *mishap("exception", rank, place)), status=1)
@@ -57,6 +59,7 @@ def test_an_exception_is_shown_once(run, rank, place):
     assert history(run, "end")[-1]["ended"] == "failed"
 
 
+@pytest.mark.slow
 def test_the_others_end_when_rank_0_is_killed(unbroken, run):
     on_ranks(2, *teamwork(run, *mishap("SIGKILL", 0, "step 4")), status=[-9, 1])
     on_ranks(2, *teamwork(run, "--mishap="))
@@ -69,6 +72,7 @@ def test_ranks_with_other_flags_are_refused(run):
     assert not run.exists()
 
 
+@pytest.mark.slow
 def test_divergence_names_its_step_once(run):
     done = on_ranks(2, *teamwork(run, "--overflow_at=4", "--loss_scale=8"), status=1)
     assert done.stderr.count("is not finite at step 5") == 1

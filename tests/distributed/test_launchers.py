@@ -43,6 +43,7 @@ def ranks_of(process):
     return psutil.Process(process.pid).children()
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_a_signal_or_a_kill_of_np_reaches_its_ranks(run):
     import psutil
@@ -72,17 +73,20 @@ def test_a_signal_or_a_kill_of_np_reaches_its_ranks(run):
     assert "Rank 1 was killed by SIGKILL" in said
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_np_returns_2_for_a_mistake(run):
     done = program("-np", "2", *teamwork(run, "--batch_size=1"), status=2)
     assert done.stderr == "Error: --batch_size=1 does not split among 2 ranks. Use --batch_size=2.\n"
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_verify_kills_and_resumes_ranks():
     assert "The resume is bit-identical" in program("-np", "2", "verify", TEAMWORK, "--verify_steps=4").stdout
 
 
+@pytest.mark.slow
 @needs_horovod
 @pytest.mark.parametrize(
     ("launcher", "transport"),
@@ -115,6 +119,7 @@ def test_several_ranks_without_horovod_are_refused(run, before, env):
     assert not run.exists()
 
 
+@pytest.mark.slow
 def test_a_single_process_never_loads_horovod(run, monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "4")  # As in a batch script that starts one process.
     assert "horovod" not in imported_by(*teamwork(run, "--steps=1"))

@@ -7,6 +7,7 @@ from support.command_line import cli, differing_weights, history, refusal, rows
 from support.ranks import assert_close_weights, diary, teamwork
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("devices", "flags"),
     [
@@ -26,6 +27,7 @@ def test_devices_compute_what_one_does_with_the_global_batch(alone, run, devices
     assert len(used) == int(devices[0][-1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["--optimizer=adam", "--optimizer=keras"])
 def test_a_killed_run_resumes_bit_for_bit_and_on_fewer_devices_with_the_same_data(alone, run, tmp_path, optimizer):
     flags = ["--logical_cpus=3", optimizer, "--steps=6"]

@@ -19,6 +19,7 @@ def assert_same_rows(first, second):
             assert a | ignored == pytest.approx(b | ignored, rel=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ranks", "flags"),
     [
@@ -41,6 +42,7 @@ def test_ranks_compute_what_one_process_does_with_the_global_batch(alone, run, r
     assert sorted(index for share in shares for index in share) == list(range(11))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["indexed", "sharded"])
 def test_each_example_comes_once_an_epoch_and_fewer_than_ranks_are_evaluated_once(run, form):
     ranks, steps = (3, 2) if form == "indexed" else (2, 4)
@@ -55,6 +57,7 @@ def test_each_example_comes_once_an_epoch_and_fewer_than_ranks_are_evaluated_onc
         assert len({noise for batch in seen.values() for _, noise in batch}) == 28
 
 
+@pytest.mark.slow
 def test_an_input_fn_without_an_order_still_gives_each_example_once(run):
     done = on_ranks(2, *teamwork(run, "--input=sloppy", "--batch_size=2", "--validation=10"))
     assert "it is made deterministic" in done.stderr
@@ -62,17 +65,20 @@ def test_an_input_fn_without_an_order_still_gives_each_example_once(run):
     assert [sorted(share) for share in evaluated(run, 2)] == [list(range(10)), []]
 
 
+@pytest.mark.slow
 def test_an_input_fn_that_leaves_a_rank_nothing_is_told_the_fix(run):
     done = on_ranks(3, *teamwork(run, "--input=two files"), status=2)
     assert "Rank 2: The input_fn yields nothing for this rank's shard" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_metric_that_does_not_add_up_is_left_to_rank_0(alone, run):
     on_ranks(2, *teamwork(run, "--running_maximum"))
     assert evaluated(run, 2) == [list(range(11)), []]
     assert_same_rows(run, alone("--running_maximum"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_a_killed_job_resumes_bit_for_bit_without_a_shared_disk(run, tmp_path, ranks):
     unbroken, flags = tmp_path / "unbroken", ["--optimizer=adam", "--batch_size=7"]
@@ -100,6 +106,7 @@ def test_a_killed_job_resumes_bit_for_bit_without_a_shared_disk(run, tmp_path, r
     assert [name for name, content in contents(run).items() if content != before.get(name)] == ["history.jsonl"]
 
 
+@pytest.mark.slow
 def test_another_rank_count_goes_on_through_the_same_examples(alone, run):
     on_ranks(2, *teamwork(run, "--steps=3"))
     seen = batches(run, 2)
@@ -115,6 +122,7 @@ def test_another_rank_count_goes_on_through_the_same_examples(alone, run):
     assert_close_weights(run, alone())
 
 
+@pytest.mark.slow
 def test_state_that_only_one_rank_has_is_no_exact_resume(run):
     on_ranks(2, *teamwork(run, "--own_state", "--steps=2"))
     assert "each rank has its own level" in on_ranks(2, *teamwork(run, "--own_state", "--steps=3")).stderr

@@ -28,6 +28,7 @@ def error_of_rank(place, flags):
     return raised.type, str(raised.value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mishap", "rank", "place", "expected"),
     [

@@ -39,6 +39,7 @@ def test_nothing_is_compiled_cast_or_scaled_unasked(alone):
     assert "current_loss_scale" not in weights(alone())
 
 
+@pytest.mark.slow
 def test_xla_compiles_with_the_patch_and_resumes_bit_for_bit(alone, run):
     flags = ["--use_xla", "--input=plain"]
     assert {"_XlaCompile", "_XlaRun"} <= ops(alone(*flags))
@@ -58,6 +59,7 @@ def test_amp_casts_and_scales(alone):
     assert 0 < np.abs(weights(run)["first"] - weights(alone())["first"]).max() < 0.1
 
 
+@pytest.mark.slow
 def test_the_scale_falls_until_float16_holds_the_gradients(alone):
     run = alone(*ONLY_SCALED, "--emulate_float16", "--steps=60", f"--loss_scale={2**24}")
     assert casts(run) == {"CastToFp16"}
@@ -79,6 +81,7 @@ def test_bfloat16_needs_its_instructions(monkeypatch, features, fits):
     assert (precision.why_not_bfloat16() is None) == fits
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["adam", "keras", "clipped"])
 def test_an_overflow_skips_its_step_and_the_scale_is_resumed(alone, run, optimizer):
     flags = [*ONLY_SCALED, "--loss_scale=64", "--overflow_at=2,5", f"--optimizer={optimizer}"]
@@ -94,6 +97,7 @@ def test_an_overflow_skips_its_step_and_the_scale_is_resumed(alone, run, optimiz
     assert (history(run)[-1]["guarantee"], differing_weights(run, unbroken)) == ("exact", [])
 
 
+@pytest.mark.slow
 def test_the_scale_doubles_after_2000_good_steps_and_never_passes_a_given_one(alone):
     flags = [*ONLY_SCALED, "--steps=2003"]
     assert scale(alone(*flags)) == (2**16, 3)
@@ -105,6 +109,7 @@ def test_an_overflow_at_the_lowest_scale_is_divergence(run):
     assert "is not finite at step 5" in done.stderr
 
 
+@pytest.mark.slow
 def test_amp_may_be_turned_on_and_off_in_a_run(run):
     cli(*teamwork(run, "--optimizer=adam", "--steps=2"))
     plain_names = weights(run).keys()
@@ -114,6 +119,7 @@ def test_amp_may_be_turned_on_and_off_in_a_run(run):
     assert weights(run).keys() == plain_names
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ranks", [False, pytest.param(True, marks=needs_horovod)])
 def test_one_replica_s_overflow_skips_the_step_on_all(alone, run, ranks):
     flags = [*ONLY_SCALED, "--overflow_at=2,5", "--optimizer=adam"]

@@ -32,6 +32,7 @@ def with_mounts():
     return lambda script, *words, **options: command(*UNSHARE, "sh", "-c", script, "-", *words, **options)
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(with_mounts, finished, shards, run, tmp_path):
     (tmp_path / "small").mkdir()
     script = 'mount -t tmpfs -o size=3m - small && "$@"; status=$?; cp -r small/run "run 1"; exit $status'
@@ -48,11 +49,13 @@ def test_a_full_disk_is_named_and_the_run_goes_on_once_there_is_room(with_mounts
     assert rows(run, "eval") == rows(finished[0], "eval")
 
 
+@pytest.mark.slow
 def test_a_full_disk_under_stdout_is_named_too(shards, run):
     done = command("sh", "-c", '"$@" >/dev/full', "-", PROGRAM, *tiny_resnet(shards, run), "--mts=1", status=1)
     assert done.stderr.splitlines()[-1].startswith("Error: The disk that holds the workload's log is full")
 
 
+@pytest.mark.slow
 def test_a_read_only_folder_is_named_and_can_still_be_evaluated(with_mounts, toy_run):
     (toy_run / "metrics.jsonl").unlink()
     script = 'mount --bind -o ro "$1" "$1" && shift && "$@"'
@@ -101,6 +104,7 @@ for path in filter(lambda path: not gfile.isdir(path), gfile.glob("ram://runs/a/
 """
 
 
+@pytest.mark.slow
 def test_a_run_and_its_data_may_live_on_any_gfile_file_system(finished, shards, folders, run, tmp_path):
     run.mkdir()
     (work := tmp_path / "work").mkdir()

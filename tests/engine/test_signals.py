@@ -89,6 +89,7 @@ def test_a_signal_does_not_wait_until_a_plain_input_has_been_read_forward(run):
         assert "with step 900 saved" in launched.wait(75, seconds=45).stderr
 
 
+@pytest.mark.slow
 def test_a_signal_while_tensorflow_is_imported(run):
     words = [PROGRAM, "resnet", "--flagfile=flags/digits.flags", f"--model_dir={run}"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=environment()) as process:
@@ -112,6 +113,7 @@ def test_a_second_sigint_does_not_wait_for_the_step(unbroken, run):
     assert not differing_weights(run, unbroken)
 
 
+@pytest.mark.slow
 def test_a_live_folder_is_refused_to_writers_and_a_dead_one_is_not(unbroken, run):
     with hanging(run, "step") as launched:
         launched.until(lambda: (run / "best" / "best_checkpoints").exists() and rows(run, "eval"))
@@ -164,6 +166,7 @@ def test_the_slurm_script_in_the_docs_requeues_at_the_time_limit_and_not_when_ca
     assert command("./job.sh", cwd=tmp_path, env=env, status=status).stdout == stdout
 
 
+@pytest.mark.slow
 def test_a_signal_still_saves_when_the_reader_of_stderr_is_gone(run):
     reader, writer = os.pipe()
     os.close(reader)

@@ -26,6 +26,7 @@ print(json.dumps([[node.op for node in trace.partition_graphs[0].node], os.envir
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="oneDNN is turned on only for x86")
 @pytest.mark.parametrize("env", [{}, {"TF_ENABLE_ONEDNN_OPTS": "0", "TF_GPU_THREAD_MODE": "global"}])
 def test_fast_kernels_are_on_and_user_variables_win(env):
@@ -40,6 +41,7 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "1"
 """ + FIRST_CONVOLUTION.replace("assert gc", "# gc").replace("TF_GPU_THREAD_MODE", "TF_ENABLE_ONEDNN_OPTS")
 
 
+@pytest.mark.slow
 def test_the_record_states_which_kernels_run_if_a_notebook_sets_the_variable_too_late():
     done = command(sys.executable, "-c", TOO_LATE, env={"TF_ENABLE_ONEDNN_OPTS": "0"})
     ops, recorded = json.loads(done.stdout.splitlines()[-1])

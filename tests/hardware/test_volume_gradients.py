@@ -11,6 +11,7 @@ from estimator_harness.hardware.volume_gradients import fastest_filter_gradients
 from estimator_harness.run_folder.provenance import machine
 
 
+@pytest.mark.slow
 def test_no_convolution_falls_to_a_reference_kernel_on_avx2(task, run):
     variables = {"ONEDNN_VERBOSE": "1", "ONEDNN_MAX_CPU_ISA": "AVX2"}
     done = program(*tiny_nnunet(task, run), "--epochs=1", env=variables)

@@ -104,6 +104,7 @@ app.run(lambda argv: config_utils.dump_hparam())
 """
 
 
+@pytest.mark.slow
 def test_dump_hparam_records_the_script_s_flags_and_no_library_s(tmp_path, run):
     (tmp_path / "train.py").write_text(OWN_SCRIPT)
     command(sys.executable, tmp_path / "train.py", f"--md={run}", "--rates=0.9,0.7", "--names=1,é", "--colour=blue")

@@ -1,5 +1,6 @@
 """`run` prints what the script says and what is wrong with it, each once, and nothing else."""
 
+import pytest
 from support.command_line import program
 
 SCRIPT = """
@@ -32,6 +33,7 @@ tf.app.run()
 """
 
 
+@pytest.mark.slow
 def test_notices_are_dropped_and_no_line_is_doubled(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     real_warning, *lines = program("run", "--tf1", "script.py", cwd=tmp_path).stderr.splitlines()

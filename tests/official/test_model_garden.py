@@ -12,6 +12,7 @@ HAS_GARDEN = any(importlib.metadata.distributions(name="tf-models-official"))
 needs_garden = unless_it_is_ci(not HAS_GARDEN, "The Model Garden is not installed.")
 
 
+@pytest.mark.slow
 @needs_garden
 def test_a_backbone_learns_the_digits_and_exports(run):
     flags = ["--flagfile=flags/garden_digits.flags", "--backbone=resnet", "--model_id=10", "--train_epochs=2"]
@@ -62,6 +63,7 @@ print(config.save_checkpoints_steps, config.keep_checkpoint_max, config.session_
 """
 
 
+@pytest.mark.slow
 @needs_garden
 def test_the_run_config_takes_the_garden_s_real_flags_core():
     done = command(sys.executable, "-c", WITH_FLAGS_CORE, cwd=ROOT, env={"CUDA_VISIBLE_DEVICES": ""})

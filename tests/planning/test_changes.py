@@ -105,6 +105,7 @@ def test_moved_shards_are_the_same_data_and_one_changed_label_is_not(trained, sh
     assert "weights only, because other examples follow" in shown
 
 
+@pytest.mark.slow
 def test_a_replaced_image_and_an_image_in_another_class_are_noticed(folders, run):
     words = [*tiny_resnet(folders, run), "--max_train_steps=1"]
     cli(*words)
@@ -146,6 +147,7 @@ def test_the_current_folder_is_not_taken_for_data_and_the_guarantee_says_so(run,
     assert "the examples have no fingerprint" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_run_that_never_got_past_its_initial_weights_begins_anew_with_other_flags(run, tmp_path):
     refusal(TOY, f"--model_dir={run}", "--seed=1", "--old_style", "--fault=no_global_step")
     assert saved_steps(run) == [0]

@@ -4,6 +4,7 @@ import json
 import shlex
 import signal
 
+import pytest
 from support.command_line import Launched, cli, contents, differing_weights, history, hparams, refusal, saved_steps
 from support.tiny_volumes import LEARNING, tiny_nnunet
 
@@ -14,6 +15,7 @@ def shown(run):
     return json.loads(cli("audit", "show", run, "--json").stdout)
 
 
+@pytest.mark.slow
 def test_starting_afresh_keeps_the_old_run_whole_and_resumable(segmenter_run, task):
     run = segmenter_run
     (run / "ckpt" / "notes.txt").write_text("mine")
@@ -34,6 +36,7 @@ def test_starting_afresh_keeps_the_old_run_whole_and_resumable(segmenter_run, ta
     assert (list((run / "previous").iterdir()), saved_steps(run / "ckpt")) == ([shelf], [2, 4])
 
 
+@pytest.mark.slow
 def test_checkpoints_outside_the_run_stay_tied_to_their_record(task, tmp_path, run):
     def train(fold, folder, *flags, results=run):
         return tiny_nnunet(task, results, "--epochs=1", f"--fold={fold}", f"--ckpt-dir={tmp_path / folder}", *flags)
@@ -53,6 +56,7 @@ def test_checkpoints_outside_the_run_stay_tied_to_their_record(task, tmp_path, r
     assert saved_steps(tmp_path / "b") == [2, 4]
 
 
+@pytest.mark.slow
 def test_another_run_s_checkpoints_are_neither_deleted_nor_written_to_while_it_lives(segmenter_run, task, tmp_path):
     before = contents(segmenter_run)
     intruder = tiny_nnunet(task, tmp_path / "other", "--epochs=1", f"--ckpt-dir={segmenter_run}/ckpt")
@@ -64,6 +68,7 @@ def test_another_run_s_checkpoints_are_neither_deleted_nor_written_to_while_it_l
     assert saved_steps(segmenter_run / "ckpt") == [90, 120]
 
 
+@pytest.mark.slow
 def test_the_command_for_continuing_resumes_and_skips_a_damaged_checkpoint(segmenter, task, run):
     with Launched(*tiny_nnunet(task, run, *LEARNING)) as launched:
         launched.until(lambda: (run / "ckpt" / "model.ckpt-30.index").exists())
@@ -75,6 +80,7 @@ def test_the_command_for_continuing_resumes_and_skips_a_damaged_checkpoint(segme
     assert not differing_weights(run / "ckpt", segmenter[0] / "ckpt")
 
 
+@pytest.mark.slow
 def test_a_replay_gives_the_same_weights(segmenter, run):
     cli("nnunet", f"--hparams_from={segmenter[0]}", f"--results={run}")
     assert not differing_weights(run / "ckpt", segmenter[0] / "ckpt")

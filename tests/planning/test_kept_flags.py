@@ -10,6 +10,7 @@ from support.command_line import FOUR_EPOCHS, cli, differing_weights, history, h
 from estimator_harness import Flags, Schedule, UsageError, flag
 
 
+@pytest.mark.slow
 def test_the_folder_alone_resumes_from_anywhere_to_the_same_weights_and_prunes_nothing(finished, shards, run):
     own = [*FOUR_EPOCHS, "--max_train_steps=8", "--keep_checkpoint_max=0", "--save_checkpoints_steps=1"]
     cli(*tiny_resnet(shards.name, run), *own, cwd=shards.parent)

@@ -23,6 +23,7 @@ from support.command_line import (
 ORIGINAL = TESTS / "reference" / "resnet" / "original_hparams.json"
 
 
+@pytest.mark.slow
 def test_a_replay_gives_the_same_weights_and_never_touches_the_source(finished, trained, tmp_path):
     source = {**hparams(trained), "clean": True, "export_dir": str(tmp_path / "out"), "model_dir": str(trained)}
     (trained / "hparams.json").write_text(json.dumps(source))
@@ -82,6 +83,7 @@ def test_export_needs_neither_the_flags_nor_the_data(trained, tmp_path):
     assert len(list(tmp_path.glob("out/*/*/*/saved_model.pb"))) == 2
 
 
+@pytest.mark.slow
 def test_evaluation_finds_relative_data_from_elsewhere_and_prefers_data_that_is_named(folders, shards, tmp_path):
     cli(*tiny_resnet(folders.name, "a"), "--mts=1", cwd=tmp_path)
     assert "Found 10 validation" in cli("resnet", "--eval_only", f"--model_dir={tmp_path / 'a'}").stderr
@@ -90,6 +92,7 @@ def test_evaluation_finds_relative_data_from_elsewhere_and_prefers_data_that_is_
     assert "Found 10 validation" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_warm_start_takes_the_network_from_its_source_and_keeps_it_on_resume(trained, shards, tmp_path):
     tuned = tmp_path / "tuned"
     words = [word for word in tiny_resnet(shards, tuned) if not word.startswith("--resnet_size")]
@@ -100,6 +103,7 @@ def test_a_warm_start_takes_the_network_from_its_source_and_keeps_it_on_resume(t
     assert "Guarantee: exact" in cli(*words, "--mts=2").stderr
 
 
+@pytest.mark.slow
 def test_a_replay_starts_from_the_exact_checkpoint_of_the_warm_start(toy_run, tmp_path):
     tuned, again, workload = tmp_path / "tuned", tmp_path / "again", f"{TOY}:with_warm_start"
     toy(tuned, f"--start_from={toy_run}", "--epochs=1", workload=workload)

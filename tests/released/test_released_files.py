@@ -15,6 +15,7 @@ def audited(run, capsys):
     return capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "checkpoints", "steps"),
     [("resnet", ".", 8), ("efficientnet", ".", 8), ("nnunet", "ckpt", 4), ("unet3d", "model_checkpoint", 4)],
@@ -43,6 +44,7 @@ def test_a_run_evaluates_to_the_figure_that_it_recorded(tmp_path, name, metric, 
     assert float(printed[1]) == pytest.approx(recorded[metric], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_a_script_s_run_opens_and_resumes(tmp_path, capsys):
     words, run = unpack("script", tmp_path), tmp_path / "run"
     assert "train.py" in audited(run, capsys)
@@ -50,6 +52,7 @@ def test_a_script_s_run_opens_and_resumes(tmp_path, capsys):
     assert (history(run)[-1]["first_step"], history(run)[-1]["changes"], saved_steps(run)[-1]) == (3, [], 6)
 
 
+@pytest.mark.slow
 def test_prepared_volumes_train_and_their_subfolders_are_predicted(tmp_path):
     unpack("decathlon", tmp_path)
     prepared, run = tmp_path / "prepared" / "11_3d_tf2", tmp_path / "run"

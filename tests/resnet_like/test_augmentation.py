@@ -95,6 +95,7 @@ def test_cutout_is_a_square_anywhere_cut_off_at_the_border():
     assert masks.any(axis=0).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "side", "value", "level", "right", "legacy"),
     [
@@ -110,6 +111,7 @@ def test_the_originals_colour_faults_need_legacy_quirks(name, side, value, level
     assert [applied(name, flat, level, operations=each).mean() for each in (USUAL, LEGACY)] == [right, legacy]
 
 
+@pytest.mark.slow
 def test_a_shift_uncovers_grey_and_under_legacy_quirks_a_mirror_image():
     ramp = np.tile(np.arange(0, 80, 10)[:, None], (8, 1, 3))
     usual, legacy = (
@@ -139,6 +141,7 @@ def choices(augment, count):
     return numbers.map(load).batch(count).get_single_element().numpy().astype(int).reshape(count, -1, 2)
 
 
+@pytest.mark.slow
 def test_autoaugment_draws_a_row_and_each_step_by_its_chance():
     drawn = choices(lambda *a: auto_augment(*a, policy="v0", operations=Noting()), 20000)
     for place in (0, 1):

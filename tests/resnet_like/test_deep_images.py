@@ -135,6 +135,7 @@ def test_shards_that_were_flattened_say_so(tmp_path, capsys):
     assert "have almost no contrast" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_run_of_the_release_keeps_its_scaling_with_a_warning(tmp_path):
     assert "lose their contrast" in cli(*unpack("resnet", tmp_path), cwd=tmp_path).stderr
     old, new = history(tmp_path / "run")

@@ -129,6 +129,7 @@ def test_an_old_run_with_labels_from_one_predicts_by_the_right_names(folders, tm
     assert "--first_label=1" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_prediction_needs_no_data_writes_no_formula_and_keeps_other_tables(folders, run, tmp_path):
     data = write_shards(tmp_path / "data", first_label=1)
     (data / "classes.txt").write_text("=1+1\nbee\ncat\ndog\n")

@@ -23,6 +23,7 @@ def own_colours(size, side=16):
     return tf.tile(tf.eye(size)[:, None, None], [1, side, side, 1]), tf.eye(size)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("jit_compile", [False, True])
 def test_layers_micro_batches_replicas_and_steps_all_draw_their_own_numbers(jit_compile):
     @tf.function(jit_compile=jit_compile, autograph=False)

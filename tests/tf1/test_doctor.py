@@ -311,6 +311,7 @@ def test_a_path_without_python_is_refused(path, message):
         check([path])
 
 
+@pytest.mark.slow
 def test_the_page_of_names_is_that_of_the_table():
     """Both stacks run this, so the page also holds for both."""
     made = command(sys.executable, "-m", "estimator_harness.tf1.reference_page").stdout

@@ -10,6 +10,7 @@ from support.command_line import TOY, differing_weights, saved_steps, toy, write
 v1 = tf.compat.v1
 
 
+@pytest.mark.slow
 def test_a_run_resumes_evaluates_and_gives_a_warm_start(unbroken, tmp_path):
     home = tmp_path / "sweep [a]"
     home.mkdir()

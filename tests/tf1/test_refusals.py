@@ -50,6 +50,7 @@ def last_error(tmp_path, options, text):
     return done.stderr.splitlines()[-1].partition(f"script.py, line {text.count(chr(10))}: ")[2]
 
 
+@pytest.mark.slow
 def test_without_tf1_contrib_is_absent_and_the_message_points_to_the_option(tmp_path):
     text = """
 import importlib.util
@@ -63,6 +64,7 @@ except ImportError:
     assert message.startswith("tf.contrib is not part of TensorFlow 2") and "`run --tf1`" in message
 
 
+@pytest.mark.slow
 def test_an_unsupported_family_can_be_imported_and_fails_when_it_is_called(tmp_path):
     text = """
 import tensorflow.contrib.tensorrt as trt

@@ -36,6 +36,7 @@ if sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 def test_such_a_run_evaluates_to_the_same_loss_and_trains_on(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     before = json.loads(program("run", "script.py", cwd=tmp_path).stdout)

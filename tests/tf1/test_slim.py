@@ -35,10 +35,12 @@ def printed_by(source, folder, *options):
     return program("run", *options, "script.py", cwd=folder).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [[], ["--tf1"]])
 def test_a_network_of_tf_slim_trains(options, tmp_path):
     assert printed_by(WITH_TF_SLIM, tmp_path, *options) == "resnet_v2/block/unit_1/bottleneck_v2/preact/gamma 1\n"
 
 
+@pytest.mark.slow
 def test_tf_slim_and_contrib_share_their_argument_scopes(tmp_path):
     assert printed_by(WITH_BOTH, tmp_path, "--tf1") == "{'a/weights': [2, 3], 'b/weights': [2, 3]}\n"

@@ -35,6 +35,7 @@ with tf.Graph().as_default():
 ENABLE = "import estimator_harness; estimator_harness.enable_estimator()\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [ENABLE, f"import tensorflow\n{ENABLE}"], ids=["before", "after"])
 def test_one_line_before_or_after_the_import_gives_the_estimator(start):
     assert command(sys.executable, "-c", start + USES).stdout == "dense/kernel:0\n"
@@ -93,6 +94,7 @@ def test_only_the_tf1_package_touches_private_modules():
     assert {path.relative_to(ROOT).parts[:2] for path in users} == {("estimator_harness", "tf1")}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(
     not (OTHER_PROGRAM.exists() or os.environ.get("ESTIMATOR_HARNESS_SKIP_NOTHING")),
     reason="The other stack is not installed. `./run.sh --stack=NAME doctor` installs it.",

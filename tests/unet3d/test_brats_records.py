@@ -29,6 +29,7 @@ def write_record(path, image, labels, mean, stdev):
     return path
 
 
+@pytest.mark.slow
 def test_a_patient_becomes_the_specified_record(tmp_path):
     patient, empty = tmp_path / "raw" / "P", np.zeros((240, 240, 155), np.uint8)
     values = {

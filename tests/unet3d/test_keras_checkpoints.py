@@ -54,6 +54,7 @@ def test_a_variable_that_is_left_over_or_unrestored_is_an_error(network, task, r
     assert "ckpt-last-10 is damaged" in refusal(*flags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["adam", "sgd"])
 def test_a_resume_imports_once_with_the_slots_and_the_best_score(network, task, run, name):
     legacy = tf.keras.optimizers.legacy
@@ -81,6 +82,7 @@ def test_a_resume_imports_once_with_the_slots_and_the_best_score(network, task, 
     assert not np.any(["ckpt-last" in name or "ckpt-best" in name for name in contents(run / "ckpt")])
 
 
+@pytest.mark.slow
 def test_clean_takes_the_original_s_folder_for_a_run_and_forgets_its_best_score(network, task, run):
     write_keras_checkpoint(run / "ckpt" / "ckpt-last-7", network, best=1.0)
     write_keras_checkpoint(run / "ckpt" / "best" / "ckpt-best-4", network, best=1.0)

@@ -140,6 +140,7 @@ def test_a_class_may_lack_a_name(task, tmp_path):
     assert read_task(tmp_path).class_names == ("background", "")
 
 
+@pytest.mark.slow
 def test_a_changed_label_is_other_data_and_a_lost_cache_is_not(segmenter_run, task, tmp_path):
     moved = shutil.copytree(task, tmp_path / task.name)
     flags = tiny_nnunet(
@@ -158,6 +159,7 @@ def predict(run, source, target):
     return ["nnunet", f"--model_dir={run}", f"--predict_dir={source}", f"--output_dir={target}"]
 
 
+@pytest.mark.slow
 def test_a_task_in_another_orientation_is_turned_for_the_network(segmenter_run, tmp_path):
     run, expected = segmenter_run, dice_table(segmenter_run)
     task = write_task(tmp_path / "task", affine=TURNED, make=lambda number: tuple(map(turn, cubes(number))))
@@ -174,6 +176,7 @@ def test_a_task_in_another_orientation_is_turned_for_the_network(segmenter_run, 
     assert dice(mask == 1, turn(cubes(3)[1]) == 1) > 0.8
 
 
+@pytest.mark.slow
 def test_new_files_get_masks_that_lie_on_them(segmenter_run, tmp_path):
     for name in ("history.jsonl", "hparams.json"):  # The training data is gone.
         (segmenter_run / name).write_text((segmenter_run / name).read_text().replace("Task11_Cubes", "gone"))

@@ -39,6 +39,7 @@ def loss_flags(setting):
     return {name: value for name, value in setting.items() if name != "value"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["3d_instance", "2d_instance", "2d_batch", "2d_group", "2d_none"])
 def test_network_losses_and_gradients(name):
     figures = reference.figures(f"nnunet/net_{name}")
@@ -118,6 +119,7 @@ def test_kernels_strides_and_the_known_plans():
             plans.check_plan(known["patch_size"], known["spacings"], deep_supervision=True)
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(1, 900), st.floats(0.3, 8)), min_size=2, max_size=3))
 def test_a_derived_patch_fits_its_network_and_the_memory(axes):
     sizes, spacings = zip(*axes, strict=True)

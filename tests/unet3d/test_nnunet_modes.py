@@ -62,6 +62,7 @@ def test_a_raw_task_is_learned_and_logged_as_the_original_logs(segmenter, task):
     )
 
 
+@pytest.mark.slow
 def test_prepared_data_with_a_pickled_config_trains_as_the_raw_task_does(segmenter, prepared, tmp_path, run):
     folder = shutil.copytree(prepared / "11_3d_tf2", tmp_path / "msd" / "11_3d_tf2")
     config = json.loads((folder / "config.json").read_text())
@@ -134,6 +135,7 @@ def test_another_norm_than_the_checkpoint_s_never_passes_in_silence(segmenter_ru
     assert len(logged(segmenter_run / "dllogger.json")) == 7  # The training's five records are still there.
 
 
+@pytest.mark.slow
 def test_predictions_are_saved_by_their_cases_names_and_scored(segmenter_run, prepared, task):
     run = segmenter_run
     flags = ["nnunet", f"--results={run}", "--exec-mode=predict", "--save-preds"]
@@ -165,6 +167,7 @@ def test_predictions_are_saved_by_their_cases_names_and_scored(segmenter_run, pr
     assert contents(next(run.glob(f"previous/*/{plain.name}"))) == from_arrays
 
 
+@pytest.mark.slow
 def test_an_export_takes_any_size_and_scores_as_its_checkpoint(segmenter_run, prepared, tmp_path):
     run, expected = segmenter_run, rows(segmenter_run, "eval")[-1]["mean_dice"]
     saved = run / "saved_model_task_11_dim_3_fp32"
@@ -180,6 +183,7 @@ def test_an_export_takes_any_size_and_scores_as_its_checkpoint(segmenter_run, pr
     assert (saved.exists(), contents(next(run.glob(f"previous/*/{saved.name}")))) == (False, before)
 
 
+@pytest.mark.slow
 def test_a_2d_network_with_every_option_resumes_exactly(task, tmp_path, run):
     flags = ["--dim=2", "--patch_size=32,32", "--batch-size=4", "--deep-supervision", "--norm=batch", "--tta"]
     flags += ["--optimizer=radam", "--lookahead", "--steps-per-epoch=4", "--resume-training", "--seed=0", "--gpus=8"]
@@ -194,6 +198,7 @@ def test_a_2d_network_with_every_option_resumes_exactly(task, tmp_path, run):
     assert [path.name for path in run.glob("preds_*")] == ["preds_task_11_dim_2_fold_0_fp32"]  # No --tta unasked.
 
 
+@pytest.mark.slow
 def test_verify_finds_the_resume_bit_identical(task):
     done = cli("verify", *tiny_nnunet(task, "unused", "--oversampling=0.5", "--verify_steps=16", "--ckpt-dir=unused"))
     assert done.stdout.startswith("The resume is bit-identical")

@@ -107,6 +107,7 @@ def test_arrays_whose_classes_differ_from_the_network_are_refused(segmenter_run,
     assert message in refusal("nnunet", f"--results={segmenter_run}", "--exec_mode=evaluate", f"--data={data}")
 
 
+@pytest.mark.slow
 def test_a_run_of_the_first_release_keeps_its_preprocessing_and_is_told_its_faults(tmp_path):
     command, run = unpack("nnunet", tmp_path), tmp_path / "run"
     for more in ([], ["--epochs=3"]):

@@ -73,6 +73,7 @@ def test_an_incomplete_case_is_named(tmp_path, damage, message):
         survey(read_task(task), None, version=2)
 
 
+@pytest.mark.slow
 def test_label_values_with_gaps_and_files_by_channel_come_back_in_the_masks(tmp_path, run):
     values = np.array([0, 4, 255], np.uint8)
 

@@ -20,6 +20,7 @@ def odd_case(number):
     return image, labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("prepared_patch", [None, "8,8,8", "16,24,16"], ids=["raw", "prepared", "larger_patch"])
 def test_the_reported_dice_is_that_of_the_written_mask(segmenter_run, tmp_path, prepared_patch):
     data = task = write_task(tmp_path / "task", affine=np.diag([-0.5, 1, 1, 1]), make=odd_case)

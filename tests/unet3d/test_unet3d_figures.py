@@ -42,6 +42,7 @@ def scores(logits, labels, params):
     return np.mean([original_scores(*pair, params) for pair in zip(masks, labels, strict=True)], axis=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [norm + revision for norm in NORMS for revision in ("", "_2020")])
 def test_network_losses_scores_and_first_step(name):
     figures = reference.figures(f"unet3d/{name}")

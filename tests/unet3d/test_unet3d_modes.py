@@ -54,6 +54,7 @@ def items(*names):
     return "".join(f" {re.escape(name)} : {NUMBER} " for name in names)
 
 
+@pytest.mark.slow
 def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, patients, tmp_path):
     run, neighbour = tmp_path / "out" / "run 2", tmp_path / "out" / "run"
     neighbour.mkdir(parents=True)
@@ -107,6 +108,7 @@ def test_a_fold_trains_resumes_evaluates_predicts_and_starts_afresh(records, pat
     assert contents(neighbour) == {"thesis.tex": b"precious"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "folder", "amp"), [("instancenorm_2020", "model_chckpt", False), ("batchnorm", "model_checkpoint", True)]
 )
@@ -141,6 +143,7 @@ def test_a_checkpoint_of_the_original_resumes(records, run, name, folder, amp):
         assert "it lacks InstanceNorm" in refusal(*unet3d(records, run, "evaluate", "--normalization=instancenorm"))
 
 
+@pytest.mark.slow
 def test_a_decathlon_task_of_any_channels_and_classes_trains_and_exports(tmp_path, run):
     task = write_task(tmp_path / "task", modalities=("T2", "ADC"))
     before = contents(task)
@@ -180,6 +183,7 @@ def latencies(mode):
     return items(*(f"latency_{mode}_{part}" for part in ("mean", "90", "95", "99")))
 
 
+@pytest.mark.slow
 def test_benchmarks_log_their_timing_and_write_nothing_else(records, run, tmp_path):
     done = cli(*unet3d(records, run, "train", "--benchmark", "--max_steps=3", "--warmup_steps=1"))
     assert re.fullmatch(rf"{DLL}\(\) throughput_train : {NUMBER} volumes/s{latencies('train')}\n", done.stdout)
@@ -205,6 +209,7 @@ def test_the_timing_figures():
     assert bounds == pytest.approx([250 + z * 111.8034 / 2 for z in (1.645, 1.960, 2.576)])
 
 
+@pytest.mark.slow
 def test_the_debug_modes_need_no_data(run):
     flags = [
         "unet3d",

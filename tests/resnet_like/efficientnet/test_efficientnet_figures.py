@@ -42,6 +42,7 @@ def generated(name, shape, depthwise_gain):
     return rng.uniform(*((0.8, 1.2) if kind in ("gamma", "moving_variance") else (-0.1, 0.1)), shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["b0", pytest.param("v2_s", marks=pytest.mark.full_size)])
 def test_efficientnet(name):
     reference = figures(f"efficientnet/{name}")

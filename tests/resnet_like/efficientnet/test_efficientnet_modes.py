@@ -83,6 +83,7 @@ def test_eval_mode_repeats_the_closing_evaluation_in_one_batch(learned, learned_
     assert contents(learned_run) == before
 
 
+@pytest.mark.slow
 def test_predictions_are_those_of_the_export_from_a_prefix_a_flat_folder_and_a_saved_model(learned, tmp_path):
     run, images = learned[0], tmp_path / "new"
     images.mkdir()
@@ -124,6 +125,7 @@ def test_a_named_checkpoint_that_is_damaged_or_of_another_network_is_refused(lea
     assert "The checkpoint has stack_2/block_0" in said
 
 
+@pytest.mark.slow
 def test_fine_tuning_needs_only_the_checkpoint_and_predicts_by_name(learned, folders, run, tmp_path):
     for split in ("train", "validation"):
         shutil.rmtree(folders / split / "dog")
@@ -193,6 +195,7 @@ def test_data_and_flags_that_do_not_fit(numbered, run, tmp_path, label, flags, m
     assert not run.exists()
 
 
+@pytest.mark.slow
 def test_the_network_is_what_its_files_said_and_not_how_they_are_named(numbered, run, tmp_path):
     own = tmp_path / "own.yaml"
     own.write_text(TINY.read_text())

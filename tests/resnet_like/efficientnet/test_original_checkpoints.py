@@ -112,6 +112,7 @@ def test_a_saved_model_is_read_by_its_variables_names(original, numbered, run):
     assert summaries(run)[0]["eval_loss"] == pytest.approx(loss_of(trainer.model), rel=1e-5)
 
 
+@pytest.mark.slow
 def test_a_resume_imports_once_with_slots_and_averages_and_prunes_no_original(original, numbered, run):
     trainer, _, averaging = original
     write(run / "model.ckpt-0002", trainer, averaging)

@@ -58,12 +58,14 @@ def assert_trained_alike(run, twin):
         assert rows(run, "train")[-1][name] == pytest.approx(rows(twin, "train")[-1][name], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_two_mirrored_devices_make_the_updates_of_two_micro_batches(accumulating, numbered, run):
     said = cli(*tiny_efficientnet(numbered, run, *accumulating[1], "--logical_cpus=2")).stderr
     assert_trained_alike(run, accumulating[0])
     assert "each replica has its own statistics" in said
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_two_ranks_do_too_and_score_each_image_of_one_file_once(accumulating, numbered, run):
     flags = tiny_efficientnet(numbered, run, *accumulating[1])
@@ -75,6 +77,7 @@ def test_two_ranks_do_too_and_score_each_image_of_one_file_once(accumulating, nu
     assert rows(run, "eval") == [pytest.approx(together[0], abs=1e-5)]
 
 
+@pytest.mark.slow
 def test_with_everything_on_a_resume_across_stages_is_exact_whatever_was_evaluated(numbered, run, tmp_path):
     flags = [
         *("--n_stages=3", "--max_epochs=3", "--base_img_size=8", "--train_img_size=20", "--steps_per_epoch=4"),

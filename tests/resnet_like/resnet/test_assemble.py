@@ -38,6 +38,7 @@ EVERYTHING = [
 ]
 
 
+@pytest.mark.slow
 def test_with_everything_on_a_resume_is_exact_and_all_hooks_report(run, tmp_path):
     data, logs = write_shards(tmp_path / "data", teacher=lambda label: np.eye(4)[label] * 5), tmp_path / "logs"
     flags = [*tiny_resnet(data, run), *EVERYTHING, "--mixup_type=1", "--save_checkpoints_steps=3"]
@@ -85,6 +86,7 @@ def test_flatten_needs_its_order_for_a_checkpoint_without_a_record(shards, run):
         assert workload.flags_of_checkpoint({CLASSIFIER_BIAS: [4]}, settings) == {}
 
 
+@pytest.mark.slow
 def test_flatten_keeps_the_order_that_it_was_trained_in_and_mixup_2_takes_an_odd_batch(shards, run):
     flags = ["--pool_type=flatten", "--data_format=channels_first", "--mixup_type=2", "--batch_size=5", "--mts=3"]
     cli(*tiny_resnet(shards, run), *flags)
@@ -193,6 +195,7 @@ def test_predict_dir_names_the_top_classes_and_writes_a_table(finished, folders,
     assert "broken.png cannot be read" in refusal(*flags, f"--output_dir={tmp_path / 'out'}")
 
 
+@pytest.mark.slow
 def test_evaluation_labels_folders_by_the_names_that_they_were_trained_under(folders, run):
     cli(*tiny_resnet(folders, run), "--train_epochs=1", "--dtype=fp16", "--amp_dtype=float32")
     flags = ["resnet", f"--model_dir={run}", "--amp_dtype=float32"]

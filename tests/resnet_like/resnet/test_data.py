@@ -191,6 +191,7 @@ def test_flags_that_do_not_fit_the_data(shards, run, flag, message):
     assert not run.exists()
 
 
+@pytest.mark.slow
 def test_prepared_shards_are_stock_tfrecords_and_evaluate_like_their_folders(folders, run, tmp_path):
     out = tmp_path / "out"
     cli("prepare", "images", f"--input_dir={folders}", f"--output_dir={out}", "--images_per_shard=20")

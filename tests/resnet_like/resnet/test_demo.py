@@ -4,6 +4,7 @@ import pty
 import re
 import subprocess
 
+import pytest
 from support.command_line import PROGRAM, cli, environment, evaluated_steps, rows
 
 
@@ -21,6 +22,7 @@ def in_a_terminal(*words, cwd):
     return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output.decode())
 
 
+@pytest.mark.slow
 def test_the_demo_learns_the_digits_and_shows_its_progress(tmp_path):
     shown = in_a_terminal("resnet", "--flagfile=flags/digits.flags", cwd=tmp_path)
     assert rows(tmp_path / "runs" / "digits", "eval")[-1]["accuracy"] >= 0.95
@@ -28,6 +30,7 @@ def test_the_demo_learns_the_digits_and_shows_its_progress(tmp_path):
     assert "runs/digits/model.ckpt-538" in shown
 
 
+@pytest.mark.slow
 def test_the_cifar_recipe_runs(folders, run):
     paths = [f"--data_dir={folders}", f"--model_dir={run}"]
     cli("resnet", "--flagfile=flags/cifar10.flags", *paths, "--batch_size=16", "--max_train_steps=2")

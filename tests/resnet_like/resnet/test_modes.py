@@ -96,6 +96,7 @@ def test_both_exports_serve_what_was_evaluated(trained, shards, tmp_path):
         assert names == {"input_tensor:0", "ArgMax:0", "softmax_tensor:0", "sigmoid_tensor:0"}
 
 
+@pytest.mark.slow
 def test_the_benchmark_reports_and_writes_nothing(trained, tmp_path):
     before = contents(tmp_path)
     flags = ["--use_synthetic_data", "--benchmark", "--benchmark_steps=6", "--benchmark_warmup_steps=2"]

@@ -98,6 +98,7 @@ def assert_close(actual, expected, tolerance):
     assert np.abs(np.subtract(actual, expected)).max() <= tolerance * np.abs(expected).max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NETWORKS)
 def test_network(name):
     reference = figures(f"resnet/{name}")

@@ -34,6 +34,7 @@ def killed(shards, run, *flags, after, when_saved):
     assert saved_steps(run)[-1] == when_saved
 
 
+@pytest.mark.slow
 def test_a_kill_inside_a_cycle_ends_and_evaluates_where_an_unbroken_run_does(finished, shards, run):
     flags = [*FOUR_EPOCHS, "--epochs_between_evals=4", "--save_summary_steps=1"]
     killed(shards, run, *flags, after=27, when_saved=24)
@@ -44,6 +45,7 @@ def test_a_kill_inside_a_cycle_ends_and_evaluates_where_an_unbroken_run_does(fin
     assert not differing_weights(run, finished[0])
 
 
+@pytest.mark.slow
 def test_kills_inside_epochs_continue_the_same_data(finished, shards, run):
     flags = [*FOUR_EPOCHS, "--save_checkpoints_epochs=0.5"]
     killed(shards, run, *flags, after=6, when_saved=4)
@@ -63,6 +65,7 @@ def test_a_kill_just_after_the_last_save_still_gets_its_evaluation_and_state_fil
     assert (saved_steps(trained / "periodical"), weights(trained)["global_step"]) == ([32], 32)
 
 
+@pytest.mark.slow
 def test_max_train_steps_is_a_total_and_leaves_evaluation_and_schedule_whole(finished, shards, run):
     for _ in range(2):
         cli(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--max_train_steps=1")
@@ -96,6 +99,7 @@ def test_a_missing_checkpoint_does_not_restart_the_run(trained, shards):
     assert "/model.ckpt-32.* into it" in message
 
 
+@pytest.mark.slow
 def test_resnet_compiles_with_xla_and_resumes_exactly(shards, run, tmp_path):
     for folder, steps in ((run, 1), (run, 2), (tmp_path / "unbroken", 2)):
         cli(*tiny_resnet(shards, folder), "--use_xla", f"--max_train_steps={steps}")

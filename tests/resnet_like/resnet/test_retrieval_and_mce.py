@@ -58,6 +58,7 @@ def unseen_classes(folder):
     return folder
 
 
+@pytest.mark.slow
 def test_retrieval_ranks_checkpoints_on_unseen_classes_and_the_export_has_the_embedding(run, tmp_path):
     flags = ["--zeroshot_eval", "--recall_at_k=1,4", "--val_batch_size=4", "--eval_similarity=euclidean", "--mts=2"]
     cli(*tiny_resnet(unseen_classes(tmp_path / "data"), run), *flags, f"--export_dir={tmp_path / 'out'}")
@@ -73,6 +74,7 @@ def test_retrieval_ranks_checkpoints_on_unseen_classes_and_the_export_has_the_em
     )
 
 
+@pytest.mark.slow
 @needs_horovod
 def test_ranks_share_the_embedding(trained, tmp_path):
     flags = [

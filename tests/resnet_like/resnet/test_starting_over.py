@@ -15,6 +15,7 @@ from support.command_line import (
 )
 
 
+@pytest.mark.slow
 def test_clean_deletes_only_the_run_and_then_records_the_new_one(trained, shards):
     mine = {"notes.txt": b"a", "best/notes.txt": b"b", "model.ckpt-32.backup": b"c"}
     for name, content in mine.items():
@@ -55,6 +56,7 @@ def test_clean_refuses_a_folder_that_is_not_a_run_and_the_default_one(shards, tm
     assert "default folder" in refusal("resnet", "--clean", f"--data_dir={tmp_path / 'absent'}")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_legacy", [False, True])
 def test_a_warm_start_loads_all_but_the_classifier_before_the_first_save(finished, shards, run, is_legacy):
     flags = [f"--pmcp={finished[0]}", "--num_classes=7", f"--legacy_quirks={is_legacy}"]
@@ -66,6 +68,7 @@ def test_a_warm_start_loads_all_but_the_classifier_before_the_first_save(finishe
     assert "Loaded" not in cli(*tiny_resnet(shards, run), *flags, "--pmcp=gone", "--max_train_steps=2").stderr
 
 
+@pytest.mark.slow
 def test_a_warm_start_that_cannot_work_is_refused(finished, shards, run):
     assert "does not fit" in refusal(*tiny_resnet(shards, run), f"--pmcp={finished[0]}", "--resnet_size=20")
     assert "--pretrained_model_checkpoint_path=gone" in refusal(*tiny_resnet(shards, run), "--pmcp=gone")

@@ -82,6 +82,7 @@ def test_rows_and_summaries(finished):
     assert set(last) == {"accuracy", "ece", "loss"}
 
 
+@pytest.mark.slow
 def test_the_graph_is_written_only_when_asked_for(finished, shards, run):
     cli(*tiny_resnet(shards, run), "--max_train_steps=1", "--save_graph")
     for folder, is_expected in ((finished[0], False), (run, True)):
@@ -98,12 +99,14 @@ def test_a_pipe_gets_plain_lines_and_none_of_tensorflow_s(finished):
     assert [bool(re.fullmatch(logged, line)) for line in done.stdout.splitlines()] == [True] * 5
 
 
+@pytest.mark.slow
 def test_every_epoch_runs_when_the_batch_does_not_divide_the_data(shards, run):
     cli(*tiny_resnet(shards, run), "--batch_size=13", "--train_epochs=5", "--lrdt=cosine", "--blr=1e-3")
     assert evaluated_steps(run) == saved_steps(run)[1:] == [2, 4, 7, 9, 12]
     assert rows(run, "train")[-1]["learning_rate"] == pytest.approx(5e-4 * (1 + np.cos(np.pi * 11 / 12)))
 
 
+@pytest.mark.slow
 def test_fine_evaluation_and_the_stop_threshold(shards, run):
     flags = ["--batch_size=16", "--train_epochs=6", "--epochs_between_evals=3", "--ratio_fine_eval=0.5"]
     cli(*tiny_resnet(shards, run), *flags, "--stop_threshold=0")
@@ -112,6 +115,7 @@ def test_fine_evaluation_and_the_stop_threshold(shards, run):
     assert evaluated_steps(run) == [6, 8, 10, 12]
 
 
+@pytest.mark.slow
 def test_a_loss_scale_keeps_the_checkpoint_s_names_and_values(finished, shards, run):
     cli(*tiny_resnet(shards, run), *FOUR_EPOCHS, "--loss_scale=128", "--max_train_steps=8")
     scaled, plain = weights(run), weights(finished[0] / "periodical" / "model.ckpt-8")
@@ -120,6 +124,7 @@ def test_a_loss_scale_keeps_the_checkpoint_s_names_and_values(finished, shards, 
         np.testing.assert_allclose(scaled[name], value, rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_closed_stdout_does_not_end_the_run(shards, run):
     reader, writer = os.pipe()
     os.close(reader)

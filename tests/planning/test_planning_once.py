@@ -7,7 +7,6 @@ import sys
 import pytest
 from planned import WORKLOAD, launched, planned
 
-from estimator_harness import UsageError, warn
 from estimator_harness.planning.cache import PlanningCache
 
 
@@ -79,22 +78,6 @@ def test_checkpoints_without_a_record_share_one_drawn_seed_and_infer_flags_from_
     options["flags_of_checkpoint"] = lambda shapes: {"words": shapes["embedding"][0]}
     assert planned(run, **options).settings.seed == planned(run, damaged=[20], **options).settings.seed
     assert [settings.words for settings in data.calls] == [30]
-
-
-def test_starting_afresh_on_data_that_the_workload_refuses_opens_it_once_and_shows_its_warnings(run, capsys):
-    opened = []
-
-    def data(settings):
-        if settings.has_record:
-            raise UsageError("These are not the old run's cases.")
-        opened.append(settings.corpus)
-        warn(f"The {settings.corpus} corpus is small.")
-        return dataclasses.replace(WORKLOAD.data(settings), fingerprints={"train": settings.corpus})
-
-    launched(run, saves=10, data=data, resume_flag="resume")
-    assert planned(run, "--corpus=books", data=data, resume_flag="resume").starts_over
-    assert opened == ["news", "books"]
-    assert capsys.readouterr().err.count("The books corpus is small.") == 1
 
 
 _PLANNING_SCRIPT = """

@@ -120,9 +120,10 @@ def test_the_imported_files_are_stored_and_nothing_else(begun):
     assert (begun / "run" / "stored_code" / files["network.py"]["copy"]).stat().st_mode & 0o777 == 0o600
 
 
-def test_a_move_and_a_further_import_are_no_change(lab):
+def test_a_move_is_no_change_and_a_further_import_adds_one_file(lab):
     stored = contents(lab / "run" / "stored_code")
-    assert "Guarantee: exact" in launch(lab, 4, EXTRA="1")
+    assert "Guarantee: exact" in launch(lab, 4)
+    assert "the code has changed (extra.py was added)" in launch(lab, 6, EXTRA="1")
     assert contents(lab / "run" / "stored_code") == {**stored, hashlib.sha256(b"").hexdigest(): b""}
 
 

@@ -123,6 +123,7 @@ def test_the_imported_files_are_stored_and_nothing_else(begun):
 def test_a_move_is_no_change_and_a_further_import_adds_one_file(lab):
     stored = contents(lab / "run" / "stored_code")
     assert "Guarantee: exact" in launch(lab, 4)
+    (lab / "extra.py").touch()
     assert "the code has changed (extra.py was added)" in launch(lab, 6, EXTRA="1")
     assert contents(lab / "run" / "stored_code") == {**stored, hashlib.sha256(b"").hexdigest(): b""}
 

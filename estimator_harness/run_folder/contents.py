@@ -9,7 +9,16 @@ import re
 from dataclasses import dataclass
 
 from estimator_harness.base.paths import AnyPath, children
-from estimator_harness.run_folder import checkpoint_copies, checkpoints, events, history, hparams, layout, metrics
+from estimator_harness.run_folder import (
+    checkpoint_copies,
+    checkpoints,
+    events,
+    history,
+    hparams,
+    layout,
+    metrics,
+    resume_points,
+)
 from estimator_harness.run_folder.code import code_store
 from estimator_harness.run_folder.storage import files
 
@@ -62,6 +71,7 @@ _CHECKPOINTS_AND_EVENTS = re.compile(
     )
 )
 _DAMAGED = checkpoints.DAMAGED_FOLDER
+_ANY_NAME = re.compile(".+")
 
 KINDS = (
     FileKind(Root.CHECKPOINT_DIR, _CHECKPOINTS_AND_EVENTS, f"{_DAMAGED}/launch-*", clears_leftovers=False),
@@ -70,6 +80,8 @@ KINDS = (
     FileKind(Root.CHECKPOINT_DIR, _CHECKPOINTS_AND_EVENTS, events.EVAL_FOLDER, clears_leftovers=False),
     FileKind(Root.CHECKPOINT_DIR, _CHECKPOINTS_AND_EVENTS, _DAMAGED, clears_leftovers=False),
     FileKind(Root.CHECKPOINT_DIR, _CHECKPOINTS_AND_EVENTS),
+    FileKind(Root.MODEL_DIR, _ANY_NAME, f"{resume_points.FOLDER}/*"),
+    FileKind(Root.MODEL_DIR, _ANY_NAME, resume_points.FOLDER),
     FileKind(Root.MODEL_DIR, code_store.FILE_NAMES, code_store.FOLDER, clears_leftovers=False),
     FileKind(Root.MODEL_DIR, hparams.ORIGINAL_FILE_NAME),
     FileKind(Root.MODEL_DIR, metrics.FILE_NAME),

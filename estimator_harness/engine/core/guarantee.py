@@ -63,9 +63,8 @@ def assess(resume: Resume | None, train_op: Any, cluster: Cluster) -> Guarantee:
     if resume.replica_batches_changed:
         return Guarantee(WEIGHTS_ONLY, "the input_fn makes batches for each replica, and their number has changed")
 
-    before, now = resume.recorded_numerics, resume.numerics
     reasons = [
-        *(f"{key} changed from {before[key]} to {now[key]}" for key in now if before.get(key, now[key]) != now[key]),
+        *numerics_changes(resume.recorded_numerics, resume.numerics),
         *resume.other_differences,
         *_differences_between_ranks(train_op, cluster),
         *_unsaved_state(train_op, resume.input_is_replayed),
@@ -78,6 +77,11 @@ def assess(resume: Resume | None, train_op: Any, cluster: Cluster) -> Guarantee:
     return Guarantee(
         EXACT, f"seed, example count, {unchanged}; the examples have no fingerprint, and are taken on trust"
     )
+
+
+def numerics_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    """Returns a clause for each entry in which two launches' numerics differ. An entry that one lacks is skipped."""
+    return [f"{key} changed from {before[key]} to {now[key]}" for key in now if before.get(key, now[key]) != now[key]]
 
 
 def _differences_between_ranks(train_op: Any, cluster: Cluster) -> list[str]:

@@ -1,13 +1,12 @@
 """`Workload` and the values that it refers to. A workload says what is computed, and the harness decides when."""
 
+import argparse
 import copy
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-
-from absl.flags import FlagValues
 
 from estimator_harness.api.log import Log
 from estimator_harness.api.rows import key_of_goal
@@ -16,7 +15,7 @@ from estimator_harness.api.sources import Data
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.options.common import with_common_groups
 from estimator_harness.options.declare import Flags
-from estimator_harness.options.flag_set import FlagSet
+from estimator_harness.options.flag_set import FlagGroup, FlagSet
 from estimator_harness.options.settings import AttributeDict, Settings, implied_by
 from estimator_harness.options.values import as_assignment
 
@@ -162,10 +161,11 @@ class Workload:
     """The workload's name, which messages show and the history records."""
     summary: str = ""
     """One sentence that describes the workload in `--help`."""
-    flags: Sequence[type[Flags] | FlagValues] = ()
-    """The workload's own flags, as `Flags` classes or as a script's absl `FLAGS`. The common flags are added.
+    flags: Sequence[FlagGroup] | argparse.ArgumentParser = ()
+    """The workload's own flags: `Flags` classes, a script's absl `FLAGS` or its argparse parser.
 
-    An absl `FLAGS` holds the launch's values from the moment that `data` is called.
+    The common flags are added. An absl `FLAGS` holds the launch's values from the moment that `data` is called. A
+    parser's values are in `settings` and `params`, each under its argument's `dest`.
     """
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """Defaults that replace those of the common flags, by flag name."""
@@ -286,7 +286,8 @@ class Workload:
 
     def flag_set(self) -> FlagSet:
         """Returns the common flags together with the workload's own, in the order of `--help`."""
-        return FlagSet(with_common_groups(self.flags), self.defaults, self.aliases, self.abbreviated)
+        own = [self.flags] if isinstance(self.flags, argparse.ArgumentParser) else self.flags
+        return FlagSet(with_common_groups(own), self.defaults, self.aliases, self.abbreviated)
 
     def with_implied(self, settings: Settings) -> Settings:
         """Returns the settings with the values from `implied`, except for flags that the user has given."""

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from absl.flags import FlagValues
-
 from estimator_harness.base.errors import UsageError
 from estimator_harness.options.declare import Flags, flag
+from estimator_harness.options.flag_set import FlagGroup
 
 ALL_REDUCE_ALGORITHMS = ("nccl", "hierarchical_copy")
 AMP_DTYPES = ("float16", "bfloat16", "float32")
@@ -120,6 +119,6 @@ class Reporting(Flags, on_resume="free"):
     )
 
 
-def with_common_groups(own: Sequence[type[Flags] | FlagValues] = ()) -> list[type[Flags] | FlagValues]:
+def with_common_groups(own: Sequence[FlagGroup] = ()) -> list[FlagGroup]:
     """Returns the flag groups that all workloads share, with a workload's `own`, in the order of `--help`."""
     return [Run, *own, Checkpoints, Hardware, Reporting]

@@ -1,7 +1,9 @@
 """All the flags of one workload or command, and their parsing into `Settings`."""
 
+import argparse
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -9,19 +11,23 @@ from absl import flags
 from estimator_harness.base.console import warn
 from estimator_harness.base.errors import UsageError
 from estimator_harness.options.absl_flags import aliases_of, default_for_common, publish, specs_of_script
+from estimator_harness.options.argparse_flags import ParserFlags
 from estimator_harness.options.declare import REQUIRED, Flags, FlagSpec, specs_of
 from estimator_harness.options.flagfiles import expand_flagfiles
 from estimator_harness.options.library_flags import LibraryFlags, refuse_actions
 from estimator_harness.options.settings import COMMAND_LINE, Origin, Settings
-from estimator_harness.options.spelling import assignments
+from estimator_harness.options.spelling import Assignment, assignments
 from estimator_harness.options.values import ValueParser, as_assignment
+
+FlagGroup = type[Flags] | flags.FlagValues | argparse.ArgumentParser
+"""A `Flags` class, or a script's absl `FLAGS` or argparse parser."""
 
 
 class FlagSet:
     """The flags of one workload or command.
 
     Args:
-        groups: `Flags` classes, and the absl `FlagValues` of scripts.
+        groups: `Flags` classes, and the absl `FlagValues` and argparse parsers of scripts.
         defaults: Defaults that replace the declared ones, by flag name.
         aliases: Further names, each mapped to the flag that it stands for.
         abbreviated: The names that may be shortened to any unambiguous prefix, as in argparse.
@@ -29,18 +35,19 @@ class FlagSet:
 
     def __init__(
         self,
-        groups: Sequence[type[Flags] | flags.FlagValues],
+        groups: Sequence[FlagGroup],
         defaults: Mapping[str, Any] | None = None,
         aliases: Mapping[str, str] | None = None,
         abbreviated: Collection[str] = (),
     ) -> None:
         self._groups = [group for group in groups if isinstance(group, type)]
-        self._scripts = [group for group in groups if not isinstance(group, type)]
+        self._scripts = [group for group in groups if isinstance(group, flags.FlagValues)]
+        self._parsers = {group: ParserFlags(group) for group in groups if isinstance(group, argparse.ArgumentParser)}
         declared = {spec.name: spec for group in self._groups for spec in specs_of(group)}
         self.specs: dict[str, FlagSpec] = {}
         shared: dict[str, FlagSpec] = {}
         for group in groups:
-            for spec in specs_of(group) if isinstance(group, type) else specs_of_script(group):
+            for spec in self._specs_of(group):
                 if not isinstance(group, type) and spec.name in declared:
                     shared[spec.name] = _as_one_flag(spec, declared[spec.name])
                 elif first := self.specs.get(spec.name):
@@ -79,7 +86,7 @@ class FlagSet:
             )
             kind = flags.MultiFlag if spec.is_repeated else flags.Flag
             flag_values[spec.name] = kind(parser, flags.ArgumentSerializer(), spec.name, None, spec.help)
-        assigned = assignments(expand_flagfiles(words), self._accepted, operands)
+        assigned = self._assignments(words, operands)
         try:
             flag_values(["", *map(str, assigned)])
         except flags.IllegalFlagValueError as error:
@@ -108,6 +115,8 @@ class FlagSet:
                 raise UsageError(f"--{name} is required. {self.specs[name].help}")
         for group in self._groups:
             group.of(settings)
+        for parser in self._parsers.values():
+            parser.check(settings)
         return settings
 
     def publish(self, settings: Settings) -> None:
@@ -115,18 +124,33 @@ class FlagSet:
         for flag_values in self._scripts:
             publish(settings, flag_values)
 
+    def _specs_of(self, group: FlagGroup) -> list[FlagSpec]:
+        if isinstance(group, argparse.ArgumentParser):
+            return self._parsers[group].specs
+        return specs_of(group) if isinstance(group, type) else specs_of_script(group)
+
+    def _assignments(self, words: Sequence[str], operands: list[str] | None) -> list[Assignment]:
+        expanded = list(expand_flagfiles(words))
+        for parser in self._parsers.values():
+            expanded = parser.respelled(expanded)
+        assigned = assignments(expanded, self._accepted, operands)
+        for parser in self._parsers.values():
+            assigned = list(map(parser.converted, assigned))
+        return assigned
+
     def _aliases_of_scripts(self) -> dict[str, str]:
-        pairs = (pair for flag_values in self._scripts for pair in aliases_of(flag_values).items())
+        pairs = [pair for flag_values in self._scripts for pair in aliases_of(flag_values).items()]
+        pairs += [pair for parser in self._parsers.values() for pair in parser.aliases.items()]
         spelled = ((alias.replace("-", "_"), name.replace("-", "_")) for alias, name in pairs)
         return {alias: name for alias, name in spelled if name in self.specs and alias != name}
 
 
 def _as_one_flag(own: FlagSpec, declared: FlagSpec) -> FlagSpec:
     """Merges a script's flag (`own`) with the declared flag of the same name, if their types agree."""
-    kinds = [float if spec.value_type is int else spec.value_type for spec in (own, declared)]
+    kinds = [{int: float, Path: str}.get(spec.value_type, spec.value_type) for spec in (own, declared)]
     if kinds[0] is not kinds[1] or own.is_list != declared.is_list:
         raise _declared_twice(own, declared)
-    default = default_for_common(own, declared)
+    default = declared.default if own.default is REQUIRED else default_for_common(own, declared)
     return dataclasses.replace(declared, default=default, short=own.short or declared.short)
 
 

@@ -81,7 +81,7 @@ class ValueParser(flags.ArgumentParser[Any]):
             number: float = flags.IntegerParser().parse(text) if spec.value_type is int else float(text)
         except ValueError:
             raise ValueError(f"expected {expectation(spec)}.") from None
-        if not _within_bounds(number, spec):
+        if not _within_bounds(number, spec) or (spec.choices and number not in map(float, spec.choices)):
             raise ValueError(f"expected {expectation(spec)}.")
         return number
 

@@ -20,6 +20,7 @@ def overview() -> str:
     entries["path/to/file.py"] = "Train your own workload, from a file."
     entries[f"{registry.VERIFY} WORKLOAD"] = "Prove that a command line resumes bit for bit."
     entries[f"{registry.RUN} SCRIPT.py"] = run_script.SUMMARY
+    entries[f"{registry.VERIFY} {registry.RUN} SCRIPT.py"] = "Prove that a script resumes bit for bit."
     entries[registry.DOCTOR] = doctor.COMMAND.summary
     for family in registry.COMMAND_FAMILIES:
         for name in sorted(registry.installed(family).names):

@@ -37,6 +37,9 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
     try:
         if words[:1] == [registry.RUN] and not workload:
             return _run_script(words)
+        if words[:2] == [registry.VERIFY, registry.RUN] and not workload:
+            _verify_script(words[2:], ranks=1)
+            return 0
         # This comes first, because a user's workload may import TensorFlow as soon as it is loaded.
         prepare_environment()
         ranks, rest = split_rank_count(words)
@@ -57,10 +60,16 @@ def main(argv: Sequence[str] | None = None, *, workload: Workload | None = None)
 
 def _run_script(words: list[str]) -> int:
     """Handles `run`, without changing the user's environment. All words after the script go to it, even `--help`."""
-    if _HELP_WORDS.isdisjoint(words[1:2]):
+    if _HELP_WORDS.isdisjoint(run_script.leading_options(words[1:])):
         return run_script.run_script(words[1:], is_this_process=words == sys.argv[1:])
     print(f"Usage: {PROGRAM} {registry.RUN} {run_script.OPERANDS}\n{run_script.SUMMARY} {run_script.HELP}")
     return 0
+
+
+def _verify_script(words: list[str], ranks: int) -> None:
+    from estimator_harness.commands.verification.scripts.command import verify_script
+
+    verify_script(words, ranks)
 
 
 def _starts_a_workload(words: list[str], workload: Workload | None) -> bool:
@@ -80,6 +89,8 @@ def _dispatch(program: list[str], words: list[str], ranks: int) -> None:
         print(PROGRAM, version(PROGRAM))
     elif first.startswith("-"):
         raise UsageError(f"Name a workload before {first}. {PROGRAM} --help lists them.")
+    elif words[:2] == [registry.VERIFY, registry.RUN]:
+        _verify_script(words[2:], ranks)
     elif first == registry.VERIFY:
         from estimator_harness.commands.verification import command
 

@@ -4,66 +4,141 @@ The script and its child processes therefore behave as they do under `python`. `
 interpreter.
 """
 
+import functools
+import itertools
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import TracebackType
+from typing import NamedTuple
 
 from estimator_harness.base import console
-from estimator_harness.base.errors import HarnessError, UsageError
+from estimator_harness.base.errors import HarnessError, UsageError, did_you_mean
+from estimator_harness.modes.script.best_exports import remember_best_exports
+from estimator_harness.modes.script.process.ending import watch_ending
+from estimator_harness.modes.script.process.generators import seed_generators
+from estimator_harness.modes.script.process.options import options_of_this_process, variables_for
+from estimator_harness.modes.script.process.restart import remember_start
+from estimator_harness.modes.script.process.seed import seed_variables
 from estimator_harness.modes.script.quiet import quieten
 from estimator_harness.modes.script.recording import record_training
+from estimator_harness.options.common import MAX_SEED
 from estimator_harness.tf1.enabling import enable_estimator, enable_tf_slim
 from estimator_harness.tf1.old_code_errors import before_autograph, is_of_tf1, place_of
 from estimator_harness.tf1.python_2 import python_2_message
 from estimator_harness.tf1.unsupported import refuse_what_is_unsupported
 
-OPERANDS = "[--tf1] SCRIPT.py|-m MODULE [its arguments]"
+OPERANDS = "[--tf1] [--seed=N] [--allow_changes] [--plain] SCRIPT.py|-m MODULE [its arguments]"
 SUMMARY = "Run an unchanged Estimator script."
-HELP = """Its absl flags and its argv are recorded in its Estimator's model_dir.
+HELP = """If it is killed, the same command continues it.
+Each launch is recorded in its Estimator's model_dir. These options stand before the script:
 
-  --tf1   The script gets TensorFlow 1.15's API, with tf.contrib, and the names that NumPy and Python have removed."""
+  --tf1            The script gets TensorFlow 1.15's API, with tf.contrib, and the names that NumPy and Python have
+                   removed.
+  --seed=N         Seeds TensorFlow, Python, NumPy and the hashes of strings. Unset: drawn once for the run.
+  --allow_changes  Continues an unfinished run although a flag is left off, or the data or --seed has changed.
+  --plain          Gives stock Estimator behaviour, for comparisons. Nothing is seeded, recorded or resumed exactly."""
 
 _STARTUP = Path(__file__).with_name("startup")
 _PREFIX = "ESTIMATOR_HARNESS_RUN_PREFIX"
-_TF1 = "ESTIMATOR_HARNESS_RUN_TF1"
+_OPTIONS = ("--tf1", "--seed", "--allow_changes", "--plain")
+
+
+class ScriptCommand(NamedTuple):
+    """The words after `run`, checked and split."""
+
+    options: list[str]
+    """The options of `run`, each once and in its usual spelling."""
+    seed: int | None
+    script: list[str]
+    """The script or `-m MODULE`, and its arguments."""
 
 
 def run_script(words: Sequence[str], *, is_this_process: bool) -> int:
     """Runs the script. With `is_this_process` it replaces this process, and otherwise it returns the exit status."""
-    wants_tf1 = list(words[:1]) == ["--tf1"]
-    command = [sys.executable, *_checked(words[wants_tf1:])]
-    path = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
-    variables = {**os.environ, "PYTHONPATH": path, _PREFIX: sys.prefix, _TF1: "1" * wants_tf1}
+    command, variables = interpreter_for(words)
     if is_this_process:
         os.execve(sys.executable, command, variables)
     return subprocess.run(command, env=variables, check=False).returncode
 
 
-def prepare_interpreter() -> None:
-    """Installs the TF1 support and the recording of launches, before the script's first line runs."""
-    wants_tf1 = bool(os.environ.get(_TF1))
+def interpreter_for(words: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """Returns the command and the environment of the script's interpreter, given the words after `run`."""
+    options, seed, script = parse(words)
+    path = os.pathsep.join(filter(None, [str(_STARTUP), os.environ.get("PYTHONPATH")]))
+    variables = {**os.environ, "PYTHONPATH": path, _PREFIX: sys.prefix, **variables_for(["run", *options])}
+    return [sys.executable, *script], variables if "--plain" in options else variables | seed_variables(script, seed)
+
+
+def parse(words: Sequence[str]) -> ScriptCommand:
+    """Splits the words after `run` at the script. Raises `UsageError` for a wrong option or a missing script."""
+    rest, seed = list(words), None
+    given: dict[str, str] = {}
+    while rest and rest[0].startswith("-") and rest[0] != "-m":
+        name, has_value, value = rest.pop(0).partition("=")
+        name = name.replace("--allow-changes", "--allow_changes")
+        if name not in _OPTIONS:
+            raise UsageError(
+                f"{name} is not an option of run.{did_you_mean(name[2:], (each[2:] for each in _OPTIONS), '--')} "
+                f"The script's own flags go after the script: run {OPERANDS}"
+            )
+        if name == "--seed":
+            seed = _checked_seed(value if has_value or not rest else rest.pop(0))
+        elif has_value:
+            raise UsageError(f"{name} takes no value. Write {name} alone, or leave it out.")
+        given[name] = f"--seed={seed}" if name == "--seed" else name
+    if "--plain" in given and (unused := sorted(given.keys() - {"--plain", "--tf1"})):
+        raise UsageError(f"{unused[0]} has no effect with --plain, which seeds and records nothing. Leave one out.")
+    if rest in ([], ["-m"]):
+        raise UsageError(f"Name the script: run {OPERANDS}")
+    if rest[0] != "-m" and not Path(rest[0]).exists():
+        raise UsageError(f"There is no file {rest[0]}. Check the path.")
+    return ScriptCommand([given[name] for name in _OPTIONS if name in given], seed, rest)
+
+
+def leading_options(words: Sequence[str]) -> Iterator[str]:
+    """Yields the words after `run` that stand before the script, without checking them."""
+    for before, word in itertools.pairwise(["", *words]):
+        if word == "-m" or not (word.startswith("-") or before == "--seed"):
+            return
+        yield word
+
+
+def prepare_interpreter(command: Sequence[str] = ()) -> None:
+    """Installs everything that `run` adds to Python, before the script's first line runs.
+
+    Args:
+        command: The command that starts the script again. Give it in a process that was forked to run a script, with
+            the environment from `interpreter_for`. The default is this interpreter's own command.
+    """
+    options = options_of_this_process()
+    remember_start(command or [sys.executable, *sys.orig_argv[1:]])
+    if not options.plain:
+        watch_ending()
+        seed_generators(options)
     quieten()
-    enable_estimator(tf1=wants_tf1)
+    enable_estimator(tf1=options.tf1)
     enable_tf_slim()
     refuse_what_is_unsupported()
-    record_training(["run", *["--tf1"] * wants_tf1])
-    sys.excepthook = _report
+    if not options.plain:
+        remember_best_exports()
+        record_training(options.runner)
+    sys.excepthook = functools.partial(_report, tf1=options.tf1)
+    if request := os.environ.get("ESTIMATOR_HARNESS_VERIFY"):
+        from estimator_harness.commands.verification.scripts.probe import watch_script
+
+        watch_script(request)
 
 
-def _checked(words: Sequence[str]) -> Sequence[str]:
-    if not words or list(words) == ["-m"]:
-        raise UsageError(f"Name the script: run {OPERANDS}")
-    if words[0] != "-m" and words[0].startswith("-"):
-        raise UsageError(f"{words[0]} stands before the script, where only --tf1 can. Write: run {OPERANDS}")
-    if words[0] != "-m" and not Path(words[0]).exists():
-        raise UsageError(f"There is no file {words[0]}. Check the path.")
-    return words
+def _checked_seed(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 100 and int(text) <= MAX_SEED):
+        raise UsageError(f"--seed={text} is not a whole number from 0 to {MAX_SEED}. Write, for example, --seed=1.")
+    return int(text)
 
 
-def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+def _report(kind: type[BaseException], error: BaseException, trace: TracebackType | None, *, tf1: bool) -> None:
     cause = before_autograph(error)
     if isinstance(cause, HarnessError):
         console.say(f"Error: {place_of(error)}{cause}")
@@ -72,5 +147,5 @@ def _report(kind: type[BaseException], error: BaseException, trace: TracebackTyp
         console.say(f"Error: {error.filename}, line {error.lineno}: {message}")
         raise SystemExit(UsageError.exit_status)
     sys.__excepthook__(kind, error, trace)
-    if is_of_tf1(cause) and not os.environ.get(_TF1):
+    if is_of_tf1(cause) and not tf1:
         console.say("Only TensorFlow 1 has that name. `run --tf1` makes `import tensorflow` mean that API.")

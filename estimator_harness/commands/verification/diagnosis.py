@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from estimator_harness.base.paths import AnyPath
 from estimator_harness.commands.verification.probe_files import ProbeLog
 from estimator_harness.run_folder.checkpoints import Checkpoint
 
@@ -20,7 +21,16 @@ def tensor_count(checkpoint: Checkpoint) -> int:
 
 def first_difference(first: Checkpoint, second: Checkpoint) -> Difference | None:
     """Describes the first tensor that differs between two checkpoints, or returns None if they are bit-identical."""
-    readers = [tf.train.load_checkpoint(str(checkpoint.prefix)) for checkpoint in (first, second)]
+    if not (found := differing_tensors(first.prefix, second.prefix)):
+        return None
+    return Difference(
+        first.step, f"At step {first.step}, {len(found)} of {tensor_count(first)} tensors differ; first {found[0]}."
+    )
+
+
+def differing_tensors(*prefixes: AnyPath) -> list[str]:
+    """Returns the name of each tensor that differs between two checkpoints, with the size of the difference."""
+    readers = [tf.train.load_checkpoint(str(prefix)) for prefix in prefixes]
     names = sorted({name for reader in readers for name in reader.get_variable_to_shape_map()})
     found = []
     for name in names:
@@ -31,11 +41,7 @@ def first_difference(first: Checkpoint, second: Checkpoint) -> Difference | None
         if a.shape != b.shape or (a.tolist() != b.tolist() if a.dtype == object else a.tobytes() != b.tobytes()):
             is_measurable = a.shape == b.shape and a.dtype.kind in "fiu"
             found.append(f"{name}, by up to {np.abs(a.astype(float) - b).max():.3g}" if is_measurable else name)
-    if not found:
-        return None
-    return Difference(
-        first.step, f"At step {first.step}, {len(found)} of {len(names)} tensors differ; first {found[0]}."
-    )
+    return found
 
 
 def likely_cause(step: int, resumed_from: int, unbroken: ProbeLog, killed: ProbeLog, resumed: ProbeLog) -> str:

@@ -1,0 +1,1 @@
+"""`verify run`, which proves that an unchanged script resumes bit for bit."""

@@ -16,14 +16,10 @@ from typing import NamedTuple
 
 from estimator_harness.base import console
 from estimator_harness.base.errors import HarnessError, UsageError, did_you_mean
-from estimator_harness.modes.script.best_exports import remember_best_exports
-from estimator_harness.modes.script.process.ending import watch_ending
-from estimator_harness.modes.script.process.generators import seed_generators
-from estimator_harness.modes.script.process.options import options_of_this_process, variables_for
+from estimator_harness.modes.script.process.options import RunOptions, options_of_this_process, variables_for
 from estimator_harness.modes.script.process.restart import remember_start
 from estimator_harness.modes.script.process.seed import seed_variables
 from estimator_harness.modes.script.quiet import quieten
-from estimator_harness.modes.script.recording import record_training
 from estimator_harness.options.common import MAX_SEED
 from estimator_harness.tf1.enabling import enable_estimator, enable_tf_slim
 from estimator_harness.tf1.old_code_errors import before_autograph, is_of_tf1, place_of
@@ -115,21 +111,34 @@ def prepare_interpreter(command: Sequence[str] = ()) -> None:
     """
     options = options_of_this_process()
     remember_start(command or [sys.executable, *sys.orig_argv[1:]])
-    if not options.plain:
-        watch_ending()
-        seed_generators(options)
     quieten()
     enable_estimator(tf1=options.tf1)
     enable_tf_slim()
     refuse_what_is_unsupported()
     if not options.plain:
-        remember_best_exports()
-        record_training(options.runner)
+        _make_resumable(options)
     sys.excepthook = functools.partial(_report, tf1=options.tf1)
     if request := os.environ.get("ESTIMATOR_HARNESS_VERIFY"):
         from estimator_harness.commands.verification.scripts.probe import watch_script
 
         watch_script(request)
+
+
+def _make_resumable(options: RunOptions) -> None:
+    """Installs what `--plain` leaves out. The imports are here because no other command needs them."""
+    from estimator_harness.modes.script.best_exports import remember_best_exports
+    from estimator_harness.modes.script.kernels import prepare_script_environment
+    from estimator_harness.modes.script.process.ending import watch_ending
+    from estimator_harness.modes.script.process.generators import seed_generators
+    from estimator_harness.modes.script.record.watching import watch_arguments
+    from estimator_harness.modes.script.recording import record_training
+
+    watch_ending()
+    prepare_script_environment()
+    seed_generators(options)
+    watch_arguments()
+    remember_best_exports()
+    record_training(options.runner)
 
 
 def _checked_seed(text: str) -> int:

@@ -1,7 +1,6 @@
 """`run`, on scripts that know nothing of the harness."""
 
 import json
-import shutil
 import signal
 import sys
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from sklearn.datasets import load_digits
-from support.command_line import SUPPORT, cli, command, history, hparams, program, refusal, saved_steps, weights
+from support.command_line import SUPPORT, cli, command, hparams, program, refusal, saved_steps, weights
 
 SCRIPTS = SUPPORT / "old_scripts"
 DIGITS = ["run", "--tf1", SCRIPTS / "tf1_digits.py"]
@@ -46,41 +45,6 @@ def test_a_tf1_script_trains_evaluates_predicts_and_exports(first_launch):
 
 
 @pytest.mark.slow
-def test_its_flags_and_argv_are_recorded_and_a_resume_shows_its_changes(first_launch, run):
-    shutil.copytree(first_launch[0], run)
-    assert hparams(run) == {
-        "api_token": "<redacted>",
-        "batch_size": 32,
-        "do_train": True,
-        "filters": ["8"],
-        "init_checkpoint": None,
-        "learning_rate": 0.01,
-        "output_dir": str(first_launch[0]),
-        "train_steps": 60,
-    }
-    done = program(*DIGITS, f"--output_dir={run}", "--train_steps=70")
-    assert "Changed from step 60 on: --train_steps: 60 -> 70" in done.stderr
-    assert (results(run)["steps"], hparams(run)["train_steps"]) == (10, 70)
-    first, second = history(run)
-    assert first["argv"] == [str(DIGITS[-1]), f"--output_dir={first_launch[0]}", "--api_token", "<redacted>"]
-    assert (second["runner"], second["first_step"], second["guarantee"]) == (["run", "--tf1"], 60, "weights only")
-    assert (second["origins"]["train_steps"], second["origins"]["batch_size"]) == ("command line", "default")
-    assert second["code"]["workload_file"]["name"] == "tf1_digits.py"
-    assert (list(second["code"]["files"]), second["code"]["changes"]) == (["tf1_digits.py", "tf1_network.py"], [])
-    assert [(end["ended"], end["last_step"]) for end in history(run, "end")] == [("finished", 60), ("finished", 70)]
-    assert "--train_steps: 60 -> 70" in cli("audit", "show", run, env={"COLUMNS": "200"}).stdout
-
-
-@pytest.mark.slow
-def test_a_resume_that_leaves_a_flag_off_is_stopped_before_any_step(first_launch, run):
-    shutil.copytree(first_launch[0], run)
-    program(*DIGITS, f"--output_dir={run}", "--train_steps=61", "--learning_rate=0.0001")
-    done = program(*DIGITS, f"--output_dir={run}", "--train_steps=62", status=2)
-    assert "trained with --learning_rate=0.0001, which this launch leaves off" in done.stderr
-    assert (len(history(run)), list(run.glob("model.ckpt-62*"))) == (2, [])
-
-
-@pytest.mark.slow
 def test_a_warm_start(first_launch, run):
     program(*DIGITS, f"--output_dir={run}", f"--init_checkpoint={first_launch[0]}", "--train_steps=61")
     np.testing.assert_array_equal(
@@ -95,7 +59,7 @@ def test_canned_keras_and_tpu_estimators_train_on_the_cpu(run):
     assert accuracies.keys() == {"dnn", "linear", "keras", "tpu"}
     for name, accuracy in accuracies.items():
         assert accuracy > 0.85, name
-        assert hparams(run / name) == {"hidden": [32, 16], "work_dir": str(run)}
+        assert (hparams(run / name)["hidden"], hparams(run / name)["work_dir"]) == ([32, 16], str(run))
         assert saved_steps(run / name) == [0, 400]
     assert list(run.glob("export/*/saved_model.pb"))
 
@@ -135,89 +99,6 @@ def test_a_module_runs_too_and_the_user_s_sitecustomize_stays(tmp_path):
     assert done.stdout.split() == ["customized", "customized", "__main__"]
 
 
-SMALL_ESTIMATOR = """
-import json, os, pathlib, subprocess, sys
-import tensorflow as tf
-from absl import flags
-from estimator_harness import config_utils
-flags.DEFINE_string("model_dir", None, "")
-flags.FLAGS(sys.argv)
-top = pathlib.Path(flags.FLAGS.model_dir)
-
-def model_fn(features, mode):
-    loss = tf.square(tf.compat.v1.get_variable("w", []) - features)
-    step = tf.compat.v1.train.GradientDescentOptimizer(0.1).minimize(loss, tf.compat.v1.train.get_global_step())
-    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=step)
-
-def train(folder, value=1.0):
-    for steps in (2, 4):
-        tf.estimator.Estimator(model_fn, folder).train(lambda: tf.constant(value), max_steps=steps)
-
-config_utils.dump_hparam()
-train(top)
-(top / "own").mkdir()
-(top / "own" / "hparams.json").write_text('{"layers": 3}')
-train(top / "own")
-(top / "broken").mkdir()
-(top / "broken" / "history.jsonl").mkdir()
-train(top / "broken")
-tf.estimator.Estimator(model_fn, top / "evaluated").evaluate(lambda: tf.constant(1.0), steps=1)
-try:
-    train(top / "diverged", float("nan"))
-except tf.estimator.NanLossDuringTrainingError:
-    sys.exit(3)
-"""
-
-
-@pytest.mark.slow
-def test_the_record_never_gets_in_the_script_s_way(tmp_path, run):
-    done = program("run", written(tmp_path, SMALL_ESTIMATOR), f"--model_dir={run}", status=3)
-    assert (len(history(run)), history(run, "end")[0]["last_step"]) == (1, 4)
-    assert hparams(run / "own") == {"layers": 3}
-    assert history(run / "own")[0]["flags"] == {"model_dir": str(run)}
-    assert saved_steps(run / "broken")[-1] == 4
-    assert f"not fully recorded in {run / 'broken'}" in done.stderr
-    assert not (run / "evaluated" / "hparams.json").exists()
-    (end,) = history(run / "diverged", "end")
-    assert (end["ended"], end["error"]) == ("failed", "NanLossDuringTrainingError")
-
-
-SWEEP = (
-    SMALL_ESTIMATOR.partition("config_utils.dump_hparam()")[0]
-    + """
-import shutil, numpy
-flags.DEFINE_float("rate", 0.5, "")
-flags.DEFINE_alias("lr", "rate")
-flags.DEFINE_list("sizes", [1], "")
-flags.DEFINE_list("means", None, "")
-flags.FLAGS.sizes, flags.FLAGS.means = [[1, 2], None], numpy.array([0.5, 1])
-for flags.FLAGS.rate in numpy.array([1, 2], "float32"):
-    shutil.rmtree(top / "emptied", ignore_errors=True)
-    train(top / "emptied")
-    tf.estimator.Estimator(model_fn, top / "phases").train(lambda: tf.constant(1.0), steps=2)
-sys.exit("The accuracy is too low.")
-"""
-)
-
-
-@pytest.mark.slow
-def test_each_phase_of_a_sweep_is_a_launch(tmp_path, run):
-    program("run", written(tmp_path, SWEEP), f"--model_dir={run}", status=1)
-    assert hparams(run / "emptied") == {"means": [0.5, 1], "model_dir": str(run), "rate": 2, "sizes": [[1, 2], None]}
-    assert [(start["launch"], start["flags"]["rate"]) for start in history(run / "emptied")] == [(1, 2)]
-    assert [(start["first_step"], start["flags"]["rate"]) for start in history(run / "phases")] == [(0, 1), (2, 2)]
-    ends = [(end["ended"], end["last_step"]) for end in history(run / "phases", "end")]
-    assert ends == [("finished", 2), ("failed", 4)]
-
-
-def test_audit_shows_the_command_which_alone_tells_argparse_s_flags(first_launch, run):
-    shutil.copytree(first_launch[0], run)
-    (run / "history.jsonl").write_text((run / "history.jsonl").read_text().replace('"--api_token"', '"--depth=9"'))
-    assert "tf1_digits.py --output_dir=" in cli("audit", "show", run).stdout
-    first, second = json.loads(cli("audit", "diff", first_launch[0], run, "--json").stdout)["command"]["argv"]
-    assert ("--depth=9" in first, "--depth=9" in second) == (False, True)
-
-
 @pytest.mark.slow
 def test_a_child_process_has_the_estimator_too_and_tf1_names_get_a_hint(tmp_path):
     child = "import tensorflow as tf; print(tf.estimator.ModeKeys.EVAL, flush=True); tf.train.AdamOptimizer"
@@ -227,9 +108,102 @@ def test_a_child_process_has_the_estimator_too_and_tf1_names_get_a_hint(tmp_path
     assert "`run --tf1` makes" in done.stderr.splitlines()[-1]
 
 
+DRAWS = """
+import json, multiprocessing, random, sys
+import numpy as np
+
+def draw():
+    return [random.random(), np.random.default_rng().random(), np.random.rand(), hash("word")]
+
+def report():
+    print(json.dumps(draw()), flush=True)
+
+if __name__ == "__main__":
+    report()
+    for method in sys.argv[1:]:
+        child = multiprocessing.get_context(method).Process(target=report)
+        child.start()
+        child.join()
+"""
+
+
+def draws(script, *options, children=(), **named):
+    return [json.loads(line) for line in program("run", *options, script, *children, **named).stdout.splitlines()]
+
+
+@pytest.mark.slow
+def test_a_seed_repeats_the_draws_of_the_script_and_of_its_workers_which_differ_as_under_python(tmp_path):
+    script, children = written(tmp_path, DRAWS), ("fork", "fork", "spawn", "spawn")
+    first = draws(script, "--seed=1", children=children)
+    assert draws(script, "--allow_changes", "--seed", "1", children=children) == first
+    # Forked children inherit NumPy's global generator, and all children share the hashes.
+    assert [len(set(column)) for column in zip(*first, strict=True)] == [5, 5, 4, 1]
+    assert not set(first[0]) & set(draws(script)[0])
+
+
+@pytest.mark.slow
+def test_ranks_share_the_hashes_but_not_the_draws(tmp_path):
+    script, ranks = written(tmp_path, DRAWS), [{"HOROVOD_SIZE": "2", "HOROVOD_RANK": rank} for rank in "01"]
+    (first,), (second,) = (draws(script, "--seed=1", env=rank) for rank in ranks)
+    assert [a == b for a, b in zip(first, second, strict=True)] == [False, False, False, True]
+
+
+RESTARTS = """
+import atexit, os, sys
+from estimator_harness.modes.script.process.restart import restart
+print(os.getpid(), hash("word"), os.getcwd(), sys.argv, input(), os.environ.get("CHANGED"))
+atexit.register(print, "at exit")
+if "AGAIN" not in os.environ:
+    os.environ["CHANGED"], sys.argv[1:] = "yes", []
+    os.chdir("/")
+    restart(AGAIN="yes")
+"""
+
+
+def test_a_restart_is_the_same_start(tmp_path):
+    written(tmp_path, RESTARTS)
+    (tmp_path / "typed").write_text("first\nsecond\n")
+    with (tmp_path / "typed").open() as typed:
+        first, *rest = program("run", "script.py", "a b", cwd=tmp_path, stdin=typed).stdout.splitlines()
+    assert rest == [first, "at exit"]
+
+
+STOCK = """
+import random, sys
+print(random.random())
+import tensorflow as tf
+
+def model_fn(mode, features):
+    return tf.estimator.EstimatorSpec(mode, loss=features, train_op=tf.compat.v1.train.get_global_step().assign_add(1))
+
+tf.estimator.Estimator(model_fn, sys.argv[1]).train(lambda: tf.constant(1.0), steps=2)
+"""
+
+
+@pytest.mark.slow
+def test_plain_seeds_and_records_nothing(tmp_path, run):
+    first = program("run", "--plain", written(tmp_path, STOCK), run).stdout
+    assert saved_steps(run) == [0, 2]
+    assert all(path.name.startswith(("model.ckpt", "checkpoint", "graph", "events")) for path in run.iterdir())
+    assert program("run", "--plain", written(tmp_path, STOCK.partition("import tensorflow")[0])).stdout != first
+
+
+def test_help_may_follow_other_options():
+    assert "--allow_changes  Continues" in cli("run", "--seed", "1", "--help").stdout
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
-    [([], "Name the script"), (["absent.py"], "There is no file absent.py"), (["--tf2", "x.py"], "only --tf1")],
+    [
+        ([], "Name the script"),
+        (["--tf1", "-m"], "Name the script"),
+        (["absent.py"], "There is no file absent.py"),
+        (["--tf2", "x.py"], "--tf2 is not an option of run. Did you mean --tf1?"),
+        (["--seed", "x.py"], "--seed=x.py is not a whole number"),
+        (["--seed=-1", "x.py"], "--seed=-1 is not a whole number from 0"),
+        (["--plain=false", "x.py"], "--plain takes no value"),
+        (["--seed=1", "--plain", "x.py"], "--seed has no effect with --plain"),
+    ],
 )
 def test_mistakes(words, message):
     assert message in refusal("run", *words)

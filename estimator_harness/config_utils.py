@@ -15,7 +15,7 @@ from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import as_path
 from estimator_harness.hardware import configs
 from estimator_harness.hardware.devices import count_gpus
-from estimator_harness.modes.script.script_record import record_script
+from estimator_harness.modes.script.record.own_loop import record_script
 from estimator_harness.options.common import Hardware
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.tf1.patches.broadcast_assertion import BroadcastPatch

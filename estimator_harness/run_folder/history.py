@@ -11,7 +11,17 @@ from typing import Any, NamedTuple
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.run_folder import history_events
-from estimator_harness.run_folder.history_events import CodeImported, End, Event, Exported, Halted, SetAside, Start
+from estimator_harness.run_folder.history_events import (
+    CallData,
+    CodeImported,
+    End,
+    Event,
+    Exported,
+    Halted,
+    Lowered,
+    SetAside,
+    Start,
+)
 from estimator_harness.run_folder.storage import json_lines
 
 FILE_NAME = "history.jsonl"
@@ -63,6 +73,16 @@ class Launch:
     @property
     def set_aside(self) -> list[SetAside]:
         return [event for event in self.between if isinstance(event, SetAside)]
+
+    @property
+    def lowered(self) -> list[Lowered]:
+        return [event for event in self.between if isinstance(event, Lowered)]
+
+    @property
+    def data(self) -> dict[str, str]:
+        """The fingerprints of the data by part. A script's are those of its first call of each kind."""
+        summaries = [event.summary for event in reversed(self.between) if isinstance(event, CallData)]
+        return {part: text for each in (*summaries, self.start.data) for part, text in (each or {}).items()}
 
     @property
     def later_code(self) -> list[CodeImported]:

@@ -49,7 +49,11 @@ class Start(Event):
     workload: str | None = None
     argv: Sequence[str] | None = None
     runner: Sequence[str] | None = None
+    model_dir: str | None = None
     checkpoint_dir: str | None = None
+    seed: int | None = None
+    pass_began: int | None = None
+    """For a script, the number of the launch that ran its first line and that this launch continues."""
     first_step: int
     total_steps: int | None = None
     keeps_every: int | None = None
@@ -68,6 +72,10 @@ class Start(Event):
     flags: Mapping[str, Any]
     params: Mapping[str, Any] | None = None
     origins: Mapping[str, str] | None = None
+    sources: Mapping[str, Mapping[str, Any]] | None = None
+    """A script's values by their source, when it began to train."""
+    first_sources: Mapping[str, Mapping[str, Any]] | None = None
+    """A script's values by their source at its first Estimator call, if they were not those of `sources`."""
     asked: Mapping[str, Mapping[str, Any]] | None = None
     defaults: Mapping[str, Any] | None = None
     cwd: str | None = None
@@ -98,6 +106,8 @@ class End(Event):
     """The step at which the training diverged."""
     examples: str | None = None
     error: str | None = None
+    goes_on: bool | None = None
+    """Whether a script goes on with other values, which are recorded as the next launch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,8 +149,42 @@ class CodeImported(Event):
     changes: Sequence[Mapping[str, Any]] = ()
 
 
+@dataclass(frozen=True, kw_only=True)
+class Lowered(Event):
+    """From `step` on, a script's run may differ from an unbroken one."""
+
+    NAME = "lowered"
+
+    step: int | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallData(Event):
+    """The data of one of a script's Estimator calls. Without `fingerprints`, it is that of the role's last call."""
+
+    NAME = "data"
+
+    call: int | None = None
+    role: str = "train"
+    summary: Mapping[str, str] | None = None
+    fingerprints: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class FilesUsed(Event):
+    """The files that a script's input opened while it ran, and those that the script wrote."""
+
+    NAME = "files"
+
+    streamed: Mapping[str, str] | None = None
+    wrote: Sequence[str] | None = None
+    rewrote: Sequence[str] | None = None
+    """The files that the script wrote after it had read them."""
+
+
 BY_NAME: Mapping[str, type[Event]] = {
-    kind.NAME: kind for kind in (Start, End, SetAside, Halted, Exported, CodeImported)
+    kind.NAME: kind for kind in (Start, End, SetAside, Halted, Exported, CodeImported, Lowered, CallData, FilesUsed)
 }
 
 

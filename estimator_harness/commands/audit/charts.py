@@ -60,8 +60,9 @@ def charts(runs: Sequence[Run]) -> Iterator[tuple[str, str]]:
     curves: dict[tuple[str, str], dict[int, Points]] = defaultdict(lambda: defaultdict(list))
     for place, run in enumerate(runs):
         for row in run.rows:
+            split = f"{row['split']} {row['eval_name']}" if "eval_name" in row else row["split"]
             for name, value in metrics.scalars(row).items():
-                curves[row["split"], name][place].append((row["step"], value))
+                curves[split, name][place].append((row["step"], value))
     goals = {run.goal.metric for run in runs if run.goal}
     for split, name in sorted(curves, key=lambda key: (key[0], key[1] not in goals, key[1] != "loss", key[1])):
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():

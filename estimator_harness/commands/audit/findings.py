@@ -6,6 +6,7 @@ from typing import Any
 
 from estimator_harness.commands.audit import code_versions
 from estimator_harness.commands.audit.runs import Run
+from estimator_harness.modes.script.record.values.in_force import ORIGINS
 from estimator_harness.run_folder.code import recorded_code
 from estimator_harness.run_folder.history import Launch
 from estimator_harness.run_folder.history_events import SCRIPT
@@ -32,17 +33,24 @@ def details(run: Run) -> Finding:
     current = run.current
     defaults = current.start.defaults or {}
     # Without a workload, nothing is known of the defaults.
-    names = sorted(defaults if defaults or run.workload or current.start.origins is not None else current.flags)
+    names = set(defaults if defaults or run.workload or current.start.origins is not None else current.flags)
+    names |= {name for name in current.flags if current.origin_of(name) in ORIGINS.values()}  # These have no default.
     return {
         **summary(run),
         "flags": {
             name: {"value": current.flags[name], "default": defaults.get(name), "origin": current.origin_of(name)}
-            for name in names
+            for name in sorted(names)
         },
+        "seed": current.start.seed,
         "warm_start": run.warm_start,
         "launches": [_launch(run, launch) for launch in run.launches],
-        "data": current.start.data or {},
+        "data": _data(run) or {},
     }
+
+
+def _data(run: Run) -> dict[str, str] | None:
+    """Returns the fingerprints of the current launch's data, or None if it has recorded none."""
+    return run.current.data or (None if run.current.start.data is None else {})
 
 
 def _launch(run: Run, launch: Launch) -> Finding:
@@ -63,15 +71,18 @@ def _launch(run: Run, launch: Launch) -> Finding:
             {"checkpoint": each.checkpoint, "reason": each.reason, "moved_to": each.moved_to}
             for each in launch.set_aside
         ],
+        "lowered": [{"step": each.step, "reason": each.reason} for each in launch.lowered],
         "code": {**launch.code, **_files(launch)},
         "code_changes": code_versions.changes_in(run, launch),
     }
 
 
 def _guarantee(launch: Launch) -> Finding:
-    """Returns the launch's guarantee. `exact` becomes `same data` if a file was edited before its late import."""
+    """Returns the launch's guarantee. `exact` becomes `same data` if it was lowered, or the code changed meanwhile."""
     level, reason = launch.start.guarantee, launch.start.guarantee_reason
-    if level == "exact" and (changes := recorded_code.changes_of(launch)):
+    if level in ("exact", None) and launch.lowered:
+        level, reason = "same data", "; ".join(str(each.reason) for each in launch.lowered)
+    elif level == "exact" and (changes := recorded_code.changes_of(launch)):
         level, reason = "same data", f"the code changed during the launch ({recorded_code.summary_of(changes)})"
     return {"guarantee": level, "guarantee_reason": reason}
 
@@ -85,7 +96,7 @@ def differences(first: Run, second: Run) -> Finding:
     """Returns both runs' values for all that differs, by section and name. A section is None if a run lacks it."""
     found: Finding = {"runs": [str(first.folder), str(second.folder)]}
     for section in ("flags", "code", "packages", "data", "hardware", "environment"):
-        sides = [getattr(run.current.start, section) for run in (first, second)]
+        sides = [_data(run) if section == "data" else getattr(run.current.start, section) for run in (first, second)]
         found[section] = None if None in sides else _differing([_flat(side or {}) for side in sides])
     found["flags"].pop("model_dir", None)
     if found["code"] is not None:
@@ -94,7 +105,8 @@ def differences(first: Run, second: Run) -> Finding:
     sides = [run.current.start.params or {} for run in (first, second)]
     if any(sides):
         found["params"] = _differing([_flat(side or {}) for side in sides])
-    if all(run.current.mode == SCRIPT for run in (first, second)):  # Their flags may be argparse's.
+    if all(run.current.mode == SCRIPT for run in (first, second)):
+        found["seed"] = _differing([{"seed": run.current.start.seed} for run in (first, second)])
         found["command"] = _differing([{"argv": shlex.join(run.current.start.argv or ())} for run in (first, second)])
     found["start"] = _differing([{"warm_start": run.warm_start} for run in (first, second)])
     found["earlier_changes"] = [

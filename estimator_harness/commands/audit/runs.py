@@ -97,7 +97,8 @@ class Run:
             return f"{launch.end.ended}{signal}{step}"
         if lock.is_held(self.folder):
             return "running"
-        return "killed" if launch.mode != history_events.SCRIPT and lock.can_lock(self.folder) else "not recorded"
+        holds_the_lock = launch.mode != history_events.SCRIPT or launch.start.seed is not None
+        return "killed" if holds_the_lock and lock.can_lock(self.folder) else "not recorded"
 
     def best(self) -> dict[str, Any] | None:
         """Returns the goal metric's best value, with its step and its checkpoint if that still exists."""

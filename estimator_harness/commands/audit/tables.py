@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from estimator_harness.commands.audit.findings import Finding
+from estimator_harness.modes.script.record.values.in_force import ORIGINS
 from estimator_harness.options.values import as_text
 from estimator_harness.planning.changes import Change
 from estimator_harness.run_folder import history_events
@@ -27,11 +28,13 @@ def of_details(run: Finding) -> list[Table]:
     about = [("workload", shown(run["workload"])), ("status", run["status"]), ("step", _progress(run))]
     if best := run["best"]:
         about.append(("best", _best(best) + (f", in {best['checkpoint']}" if best["checkpoint"] else "")))
+    if run["seed"] is not None:
+        about.append(("seed", str(run["seed"])))
     if run["warm_start"]:
         about.append(("warm start", run["warm_start"]))
     about += [(f"data: {part}", digest) for part, digest in run["data"].items()]
-    flags = [(f"--{n}", shown(f["value"]), shown(f["default"]), shown(f["origin"])) for n, f in run["flags"].items()]
-    events = [(str(x["launch"]), str(x["first_step"]), text) for x in launches for text in events_of(x)]
+    flags = [_value_row(name, about_it) for name, about_it in run["flags"].items()]
+    events = [(str(x["launch"]), shown(step), text) for x in launches for step, text in _steps_and_events(x)]
     header = ("launch", "started (UTC)", "host", "made steps", "guarantee", "ended", "commit")
     tables = [
         Table(run["run"], (), about),
@@ -44,7 +47,7 @@ def of_details(run: Finding) -> list[Table]:
 
 
 def of_show(run: Finding) -> list[Table]:
-    """Returns the tables of `audit show`. A script also gets its commands, the only record of argparse's flags."""
+    """Returns the tables of `audit show`. A script also gets its commands."""
     return of_details(run) + [of_commands(run)] * any(
         launch["mode"] == history_events.SCRIPT for launch in run["launches"]
     )
@@ -59,9 +62,20 @@ def events_of(launch: Finding) -> list[str]:
     events = [f"{lost['checkpoint']} was set aside: {lost['reason']}" for lost in launch["set_aside"]]
     events += [f"{_change(change)} ({change['kind']})" for change in launch["changes"]]
     events += [f"{_code_change(change)} (code)" for change in launch["code_changes"]]
-    if launch["guarantee"] not in (None, "exact"):
+    lowered = "; ".join(str(each["reason"]) for each in launch["lowered"])
+    if launch["guarantee"] not in (None, "exact") and launch["guarantee_reason"] != lowered:
         events.append(f"{launch['guarantee']}, because {launch['guarantee_reason']}")
     return events
+
+
+def _steps_and_events(launch: Finding) -> list[tuple[int | None, str]]:
+    lowered = [(each["step"], f"not exact from here on, because {each['reason']}") for each in launch["lowered"]]
+    return [(launch["first_step"], text) for text in events_of(launch)] + lowered
+
+
+def _value_row(name: str, about: Finding) -> tuple[str, ...]:
+    dashes = "" if about["origin"] in ORIGINS.values() else "--"
+    return (dashes + name, *(shown(about[key]) for key in ("value", "default", "origin")))
 
 
 def of_differences(found: Finding) -> list[Table]:

@@ -13,8 +13,8 @@ from estimator_harness.base.import_hooks import after_import
 from estimator_harness.base.masking.text import mask_message
 from estimator_harness.base.paths import AnyPath, as_path
 from estimator_harness.distributed.launchers import find_launcher
-from estimator_harness.modes.script.forgotten_flags import ForgottenFlags
-from estimator_harness.modes.script.script_record import FINISHED, end_script, record_script
+from estimator_harness.modes.script.record.own_loop import record_script
+from estimator_harness.modes.script.record.refusal import ResumeRefused
 from estimator_harness.run_folder.history_events import End
 
 
@@ -73,7 +73,7 @@ class _Launches:
             atexit.register(self._end)
         self.has_bad_status = False
         with self._warning_on_failure():
-            record_script(self._folder, self._runner, _end_event(self._failure))
+            record_script(self._folder)
 
     @contextlib.contextmanager
     def remembering_failure(self) -> Iterator[None]:
@@ -88,14 +88,14 @@ class _Launches:
         if os.getpid() == self._pid:  # A forked child inherits the atexit function, and must not end the record.
             error = self._failure or getattr(sys, "last_value", None) or (SystemExit() if self.has_bad_status else None)
             with self._warning_on_failure():
-                end_script(self._folder, _end_event(error))
+                _end_event(error)
 
     @contextlib.contextmanager
     def _warning_on_failure(self) -> Iterator[None]:
         """Turns a failure to record into one warning, because a script that trains under `python` must under `run`."""
         try:
             yield
-        except ForgottenFlags as error:
+        except ResumeRefused as error:
             say(f"Error: {error}")
             raise SystemExit(error.exit_status) from None
         except Exception as error:
@@ -107,4 +107,4 @@ class _Launches:
 def _end_event(error: BaseException | None) -> End:
     if isinstance(error, KeyboardInterrupt):
         return End(ended="stopped", signal="SIGINT")
-    return End(ended="failed", error=type(error).__name__) if error else FINISHED
+    return End(ended="failed", error=type(error).__name__) if error else End(ended="finished")

@@ -16,9 +16,7 @@ from estimator_harness.hardware.start_up_notices import hide_library_warnings, h
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.tf1.internals import onednn_is_on
 
-_DEFAULTS = {
-    # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
-    "TF_CPP_MIN_LOG_LEVEL": "3",
+_KERNEL_DEFAULTS = {
     # Kernel launches do not queue behind the input pipeline's threads.
     "TF_GPU_THREAD_MODE": "gpu_private",
     # A step returns without waiting for the GPU to drain.
@@ -32,13 +30,12 @@ _LAZY_COMPILATION = "--tf_xla_enable_lazy_compilation"
 
 def prepare_environment() -> None:
     """Sets the variables that the user has not set, revives Estimator, and hides TensorFlow's notices."""
-    for name, value in _DEFAULTS.items():
-        os.environ.setdefault(name, value)
-    xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()
-    if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Any other value names a file.
-        # XLA would run a new shape uncompiled at first, so a resumed launch would round differently.
-        os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
-    _choose_cpu_kernels()
+    # Failures still arrive as exceptions. Below 3, a CPU machine logs CUDA "errors" at each start.
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    is_on = onednn_is_on() if "tensorflow" in sys.modules else None
+    choose_kernels()
+    if is_on is not None:
+        _state_the_cpu_kernels(is_on)
     around_import("tensorflow", _frozen_for_gc)
     hide_start_up_notices()
     enable_estimator()
@@ -47,14 +44,22 @@ def prepare_environment() -> None:
     warnings.filterwarnings("ignore", message=r"(?s).*`tf\.layers\..* is deprecated")
 
 
-def _choose_cpu_kernels() -> None:
-    """Turns oneDNN on for x86. TensorFlow enables it only with AVX-512, but oneDNN is faster with AVX2 too."""
-    is_on = onednn_is_on() if "tensorflow" in sys.modules else None
+def choose_kernels() -> None:
+    """Sets the variables that select and schedule TensorFlow's kernels, unless the user has set them."""
+    for name, value in _KERNEL_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()
+    if _LAZY_COMPILATION not in xla_flags and xla_flags[:1] in ("", "-"):  # Any other value names a file.
+        # XLA would run a new shape uncompiled at first, so a resumed launch would round differently.
+        os.environ["TF_XLA_FLAGS"] = f"{xla_flags} {_LAZY_COMPILATION}=false".strip()
     if platform.machine().lower() in ("x86_64", "amd64"):
-        os.environ.setdefault(_ONEDNN, "1")
-    if is_on is None or _ONEDNN not in os.environ or is_on == uses_onednn():
+        os.environ.setdefault(_ONEDNN, "1")  # TensorFlow enables it only with AVX-512, but it is faster with AVX2 too.
+
+
+def _state_the_cpu_kernels(is_on: bool) -> None:
+    """Makes oneDNN's variable state which kernels really run, because the record and the guarantee read it."""
+    if _ONEDNN not in os.environ or is_on == uses_onednn():
         return
-    # The record and the guarantee read the variable, so it must state which kernels really run.
     asked, os.environ[_ONEDNN] = os.environ[_ONEDNN], str(int(is_on))
     warn(
         f"TensorFlow was imported first, and has left its fast CPU kernels {'on' if is_on else 'off'}. "

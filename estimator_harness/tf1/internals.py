@@ -32,6 +32,13 @@ def onednn_is_on() -> bool:
     return bool(is_on())
 
 
+def op_determinism_is_on() -> bool:
+    """Returns whether `TF_DETERMINISTIC_OPS` or `enable_op_determinism` has made the GPU kernels deterministic."""
+    from tensorflow.python.framework import config
+
+    return bool(config.is_op_determinism_enabled())
+
+
 def look_for_gpus_if_there_is_no_driver() -> None:
     """Makes TensorFlow log now, and not in its first session, that CUDA cannot start.
 

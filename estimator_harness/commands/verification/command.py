@@ -108,16 +108,16 @@ def _compare_runs(straight: Path, broken: Path, unbroken: ProbeLog, killed: Prob
 
     last_launch = history.read(broken)[-1]
     straight_folder, broken_folder = (layout.checkpoint_folder_of(run) or run for run in (straight, broken))
+    doubt = None if last_launch.start.guarantee == "exact" else last_launch.start.guarantee_reason
     saved = checkpoints.in_folder(straight_folder)
     for checkpoint in saved:
         if not (twin := Checkpoint(broken_folder, checkpoint.step)).index.exists():
             raise HarnessError(f"The resume is not bit-identical: only the unbroken run saved step {checkpoint.step}.")
         if found := diagnosis.first_difference(checkpoint, twin):
-            cause = diagnosis.likely_cause(found.step, last_launch.first_step, unbroken, killed, resumed)
+            cause = diagnosis.likely_cause(found.step, last_launch.first_step, unbroken, killed, resumed, doubt)
             raise HarnessError(f"The resume is not bit-identical. {found.text}\nLikely cause: {cause}")
-    if resumed.random_ops:
-        cause = diagnosis.random_op_cause(resumed.random_ops)
-        raise HarnessError(f"These {saved[-1].step} steps agree, but a longer run need not. It has {cause}")
+    if doubt:
+        raise HarnessError(f"These {saved[-1].step} steps agree, but a longer run need not, because {doubt}.")
     print(
         f"The resume is bit-identical: after a SIGKILL in step {last_launch.first_step + 1} and a resume from step "
         f"{last_launch.first_step}, all {diagnosis.tensor_count(saved[-1])} tensors of step {saved[-1].step} equal "

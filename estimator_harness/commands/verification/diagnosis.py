@@ -44,38 +44,35 @@ def differing_tensors(*prefixes: AnyPath) -> list[str]:
     return found
 
 
-def likely_cause(step: int, resumed_from: int, unbroken: ProbeLog, killed: ProbeLog, resumed: ProbeLog) -> str:
-    """Returns the likeliest reason why the two runs' checkpoints of `step` differ, with its fix."""
+def likely_cause(
+    step: int, resumed_from: int, unbroken: ProbeLog, killed: ProbeLog, resumed: ProbeLog, doubt: str | None
+) -> str:
+    """Returns the likeliest reason why the two runs' checkpoints of `step` differ, with its fix.
+
+    `doubt` is the reason that the resumed launch gave for not being exact, if it gave one.
+    """
     if step == 0:
         return "an unseeded initializer, since the runs differ before any step. Seed it from params.seed."
     if at := _first_other_batch(unbroken, killed, up_to=step):
         return (
-            f"an unseeded shuffle or augmentation: two fresh launches got different batches at step {at}. "
-            "Seed it from params.seed, or in an IndexedSource from the key that `load` is given."
+            f"input that does not repeat: two fresh launches got different batches at step {at}. Look for the clock, "
+            "os.urandom, a library's own generator, and threads that race."
         )
     if step <= resumed_from:
         return (
             "a kernel or Python function that does not repeat, since the runs differ before the kill, on equal "
             "batches. Seed any generator in a py_func, and try --inter_op_parallelism_threads=1."
         )
-    if resumed.random_ops:
-        return random_op_cause(resumed.random_ops)
+    if doubt:
+        return f"{doubt}."
     if at := _first_other_batch(unbroken, resumed, up_to=step):
         return (
-            "input with a state of its own, such as an unseeded shuffle: the resumed launch got another batch at "
-            f"step {at}. Draw only from the key that `load` is given."
+            f"input with a state of its own: the resumed launch got another batch at step {at}. "
+            "Make `load` depend only on its example and its key."
         )
     return (
-        "state that no checkpoint holds, since the batches were equal: a local variable, a hook's counter, "
-        "or a generator in a py_func. Keep it in a global variable, or derive it from the step."
-    )
-
-
-def random_op_cause(random_ops: list[str]) -> str:
-    others = f" and {len(random_ops) - 1} more" if len(random_ops) > 1 else ""
-    return (
-        f"the stateful random op {random_ops[0]}{others}, whose sequence starts again at each launch. "
-        "Use tf.random.stateless_* with params.random_key, or in `load` with its key."
+        "state that no checkpoint holds, since the batches were equal, such as an object of another library. "
+        "Keep it in a global variable, or derive it from the step."
     )
 
 

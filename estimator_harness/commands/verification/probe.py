@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from estimator_harness.api.schedule import Schedule
-from estimator_harness.api.sources import Data, IndexedSource
+from estimator_harness.api.sources import Data
 from estimator_harness.api.workload import Params, Workload
 from estimator_harness.base.errors import UsageError
 from estimator_harness.base.signatures import call_with_accepted_arguments
@@ -33,7 +33,6 @@ class _ProbedWorkload:
     def __init__(self, workload: Workload, request: ProbeRequest) -> None:
         self._workload = workload
         self._request = request
-        self._input_is_replayed = False
         self._saved_step = 0
         self._is_chief = False
 
@@ -43,7 +42,6 @@ class _ProbedWorkload:
 
     def _data(self, settings: Settings) -> Data:
         data = self._workload.data(settings)
-        self._input_is_replayed = not isinstance(data.train, IndexedSource)
         # An evaluation can take hours. The fingerprints are left out so that a change shows as another batch.
         return dataclasses.replace(data, validation=None, fingerprints={})
 
@@ -55,12 +53,9 @@ class _ProbedWorkload:
         return Schedule(total, save_steps={self._saved_step}, evaluates=False)
 
     def _model_fn(self, features: Any, labels: Any, mode: str, params: Params, config: Any) -> Any:
-        from estimator_harness.engine.core.graph_analysis.random_ops import find_unsaved_state
-
         arguments = {"features": features, "labels": labels, "mode": mode, "params": params, "config": config}
         spec = call_with_accepted_arguments(self._workload.model_fn, arguments)
         self._is_chief = params.shard.index == 0 or self._is_chief  # Mirrored replicas share this object.
-        self._log(random_ops=find_unsaved_state(spec.train_op, input_is_replayed=self._input_is_replayed).random_ops)
         hook = self._hook([features, [] if labels is None else labels], params.random_key[1])
         return spec._replace(training_hooks=(*spec.training_hooks, hook))
 

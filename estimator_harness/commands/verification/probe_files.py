@@ -21,13 +21,10 @@ class ProbeRequest(NamedTuple):
 class ProbeLog(NamedTuple):
     """What one launch reports back to `verify`."""
 
-    random_ops: list[str]
-    """The names of the stateful random ops in the training graph."""
     batches: dict[int, str]
     """The digest of each step's batch."""
 
     @classmethod
     def read(cls, path: Path) -> "ProbeLog":
         entries = [json.loads(line) for line in path.read_bytes().splitlines()] if path.exists() else []
-        random_ops = [name for entry in entries for name in entry.get("random_ops", ())]
-        return cls(random_ops, {entry["step"]: entry["batch"] for entry in entries if "step" in entry})
+        return cls({entry["step"]: entry["batch"] for entry in entries})

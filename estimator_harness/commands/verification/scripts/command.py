@@ -56,7 +56,7 @@ def verify_script(words: Sequence[str], ranks: int = 1) -> None:
         last = unbroken.logs[0].kill
         killed = _killed_run(launcher, choose_kills(unbroken.logs[0]), last)
         _check_kills(unbroken, killed)
-        guarantee = comparison.lowered_guarantee(killed)
+        guarantee = comparison.lowered_guarantee(killed.folder, killed.model_dirs)
         if difference := comparison.first_difference(unbroken, killed):
             console.tell("The runs differ. Running the script straight through once more, to find the cause.")
             repeated = _run_with(launcher, [last], "repeated")
@@ -65,6 +65,8 @@ def verify_script(words: Sequence[str], ranks: int = 1) -> None:
                 f"Likely cause: {comparison.likely_cause(unbroken, repeated, killed)}\n"
                 f"The recorded guarantee is {guarantee or 'exact'}."
             )
+        if last and guarantee:
+            raise HarnessError(f"These steps agree, but a longer run need not. The recorded guarantee is {guarantee}.")
         kills = comparison.listed([_described(log.kill) for log in killed.logs[:-1] if log.kill])
         equal = comparison.what_is_equal(unbroken, killed)
         print(f"The resume is bit-identical: after {kills}, {equal} equal the unbroken run's.")

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from estimator_harness.commands.verification.scripts.messages import Log, Step
-from estimator_harness.run_folder import history
+from estimator_harness.run_folder import checkpoints, history
+from estimator_harness.run_folder.history_events import Lowered
 
 
 class Run(NamedTuple):
@@ -60,25 +61,19 @@ def results_difference(unbroken: Run, killed: Run) -> str | None:
 def what_is_equal(unbroken: Run, killed: Run) -> str:
     from estimator_harness.commands.verification.diagnosis import tensor_count
     from estimator_harness.commands.verification.scripts import products
-    from estimator_harness.run_folder import checkpoints
 
     parts = [
         f"all {tensor_count(newest)} tensors of step {newest.step} in {shown(model_dir)}"
         for model_dir in unbroken.model_dirs
         if (newest := checkpoints.newest(unbroken.folder / model_dir))
     ]
-    shared = [(step, len(digests)) for (_, _, step), digests in unbroken.results.items() if step is None]
-    evaluations = sum(
-        len(each) for key, each in unbroken.results.items() if key[2] is not None and key in killed.results
-    )
+    steps = [key[2] for key, digests in unbroken.results.items() if key in killed.results for _ in digests]
     counts = {
-        "evaluation": evaluations,
-        "set": sum(count for _, count in shared),
-        "export": sum(map(len, products.exports_in(unbroken.folder).values())),
+        ("evaluation", "evaluations"): len(steps) - steps.count(None),
+        ("set of predictions", "sets of predictions"): steps.count(None),
+        ("export", "exports"): sum(map(len, products.exports_in(unbroken.folder).values())),
     }
-    for noun, count in counts.items():
-        if count:
-            parts.append(f"{count} {noun}{'s' * (count > 1)}{' of predictions' * (noun == 'set')}")
+    parts += [f"{count} {nouns[count > 1]}" for nouns, count in counts.items() if count]
     return listed(parts)
 
 
@@ -86,17 +81,17 @@ def listed(parts: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
 
 
-def lowered_guarantee(run: Run) -> str | None:
-    """Returns the first guarantee below `exact` in the run's histories, with its reason, or None if there is none."""
-    for model_dir in run.model_dirs:
-        launches = history.read(run.folder / model_dir)
+def lowered_guarantee(folder: Path, model_dirs: Sequence[str]) -> str | None:
+    """Returns the first guarantee below `exact` in a run's histories, with its reason, or None if there is none."""
+    for model_dir in model_dirs:
+        launches = history.read(folder / model_dir)
         if not launches:
             return f"none, because {shown(model_dir)} has no history"
         for launch in launches:
             if launch.start.guarantee not in (None, "exact"):
                 return f"{launch.start.guarantee}: {launch.start.guarantee_reason}"
             for event in launch.between:
-                if event.NAME == "lowered":
+                if isinstance(event, Lowered):
                     return f"not exact from step {event.step}: {event.reason}"
     return None
 

@@ -92,13 +92,13 @@ class WriteGuard:
         @functools.wraps(original, updated=())
         def guarded(*arguments: Any, **keywords: Any) -> Any:
             path = arguments[place] if place < len(arguments) else keywords.get(keyword)
-            self._check(path, creates_folder=name.endswith("CreateDir"))
+            self._check(_constant(path), creates_folder=name.endswith("CreateDir"))
             return original(*arguments, **keywords)
 
         setattr(owner, attribute, guarded)
 
     def _check(self, given: Any, folder: str = ".", *, creates_folder: bool = False, follows_link: bool = True) -> None:
-        if not isinstance(given, str | bytes | os.PathLike):  # A descriptor or a tensor.
+        if not isinstance(given, str | bytes | os.PathLike):  # A descriptor, or a tensor of unknown value.
             return
         text = os.fsdecode(given).removeprefix("file://")
         if re.match(r"\w+://", text):
@@ -118,6 +118,16 @@ class WriteGuard:
         marks = (checkpoints.STATE_FILE, history.FILE_NAME)
         is_in_a_run = any((folder / mark).is_file() for folder in (path, *path.parents) for mark in marks)
         return any(map(path.is_relative_to, known)) and not is_in_a_run
+
+
+def _constant(path: Any) -> Any:
+    """Returns the value of a constant tensor, None for another tensor, and anything else as it is."""
+    if not hasattr(path, "dtype") or isinstance(path, str | bytes):
+        return path
+    import numpy as np
+    import tensorflow as tf
+
+    return np.asarray(tf.get_static_value(path)).tolist()
 
 
 def _changed_by(words: Sequence[str]) -> Iterator[tuple[str, str]]:

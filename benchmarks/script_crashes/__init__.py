@@ -1,0 +1,1 @@
+"""The crash test for unchanged scripts under `run`."""

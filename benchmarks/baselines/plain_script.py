@@ -57,7 +57,7 @@ def _convolutional(net: Any) -> Any:
     return tf.nn.dropout(tf1.layers.dense(tf1.layers.flatten(net), 64, tf.nn.relu), rate=0.3)
 
 
-class _Stamps(tf1.train.SessionRunHook):  # type: ignore[misc]
+class _Stamps(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
     def after_run(self, run_context: Any, run_values: Any) -> None:
         stamp("step")
 

@@ -7,6 +7,7 @@ it. To split a long test, give each part its own --seed, and add up the reports.
 """
 
 import argparse
+import functools
 import json
 import os
 import shutil
@@ -35,7 +36,7 @@ def _options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def _test_script(folder: Path, name: str, kills: int, seed: int) -> dict[str, Any]:
+def _test_script(folder: Path, seed: int, name: str, kills: int) -> dict[str, Any]:
     script = folder / "code" / _SCRIPTS / f"{name}.py"
     words = ["-m", "benchmarks.script_crashes.one_script", script, folder / name, kills, seed]
     # A forked launch cannot choose its own hash seed.
@@ -54,7 +55,7 @@ def main() -> None:
         folder = (options.keep or Path(scratch)).resolve()
         for part in _COPIED:
             shutil.copytree(ROOT / part, folder / "code" / part)
-        reports = list(pool.map(lambda *each: _test_script(folder, *each, options.seed), options.scripts, shares))
+        reports = list(pool.map(functools.partial(_test_script, folder, options.seed), options.scripts, shares))
     totals: dict[str, Counter[str]] = {
         key: sum((Counter(report[key]) for report in reports), Counter()) for key in ("phases", "signals")
     }

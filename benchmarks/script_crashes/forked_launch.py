@@ -66,8 +66,9 @@ class ForkedLaunch:
     def catch_up(self) -> None:
         """Reads the announcements that have already arrived."""
         announcements = self.announcements()
-        while select.select([self._pipe], [], [], 0)[0] and next(announcements, None):
-            pass
+        while select.select([self._pipe], [], [], 0)[0]:
+            if next(announcements, None) is None:
+                return
 
     def send(self, number: int) -> None:
         os.kill(self._pid, number)

@@ -103,6 +103,10 @@ def is_unrouted(value: object) -> bool:
     return owner is shared.python or owner is getattr(shared, "numpy", shared)
 
 
+def is_installed() -> bool:
+    return random._inst is not shared.python  # type: ignore[attr-defined]
+
+
 @functools.cache
 def install() -> None:
     """Starts the routing, at once for `random`, and for NumPy when it is imported."""

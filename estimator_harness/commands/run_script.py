@@ -127,18 +127,18 @@ def prepare_interpreter(command: Sequence[str] = ()) -> None:
 def _make_resumable(options: RunOptions) -> None:
     """Installs what `--plain` leaves out. The imports are here because no other command needs them."""
     from estimator_harness.modes.script.best_exports import remember_best_exports
+    from estimator_harness.modes.script.estimator_calls import attach_to_estimators
     from estimator_harness.modes.script.kernels import prepare_script_environment
     from estimator_harness.modes.script.process.ending import watch_ending
     from estimator_harness.modes.script.process.generators import seed_generators
     from estimator_harness.modes.script.record.watching import watch_arguments
-    from estimator_harness.modes.script.recording import record_training
 
     watch_ending()
     prepare_script_environment()
     seed_generators(options)
     watch_arguments()
     remember_best_exports()
-    record_training(options.runner)
+    attach_to_estimators(options)
 
 
 def _checked_seed(text: str) -> int:

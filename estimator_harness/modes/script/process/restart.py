@@ -58,3 +58,8 @@ def restart(**variables: str) -> NoReturn:
     if _start.folder:
         os.chdir(_start.folder)
     os.execve(_start.command[0], _start.command, {**_start.variables, RESTARTED: "1", **variables})
+
+
+def first_command() -> Sequence[str]:
+    """Returns the interpreter's command, whatever the script has since done to `sys.argv`."""
+    return _start.command if _start else sys.orig_argv

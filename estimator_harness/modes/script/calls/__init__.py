@@ -1,0 +1,1 @@
+"""Makes each kind of Estimator call for a script: it answers the call from the journal, or runs and journals it."""

@@ -1,0 +1,32 @@
+"""Makes a script's `evaluate` call."""
+
+import contextlib
+from typing import Any
+
+from estimator_harness.modes.script.calls.ledger import Ledger
+from estimator_harness.modes.script.journal import metric_rows
+from estimator_harness.modes.script.journal.call import Call
+from estimator_harness.modes.script.journal.effects import Effects
+from estimator_harness.modes.script.journal.entries import Entry
+from estimator_harness.modes.script.training.repeatable_graph import RepeatableGraph
+from estimator_harness.run_folder.storage import plain_data
+
+
+def evaluate(call: Call, ledger: Ledger, entry: Entry | None, graph: RepeatableGraph) -> Any:
+    effects = Effects(call)
+    if entry and entry.outcome:
+        for reason in effects.repeat(entry.outcome["effects"]):
+            ledger.lower(reason)
+        ledger.pass_over()
+        return dict(entry.outcome["result"])
+    entry = ledger.start(call)
+    with graph.building():
+        result = call.run()
+    name = call.arguments.get("name")
+    if ledger.is_open:
+        metric_rows.add_evaluation_row(ledger.path, result, name)
+    # A result that cannot be stored gets no entry, so a relaunch says that it departs from the journal there.
+    with contextlib.suppress(plain_data.NotPlain):
+        copy = plain_data.decode(plain_data.encode(result))
+        ledger.finish(entry, {"result": copy, "name": name, "effects": effects.capture()})
+    return result

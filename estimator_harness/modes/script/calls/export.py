@@ -1,0 +1,50 @@
+"""Makes a script's call of `export_saved_model` or one of its variants, so that a kill cannot export a model twice."""
+
+import os
+import re
+from typing import Any
+
+from estimator_harness.base.paths import children
+from estimator_harness.hardware import seeding
+from estimator_harness.modes.script.calls.ledger import Ledger
+from estimator_harness.modes.script.folder_paths import folder_at
+from estimator_harness.modes.script.journal.call import Call
+from estimator_harness.modes.script.journal.entries import Entry
+
+_EXPORT = re.compile(r"(?P<is_unfinished>temp-)?\d+")
+
+
+def export(call: Call, ledger: Ledger, entry: Entry | None) -> Any:
+    base = call.arguments["export_dir_base"]
+    if entry and entry.outcome:
+        ledger.pass_over()
+        return _path_in(base, entry.outcome["name"])
+    was_cut = entry is not None
+    entry = ledger.start(call)
+    name = _left_by_the_cut_call(base, entry.details["earlier"]) if was_cut else None
+    if not name:
+        entry.details["earlier"] = _exports_in(base)
+        ledger.write(entry)
+        with seeding.kept_generators():
+            name = os.fsdecode(call.run()).rpartition("/")[2]
+    ledger.finish(entry, {"name": name})
+    return _path_in(base, name)
+
+
+def _left_by_the_cut_call(base: Any, earlier: list[str]) -> str | None:
+    """Returns the export that was complete when the call was cut, if there is one, and deletes an incomplete one."""
+    import tensorflow as tf
+
+    new = [name for name in _exports_in(base) if name not in earlier]
+    for name in new:
+        if not name.isdigit():
+            tf.io.gfile.rmtree(_path_in(base, name))
+    return next(filter(str.isdigit, new), None)
+
+
+def _exports_in(base: Any) -> list[str]:
+    return [path.name for path in children(folder_at(base)) if _EXPORT.fullmatch(path.name)]
+
+
+def _path_in(base: Any, name: str) -> bytes:
+    return os.path.join(os.fsencode(base), name.encode())  # noqa: PTH118 - TensorFlow returns bytes

@@ -1,0 +1,318 @@
+"""The hook that saves a resume point with each checkpoint of a script's `train` call, and continues from one."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_harness.engine.core.draws.unsaved_state import python_functions_of
+from estimator_harness.modes.script.calls.ledger import NestedCalls
+from estimator_harness.modes.script.journal import checkpoint_list, metric_rows
+from estimator_harness.modes.script.journal.call import Call
+from estimator_harness.modes.script.journal.effects import Effects
+from estimator_harness.modes.script.journal.entries import Entry
+from estimator_harness.modes.script.journal.script_folder import ScriptFolder
+from estimator_harness.modes.script.kernels import numerics_of_session
+from estimator_harness.modes.script.preemption import Preemption
+from estimator_harness.modes.script.process.seed import hash_seed
+from estimator_harness.modes.script.refusing import refusing
+from estimator_harness.modes.script.training import hook_habits, saving
+from estimator_harness.modes.script.training.graph_digest import step_digest
+from estimator_harness.modes.script.training.hook_runner import HookRunner
+from estimator_harness.modes.script.training.repeatability import unrepeatable_parts
+from estimator_harness.modes.script.training.repeatable_graph import RepeatableGraph
+from estimator_harness.modes.script.training.unsaved_variables import UnsavedVariables
+from estimator_harness.run_folder.storage import plain_data
+
+# The moments at which a checkpoint is saved: when the session starts, while the hooks are called after a step, when
+# they all have been, and while they are called at the end.
+START, AFTER_STEP, BETWEEN_STEPS, END = "start", "after step", "between steps", "end"
+_DEFAULT_STEPS_PER_ROW = 100
+
+
+class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
+    """The last hook of the session. It calls the other hooks' `after_run` and `end`, and stands in for their saver."""
+
+    def __init__(
+        self,
+        call: Call,
+        folder: ScriptFolder,
+        entry: Entry,
+        graph: RepeatableGraph,
+        nested: NestedCalls,
+        preemption: Preemption,
+    ) -> None:
+        self.is_restorable = folder.is_open
+        """Whether the call starts from a state that the journal knows in full, and not from the weights alone."""
+        self.not_exact: list[str] = []
+        """Why a launch that continues after this call, or within it, is not exact."""
+        self.draw_count: int | None = None
+        self._call, self._folder, self._entry, self._graph = call, folder, entry, graph
+        self._nested, self._preemption = nested, preemption
+        self._writer = saving.FolderWriter(folder.path)
+        self._saver: saving.CheckpointSaver | None = None
+        self._point: dict[str, Any] | None = None
+        self._stop_hook: Any = None
+        self._is_cut = False
+        self._phase = START
+        self._first_to_end = 0
+        self._runs = 0
+        self._steps_per_row = call.estimator.config.log_step_count_steps or _DEFAULT_STEPS_PER_ROW
+        self._loss: Any = None
+        """The loss of the latest step, until it has its row."""
+        self._context: Any = None
+        self._undo = contextlib.ExitStack()
+        graph.wrap_hooks, graph.when_finished = self._take_over, lambda: [self]
+
+    def start_again(self) -> None:
+        """Makes the call repeat its start, as it was cut before it saved any step."""
+        self._is_cut = True
+
+    def continue_from(self, step: int, point: dict[str, Any], stop_hook: Any) -> None:
+        self._is_cut, self._point, self._stop_hook = True, {**point, "step": step}, stop_hook
+        self.not_exact = point["not_exact"]
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._folder.wait_for_writes = self._writer.wait
+        try:
+            with self._undo:
+                yield
+        finally:
+            self._folder.hidden_checkpoint = None
+            self._writer.close()
+            self._folder.wait_for_writes = lambda: None
+            self._preemption.has_unsaved_steps = False
+            self._preemption.stop_if_asked()
+
+    def begin(self) -> None:
+        call, graph, hook = self._call, self._graph, self._saving_hook
+        self._step_value = tf.identity(tf.compat.v1.train.get_global_step())
+        digest = step_digest(graph.graph, graph.spec.train_op)
+        if self._entry.details.setdefault("graph", digest) != digest:
+            self._entry.details["graph"] = digest
+            self._folder.lower("the training step's graph or its constants differ from those before this launch")
+        if saver := hook and saving.saver_of(hook):
+            self._saver = saving.CheckpointSaver(
+                self._folder.path, saver, self._writer, with_meta_graph=hook._save_graph_def
+            )
+            left_out = graph.position.variables_of_queues
+            self._variables = UnsavedVariables(graph.graph, self._saver.saved_tensors, left_out)
+            self._replace(hook, "_get_saver", lambda: _SaverStandIn(saver, self._save_for_hook))
+        self._listeners = list(hook._listeners) if hook else []
+        hooks = self._runner.hooks
+        self._waits_for_saves = hook_habits.looks_at_files(hooks, self._listeners)
+        self._timed = [each for each in hooks if hook_habits.goes_by_the_clock(each)]
+        reasons = [*unrepeatable_parts(call, graph), *hook_habits.clock_reasons(hooks, hook)]
+        if not self._saver and any(isinstance(each, tf.compat.v1.train.CheckpointSaverHook) for each in hooks):
+            reasons.append("the script's checkpoints are not named model.ckpt-<step>, so they get no resume point")
+        self._add_reasons(reasons, is_reported=True)
+        launch = self._folder.launch
+        assert launch
+        with refusing(), self._folder.opening(self._entry):
+            launch.begin(
+                call.estimator,
+                graph.graph,
+                call=self._folder.index,
+                input_fn=call.input_fn,
+                numerics={**numerics_of_session(graph.config), "PYTHONHASHSEED": hash_seed()},
+                not_exact=self.not_exact,
+                is_restorable=self.is_restorable,
+            )
+        functions = [*graph.position.step_functions, *python_functions_of(graph.spec.train_op)]
+        self._effects = Effects(call, hooks, self._listeners, functions, graph.position.input_functions)
+        listed = self._folder.listed()
+        self._saved_step = checkpoint_list.step_of(self._folder.path, listed) if listed.latest else None
+        self._nested.begin_at(self._saved_step or 0, is_resumed=self._is_cut and not self._folder.has_changed)
+        if self._point and hook:  # The listeners saw the start of the call in an earlier launch.
+            self._replace(hook, "_listeners", [])
+
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        if self._phase != START:
+            self._folder.lower("TensorFlow made a new session after an error, and started the input again")
+            return
+        self._phase = BETWEEN_STEPS
+        if point := self._point:
+            if self._saving_hook:
+                self._saving_hook._listeners = self._listeners
+            is_same_loop = self._restore(session, point)
+            has_stopped = is_same_loop and self._call_remaining_hooks(session, point)
+            if has_stopped or (self._stop_hook and point["step"] >= self._stop_hook._last_step):
+                coord.request_stop()
+
+    def before_run(self, run_context: Any) -> None:
+        self._preemption.has_unsaved_steps = self._saver is not None
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        session = run_context.session
+        self._loss = self._loss_relay.values.results
+        if self._runs % self._steps_per_row == 0:
+            self._add_row(session)
+        self._runs += 1
+        self._phase, self._context = AFTER_STEP, run_context
+        self._runner.after_run(run_context)
+        self._phase = BETWEEN_STEPS
+        if self._preemption.received and not run_context.stop_requested:
+            step = int(session.run(self._step_value))
+            if step != self._saved_step:
+                self._save(session, step, is_extra=True)
+            self._preemption.stop_if_asked()
+
+    def end(self, session: Any) -> None:
+        self._phase = END
+        if int(session.run(self._step_value)) == self._saved_step:
+            self._preemption.has_unsaved_steps = False
+            self._preemption.stop_if_asked()
+        self._add_row(session)
+        self._check_steering()
+        self._runner.end(session, self._first_to_end)
+        self._add_reasons(self._graph.position.unrepeatable)
+        self.draw_count = self._graph.draws.count(session)
+
+    def _take_over(self, hooks: Sequence[Any]) -> list[Any]:
+        self._runner = HookRunner(hooks)
+        self._saving_hook = saving.saving_hook_among(hooks, self._folder.path)
+        self._after_saver = hooks.index(self._saving_hook) + 1 if self._saving_hook else 0
+        # The Estimator's own `NanTensorHook` fetches the loss in every step.
+        fetches_loss = (relay for relay in self._runner.relays if type(relay.hook) is tf.compat.v1.train.NanTensorHook)
+        self._loss_relay = next(fetches_loss)
+        return list(self._runner.relays)
+
+    def _save_for_hook(self, session: Any, step: int) -> None:
+        if self._phase == START and step == self._saved_step:
+            return  # The session has just been restored from this checkpoint.
+        self._save(session, step)
+        self._preemption.has_unsaved_steps = False
+        self._preemption.stop_if_asked()
+        if self._waits_for_saves:
+            self._writer.wait()
+
+    def _save(self, session: Any, step: int, *, is_extra: bool = False) -> None:
+        assert self._saver
+        point = {"call": self._folder.index, "phase": self._phase}
+        if self._phase != START:
+            point |= self._capture(session)
+        self._saver.save(session, step, point, is_extra=is_extra)
+        self._writer.submit(self._saving_hook._summary_writer.flush)
+        self._saved_step, self._folder.hidden_checkpoint = step, None
+        self._nested.begin_at(step)
+
+    def _capture(self, session: Any) -> dict[str, Any]:
+        position = self._graph.position
+        place = None if self._phase == END else position.capture(session)
+        self._check_steering()
+        self._add_reasons(position.unrepeatable)
+        try:
+            results = plain_data.encode(
+                self._runner.results_from(self._after_saver) if self._phase == AFTER_STEP else None
+            )
+        except plain_data.NotPlain as error:
+            results = plain_data.encode(None)
+            self._add_reasons([f"a hook fetches a value that cannot be saved ({error})"])
+        return {
+            "draws": self._graph.draws.count(session),
+            "input": place,
+            "variables": self._variables.capture(session),
+            "effects": self._effects.capture(),
+            "hooks": self._hook_names(),
+            "results": results,
+            "is_stopping": self._phase == AFTER_STEP and self._context.stop_requested,
+            "runs": self._runs,
+            "loss": self._loss,
+            "time": time.time(),
+            "not_exact": list(self.not_exact),
+        }
+
+    def _restore(self, session: Any, point: dict[str, Any]) -> bool:
+        """Gives the session and the script the state of a resume point. Returns whether the hooks are the same."""
+        graph, folder, launch = self._graph, self._folder, self._folder.launch
+        assert launch
+        if not self._saver:
+            folder.lower("the script no longer saves its checkpoints as it did")
+            return False
+        prefix = str(folder.path / f"model.ckpt-{point['step']}")
+        if any(map(hook_habits.is_the_scripts, self._runner.hooks)):  # One may have set variables at the start.
+            self._saving_hook._get_saver().restore(session, prefix)
+        if point["is_extra"]:
+            folder.hidden_checkpoint = self._saver.extra = prefix.rpartition("/")[2]
+        self._variables.restore(session, point["variables"])
+        if point["input"] and not launch.has_other_data:
+            graph.position.restore(session, point["input"])
+        graph.draws.start_at(session, point["draws"])
+        self._runs, self._loss = point["runs"], point["loss"]
+        self._add_reasons(graph.position.unrepeatable)
+        if point["hooks"] != self._hook_names():
+            folder.lower("the script's hooks or listeners differ from those before this launch")
+            return False
+        last_step = self._stop_hook and self._stop_hook._last_step
+        self._add_reasons(self._effects.repeat(point["effects"]))
+        hook_habits.delay_timers([*self._runner.hooks, *self._listeners], time.time() - point["time"])
+        if self._stop_hook:
+            self._stop_hook._last_step = last_step
+        return True
+
+    def _call_remaining_hooks(self, session: Any, point: dict[str, Any]) -> bool:
+        """Calls the listeners and the hooks that followed the save. Returns whether training then stops."""
+        if point["phase"] == BETWEEN_STEPS:
+            return False
+        answers = [listener.after_save(session, point["step"]) for listener in self._listeners]
+        if point["phase"] == END:
+            self._saving_hook._timer.update_last_triggered_step(point["step"])
+            self._first_to_end = self._after_saver - 1
+            return True
+        spec = self._graph.spec
+        context = tf.compat.v1.train.SessionRunContext(
+            tf.compat.v1.train.SessionRunArgs([spec.train_op, spec.loss]), session
+        )
+        if point["is_stopping"] or any(answers):
+            context.request_stop()
+        if (results := plain_data.decode(point["results"])) is not None:
+            self._runner.set_results_from(self._after_saver, results)
+            self._runner.after_run(context, self._after_saver)
+        return bool(context.stop_requested)
+
+    def _add_row(self, session: Any) -> None:
+        if (loss := self._loss) is not None:
+            step, self._loss = int(session.run(self._step_value)), None
+            self._writer.submit(lambda: metric_rows.add_training_row(self._folder.path, step, loss))
+
+    def _check_steering(self) -> None:
+        steering = self._runner.steering
+        self._add_reasons([hook_habits.steers_by_the_clock(hook) for hook in self._timed if hook in steering])
+
+    def _add_reasons(self, reasons: Sequence[str], *, is_reported: bool = False) -> None:
+        for reason in reasons:
+            if reason not in self.not_exact:
+                self.not_exact.append(reason)
+                if not is_reported:
+                    self._folder.lower(reason)
+
+    def _hook_names(self) -> list[str]:
+        return [type(each).__name__ for each in (*self._runner.hooks, *self._listeners)]
+
+    def _replace(self, hook: Any, name: str, value: Any) -> None:
+        """Sets an attribute of a hook until the call ends. The script may pass the same hook to its next call."""
+        if name in vars(hook):
+            self._undo.callback(setattr, hook, name, getattr(hook, name))
+        else:
+            self._undo.callback(delattr, hook, name)
+        setattr(hook, name, value)
+
+
+class _SaverStandIn:
+    """Is the saver in all but `save`."""
+
+    def __init__(self, saver: Any, save: Any) -> None:
+        self._saver, self._save = saver, save
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._saver, name)
+
+    def save(self, sess: Any, save_path: str, global_step: Any = None, **named: Any) -> str:
+        if not str(save_path).endswith("model.ckpt") or global_step is None:
+            return str(self._saver.save(sess, save_path, global_step, **named))
+        step = int(sess.run(global_step) if tf.is_tensor(global_step) else global_step)
+        self._save(sess, step)
+        return f"{save_path}-{step}"

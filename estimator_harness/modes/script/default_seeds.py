@@ -1,0 +1,84 @@
+"""Gives a seed to each of a script's random ops that has none and is not keyed, such as a variable's initializer.
+
+A graph seed would do that too, but it would also change what the ops with a seed of their own draw. A script may rely
+on those, as when two graphs split one dataset after `shuffle(seed=1)`.
+"""
+
+import contextlib
+import functools
+import hashlib
+import itertools
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+from estimator_harness.hardware import seeding
+
+
+def mixed(*parts: object) -> int:
+    """Returns a seed of 31 bits that follows from `parts`."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4], "little") >> 1
+
+
+class DefaultSeeds:
+    """Numbers the main thread's ops within a scope, so that the calls which a relaunch passes over do not count."""
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+        self._scopes: list[tuple[int, Iterator[int]] | None] = []
+        self.start_part(0)
+
+    def start_part(self, calls_made: int) -> None:
+        """Starts the numbering for the script's own code between two Estimator calls."""
+        self._scopes[:1] = [(mixed(self._seed, "script", calls_made), itertools.count(1))]
+
+    @contextlib.contextmanager
+    def scope(self, seed: int | None) -> Iterator[None]:
+        """Numbers the ops of the block on their own. With None, they stay without a seed."""
+        self._scopes.append(None if seed is None else (seed, itertools.count(1)))
+        try:
+            yield
+        finally:
+            self._scopes.pop()
+
+    def patch_tensorflow(self, tf: Any) -> None:
+        from tensorflow.python.data.util import random_seed as dataset_seeds
+        from tensorflow.python.eager import context
+        from tensorflow.python.framework import random_seed
+
+        get_seed, get_dataset_seed = random_seed.get_seed, dataset_seeds.get_seed
+
+        @functools.wraps(get_seed)
+        def with_default(op_seed: Any) -> Any:
+            if (
+                op_seed is None
+                and threading.current_thread() is threading.main_thread()
+                and (scope := self._scopes[-1])
+            ):
+                shared = context.global_seed() if tf.executing_eagerly() else tf.compat.v1.get_default_graph().seed
+                if shared is None:
+                    return scope[0], next(scope[1])
+            return get_seed(op_seed)
+
+        @functools.wraps(get_dataset_seed)
+        def for_datasets(seed: Any) -> Any:
+            if tf.executing_eagerly() or threading.current_thread() is not threading.main_thread():
+                return get_dataset_seed(seed)
+            with self.scope(None):  # With a seed, a graph's dataset has one order however often it is initialized.
+                return get_dataset_seed(seed)
+
+        random_seed.get_seed, dataset_seeds.get_seed = with_default, for_datasets
+
+    def patch_estimator(self, package: Any) -> None:
+        """Keeps `model_to_estimator`, which saves the first weights only in the first launch, from using up numbers."""
+        from tensorflow_estimator.python.estimator import keras_lib
+
+        save = keras_lib._save_first_checkpoint
+
+        @functools.wraps(save)
+        def on_its_own(*arguments: Any, **named: Any) -> Any:
+            outer = self._scopes[-1]
+            with seeding.kept_generators(), self.scope(outer and mixed(outer[0], next(outer[1]))):
+                return save(*arguments, **named)
+
+        keras_lib._save_first_checkpoint = on_its_own

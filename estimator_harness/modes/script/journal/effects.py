@@ -1,0 +1,111 @@
+"""Captures what a call does to the script's own objects, so that a launch that passes over the call can repeat that."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from estimator_harness.engine.core.python_state.tracking import PythonState
+from estimator_harness.hardware import seeding
+from estimator_harness.modes.script.journal.call import Call
+
+_EVALUATING_LISTENER = "_NewCheckpointListenerForEvaluate"
+_EVALUATOR_FIELDS = ("_previous_ckpt_path", "_is_final_export_triggered")
+
+
+class Effects:
+    """Follows the objects that a call's functions, hooks and listeners can reach, from now on.
+
+    Args:
+        call: The call.
+        hooks: The hooks to follow. The default is those that the script passed.
+        listeners: The saving listeners to follow. The default is those that the script passed.
+        step_functions: The Python functions that the call's steps run.
+        input_functions: The functions that run ahead of the steps, if the call is under way. They and the `input_fn`
+            are then left out, since the input's position covers them.
+    """
+
+    def __init__(
+        self,
+        call: Call,
+        hooks: Iterable[Any] | None = None,
+        listeners: Iterable[Any] | None = None,
+        step_functions: Iterable[Any] = (),
+        input_functions: Iterable[Any] | None = None,
+    ) -> None:
+        listeners = call.listeners if listeners is None else list(listeners)
+        self._model_dir = os.fsdecode(call.estimator.model_dir)
+        self._evaluating = [listener for listener in listeners if is_evaluating(listener)]
+        specs = [listener._evaluator._eval_spec for listener in self._evaluating]
+        roots = {
+            "model_fn": call.estimator._model_fn,
+            "params": call.estimator._params,
+            "input_fn": call.input_fn if input_functions is None else None,
+            "hooks": call.hooks if hooks is None else list(hooks),
+            "listeners": [listener for listener in listeners if not is_evaluating(listener)],
+            "evaluation": [[spec.input_fn, list(spec.hooks)] for spec in specs],
+            "functions": list(step_functions),
+        }
+        self._state = PythonState(roots, apart_from=[*self._evaluating, *(input_functions or ())])
+
+    def capture(self) -> dict[str, Any]:
+        """Returns the effects so far as plain data."""
+        changes = self._state.changes()
+        return {
+            "objects": changes,
+            "unsaved": list(self._state.unsaved),
+            "generators": seeding.generator_states(),
+            "model_dir": self._model_dir,
+            "evaluating": [_state_of(listener) for listener in self._evaluating],
+        }
+
+    def repeat(self, captured: Mapping[str, Any]) -> list[str]:
+        """Gives the script's objects the captured state, and returns why that falls short, if it does."""
+        seeding.set_generator_states(captured["generators"])
+        for listener, state in zip(self._evaluating, captured["evaluating"], strict=False):
+            _set_state(listener, moved(state, captured["model_dir"], self._model_dir))
+        try:
+            self._state.apply(captured["objects"])
+        except (AttributeError, LookupError, TypeError, ValueError) as error:
+            return [f"the script's objects cannot be given their saved state ({error})"]
+        return [f"the script's own state cannot be saved: {name}" for name in captured["unsaved"]]
+
+
+def is_evaluating(listener: object) -> bool:
+    """Returns whether a listener is the one through which `train_and_evaluate` evaluates and exports."""
+    return type(listener).__name__ == _EVALUATING_LISTENER
+
+
+def moved(value: Any, old_folder: str, folder: str) -> Any:
+    """Returns plain data with each path within `old_folder` changed to the same path within `folder`."""
+    if isinstance(value, dict):
+        return {key: moved(item, old_folder, folder) for key, item in value.items()}
+    if isinstance(value, list):
+        return [moved(item, old_folder, folder) for item in value]
+    old, new = (f"{path.rstrip('/')}/" for path in (old_folder, folder))
+    if isinstance(value, str) and value.startswith(old):
+        return new + value.removeprefix(old)
+    if isinstance(value, bytes) and value.startswith(os.fsencode(old)):
+        return os.fsencode(new) + value.removeprefix(os.fsencode(old))
+    return value
+
+
+def _state_of(listener: Any) -> dict[str, Any]:
+    timer = getattr(listener, "_timer", None)  # The listener makes it when the session begins.
+    result = listener.eval_result
+    return {
+        "result": result and [result.status, result.metrics and dict(result.metrics), result.checkpoint_path],
+        "exports": listener.export_results
+        and [each if isinstance(each, str | bytes) else None for each in listener.export_results],
+        "evaluator": {name: getattr(listener._evaluator, name) for name in _EVALUATOR_FIELDS},
+        "session": timer and [listener._is_first_run, timer._last_triggered_step, timer._last_triggered_time],
+    }
+
+
+def _set_state(listener: Any, state: Mapping[str, Any]) -> None:
+    from tensorflow_estimator.python.estimator.training import _EvalResult
+
+    listener.eval_result = state["result"] and _EvalResult(*state["result"])
+    listener.export_results = state["exports"]
+    vars(listener._evaluator).update(state["evaluator"])
+    if state["session"] and (timer := getattr(listener, "_timer", None)):
+        listener._is_first_run, timer._last_triggered_step, timer._last_triggered_time = state["session"]

@@ -1,0 +1,297 @@
+"""Follows a script's calls in one `model_dir`: it passes over the finished ones, and journals those that run."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from estimator_harness.base import console
+from estimator_harness.base.paths import AnyPath
+from estimator_harness.hardware import seeding
+from estimator_harness.modes.script.journal import checkpoint_list, launch_view, metric_rows, replay
+from estimator_harness.modes.script.journal.call import TRAIN, Call
+from estimator_harness.modes.script.journal.checkpoint_list import CheckpointList
+from estimator_harness.modes.script.journal.entries import Entry, Header, Journal
+from estimator_harness.modes.script.journal.kept_checkpoints import KeptCheckpoints
+from estimator_harness.modes.script.process.ending import remove_at_exit
+from estimator_harness.modes.script.process.options import RunOptions
+from estimator_harness.modes.script.record.launch import ScriptLaunch
+from estimator_harness.run_folder.history_events import End
+from estimator_harness.run_folder.lock import RunLock
+from estimator_harness.run_folder.storage import files
+
+
+class ScriptFolder:
+    """One folder as one launch of a script uses it.
+
+    Until the script calls `train`, the launch is a bystander, which takes no lock and writes nothing. So a script that
+    only evaluates can run beside the one that trains.
+    """
+
+    def __init__(self, path: AnyPath, options: RunOptions) -> None:
+        self.path = path
+        self.journal = Journal(path)
+        self.kept = KeptCheckpoints(path)
+        self.launch: ScriptLaunch | None = None
+        """The record of this launch, from its first `train` call on."""
+        self.is_open = False
+        """Whether the journal on the disk is that of this launch's pass."""
+        self.wait_for_writes: Callable[[], None] = lambda: None
+        self.hidden_checkpoint: str | None = None
+        """A checkpoint that an unbroken run would not have, and that the script is therefore not shown."""
+        self._options = options
+        self._lock = RunLock(path, label="")
+        self._header = self.journal.header()
+        self.ordinal = self._header.ordinal if self._header else None
+        """How many other folders the script used before this one, or None until the first call."""
+        self.has_changed = False
+        """Whether the code, the values or the packages differ from those of the last launch."""
+        self.has_shown_checkpoints = False
+        self._unreported: list[str] = []
+        self._departure = launch_view.known_departure(path)
+        self._met: list[Entry] = []
+        self._ahead: list[Entry] = []
+        self._read_checkpoints: set[str] = set()
+        self._has_run_a_call = False
+        is_same_command = self._header and self._header.command == launch_view.command_digest()
+        self._sees_the_past = bool(is_same_command or launch_view.is_told_to_see_the_past(path)) and not self._departure
+        if self._header and self._sees_the_past:
+            self._ahead = self.journal.entries()
+
+    @property
+    def index(self) -> int:
+        """The number of calls that this pass has made before the current one."""
+        return len(self._met)
+
+    @property
+    def was_emptied(self) -> bool:
+        """Whether the script has deleted the folder's run since this launch found or began it."""
+        return bool(self._header) and not self.journal.is_unfinished
+
+    @property
+    def next_entry(self) -> Entry | None:
+        return next(iter(self._ahead), None)
+
+    def listed(self) -> CheckpointList:
+        """Returns the checkpoints that the folder has now."""
+        self.wait_for_writes()
+        return checkpoint_list.read_list(self.path).without({self.hidden_checkpoint or ""})
+
+    def show_checkpoints(self) -> CheckpointList:
+        """Returns the checkpoints that the script is to see between two calls."""
+        self.has_shown_checkpoints = True
+        if not self._ahead:
+            return self.listed()
+        self._lend()
+        return self._ahead[0].checkpoints
+
+    def show_step(self) -> int:
+        """Returns the global step that the script is to see between two calls."""
+        self.has_shown_checkpoints = True
+        return self._ahead[0].step if self._ahead else checkpoint_list.step_of(self.path, self.listed())
+
+    def note_reading(self, file_name: str | None) -> None:
+        """Is told that the script lists the folder, or reads a checkpoint's file or the state file, between calls."""
+        if not self._ahead:
+            self.keep(self.listed().latest)
+            return
+        self._lend()
+        past = self._ahead[0].checkpoints
+        is_there = not past.latest or (self.path / f"{past.latest}.index").exists()
+        is_of_the_past = not file_name or any(f"{file_name}.".startswith(f"{name}.") for name in past.names)
+        if past.latest != self.listed().latest and not (is_there and is_of_the_past):
+            self.lower("the script reads the folder's checkpoint files itself, and they have changed since it last did")
+
+    def keep(self, name: str | None) -> None:
+        """Keeps a checkpoint that the script reads by itself until the pass ends."""
+        if name and self.is_open:
+            self.kept.keep(name)
+        elif name:
+            self._read_checkpoints.add(name)
+
+    def meet(self, call: Call, last_generators: Mapping[str, Any]) -> Entry | None:
+        """Returns the journal's entry for the script's next call, or None if the call is new.
+
+        Args:
+            call: The call.
+            last_generators: The states of Python's generators after the script's previous call. One that the script
+                has not drawn from since may differ from the entry's, as when a first launch has made the data.
+        """
+        if call.kind == TRAIN and not self.launch:
+            self._claim(call)
+        if not self._ahead:
+            return None
+        found = replay.find_entry(self._ahead, call, has_changed=self.has_changed)
+        if found != 0 or self._ahead[0].text != call.text:
+            reason = replay.difference(self._ahead[0], call, self.index + 1)
+            if found is None or not self.launch:
+                self.depart(reason)
+                return None
+            self.lower(reason)
+            self._met += self._ahead[:found]
+            del self._ahead[:found]
+        entry = self._ahead[0]
+        states = seeding.generator_states()
+        if any(state not in (entry.generators[name], last_generators.get(name)) for name, state in states.items()):
+            self.lower(f"the script has drawn other random numbers than before, by its call {self.index + 1}")
+        seeding.set_generator_states(entry.generators)
+        is_after_training = all(later.kind != TRAIN for later in self._ahead)
+        if entry.outcome and self.has_changed and is_after_training:
+            self.forget_the_rest()  # The checkpoint is still there, so the changed code can give its own result.
+            return None
+        return entry
+
+    def pass_over(self) -> None:
+        """Moves on from the next entry, which has finished."""
+        if self.launch and not any(entry.kind == TRAIN for entry in self._met):
+            count = sum(bool(entry.outcome) for entry in self._ahead)
+            console.say(f"Passing over {count} finished Estimator call{'s' * (count != 1)} in {self.path}.")
+        self._met.append(self._ahead.pop(0))
+        self._lend()
+        if self.launch and not self._ahead:
+            metric_rows.drop_rows_from(self.path, self._met[-1].metrics_size)
+
+    def depart(self, reason: str) -> None:
+        """Gives up the rest of the journal, because the script does not do what it did before."""
+        if self.has_shown_checkpoints or (self._met and not self.launch):
+            self._restart_in_the_present(reason)
+        self._departure = reason
+        self.forget_the_rest()
+        self.lower(reason)
+
+    def forget_the_rest(self) -> None:
+        self._ahead = []
+        self._lend()
+
+    def lower(self, reason: str) -> None:
+        if self.launch:
+            self.launch.lower(reason, checkpoint_list.step_of(self.path, checkpoint_list.read_list(self.path)))
+        elif reason not in self._unreported:
+            self._unreported.append(reason)
+
+    def start(self, call: Call) -> Entry:
+        """Returns the entry of a call that is about to run. A cut call keeps its own."""
+        self._has_run_a_call = True
+        cut = self.next_entry
+        self.forget_the_rest()
+        if cut:
+            cut.text, cut.site = call.text, call.site
+            return cut
+        listed = self.listed()
+        step = checkpoint_list.step_of(self.path, listed)
+        size = metric_rows.size_of_rows(self.path)
+        return Entry(call.kind, call.text, call.site, listed, step, seeding.generator_states(), size)
+
+    @contextlib.contextmanager
+    def opening(self, entry: Entry) -> Iterator[None]:
+        """Journals that a `train` call is about to write. The block, which runs first, may still refuse the launch."""
+        files.make_folder(self.path)
+        self._lock.acquire()
+        yield
+        if not self.is_open:
+            script = Path(sys.argv[0]).name
+            self._header = Header(script, launch_view.command_digest(), self._options.seed, self.ordinal or 0)
+            self.journal.begin_pass(self._header, self._met)
+            self.is_open = True
+            for name in self._read_checkpoints:
+                self.kept.keep(name)
+        self.write(entry)
+
+    def write(self, entry: Entry) -> None:
+        """Writes the current call's entry, in place of any that an earlier launch wrote from there on."""
+        if self.is_open:
+            if self.journal.has_entry(self.index + 1):
+                self.journal.drop_entries_from(self.index + 1)
+            self.journal.write_entry(self.index, entry)
+
+    def finish(self, entry: Entry, outcome: dict[str, Any]) -> None:
+        entry.outcome, entry.metrics_size = outcome, metric_rows.size_of_rows(self.path)
+        self.write(entry)
+        self._met.append(entry)
+
+    def last_detail(self, name: str) -> Any:
+        """Returns a value from the outcome of the latest call that has one by that name, or None."""
+        return next((entry.outcome[name] for entry in reversed(self._met) if name in (entry.outcome or ())), None)  # type: ignore[index]
+
+    def restart_if_misled(self, ending: End) -> None:
+        """Starts the script again if it has ended early after being shown the folder's past."""
+        if not self._ahead or self._has_run_a_call or not (self._met or self.has_shown_checkpoints):
+            return
+        if ending.ended == "finished" and not self.launch:
+            self._restart_in_the_present("it did not continue the folder's unfinished run")
+        # With the same code and flags, it did not fail here before, so it needs something that the past had.
+        if ending.ended == "failed" and not self.has_changed:
+            self._restart_in_the_present(f"it failed with {ending.error} while its finished calls were passed over")
+
+    def end(self, ending: End) -> None:
+        """Records the launch's end. A successful end finishes the pass, so that the next launch begins a new one."""
+        if not self.launch:
+            return
+        is_finished = ending.ended == "finished"
+        if is_finished and self._ahead:
+            self.lower(f"the script ended before its call {self.index + 1}, which was {self._ahead[0].text}")
+        self.forget_the_rest()
+        self.launch.end(ending)
+        if is_finished and self._header:
+            for path in (*self.journal.files(), *self.kept.files()):
+                remove_at_exit(path)
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _claim(self, call: Call) -> None:
+        """Makes this launch the one that trains in the folder, and finds where the folder's pass stands."""
+        self._lock.reserve()
+        self._header = self.journal.header()
+        is_unfinished = self.journal.is_unfinished
+        if self._header and self._header.script != Path(sys.argv[0]).name:
+            self._departure = self._departure or f"the folder's unfinished run is that of {self._header.script}"
+        elif is_unfinished and not self._header:
+            self._departure = "the journal is damaged"
+        is_continuing = bool(self._header) and not self._departure
+        if is_continuing and not self._sees_the_past and (self._met or self.has_shown_checkpoints):
+            self.close()
+            launch_view.restart_in_the_past(self.path)
+        options = self._options
+        launch = ScriptLaunch(
+            self.path,
+            runner=options.runner,
+            seed=options.seed,
+            allow_changes=options.allow_changes,
+            is_unfinished=is_unfinished,
+        )
+        self.has_changed = bool(launch.compare(call.estimator))
+        self.launch = launch
+        self.kept.lend(None)
+        for event in checkpoint_list.repair(self.path):
+            launch.note(event)
+        for reason in dict.fromkeys(filter(None, [*self._unreported, self._departure])):
+            self.lower(reason)
+        if is_continuing:
+            self._sees_the_past = True
+            self._continue_pass(self.journal.entries())
+
+    def _continue_pass(self, entries: Sequence[Entry]) -> None:
+        assert self._header
+        listed = self.listed()
+        known = replay.entries_up_to(entries, listed, checkpoint_list.step_of(self.path, listed))
+        if known is None or len(known) <= self.index:
+            self.depart("the folder's latest checkpoint is not one that its journal knows")
+            return
+        self._ahead, self.is_open = known[self.index :], True
+        if self._header.seed != self._options.seed:
+            self.lower(f"the seed is {self._options.seed}, and was {self._header.seed}")
+
+    def _lend(self) -> None:
+        """Puts the checkpoint of the script's place in the journal back into the folder, if it was kept."""
+        if self._ahead and not self.launch and self.kept.has(self._ahead[0].checkpoints.latest or ""):
+            self._lock.reserve()
+        elif not self.launch and not self._sees_the_past:
+            return
+        self.kept.lend(self._ahead[0].checkpoints.latest if self._ahead else None)
+
+    def _restart_in_the_present(self, reason: str) -> None:
+        self.forget_the_rest()
+        self.close()
+        launch_view.restart_in_the_present(self.path, reason)

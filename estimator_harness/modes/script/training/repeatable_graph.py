@@ -1,0 +1,120 @@
+"""Makes the graph of one `train`, `evaluate` or `predict` call repeatable while the Estimator builds it."""
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_harness.engine.core.draws.keying import Draws, key_draws
+from estimator_harness.engine.core.input_position.watching import InputPosition, watch_input
+from estimator_harness.engine.core.ordering.races import fix_order
+from estimator_harness.modes.script.default_seeds import mixed
+from estimator_harness.modes.script.kernels import script_kernels, tuned_for_script
+
+Hook = Any
+_waiting = threading.local()
+_by_graph: "weakref.WeakKeyDictionary[tf.Graph, RepeatableGraph]" = weakref.WeakKeyDictionary()
+
+
+class RepeatableGraph:
+    """Keys the draws of the next graph that an Estimator builds on this thread, watches its input and orders its ops.
+
+    Args:
+        seed: The seed of the draws, unless the script has one of its own.
+        occasion: A number that tells this call's input from that of the script's other calls.
+        first_count: The count of runs at which the draws start.
+        lasting: The script's objects that the input uses, by name.
+    """
+
+    graph: tf.Graph
+    draws: Draws
+    position: InputPosition
+    config: tf.compat.v1.ConfigProto
+    spec: Any
+
+    def __init__(self, seed: int, occasion: int = 0, first_count: int = 0, lasting: Mapping[str, object] = {}) -> None:
+        self.wrap_hooks: Callable[[Sequence[Hook]], list[Hook]] = list
+        """Returns the hooks that the session gets in place of the Estimator's."""
+        self.when_finished: Callable[[], Sequence[Hook]] = tuple
+        """Is called once the graph is complete, but not yet finalized. It returns further hooks, which run last."""
+        self.unordered: list[str] = []
+        """Why the arithmetic of a step may depend on the timing of threads."""
+        self._seed, self._occasion, self._first_count, self._lasting = seed, occasion, first_count, lasting
+        self._contexts = contextlib.ExitStack()
+        self._is_training = False
+
+    @contextlib.contextmanager
+    def building(self) -> Iterator[None]:
+        _waiting.graph = self
+        try:
+            with self._contexts:
+                yield
+        finally:
+            _waiting.graph = None
+            if hasattr(self, "graph"):
+                _by_graph.pop(self.graph, None)
+
+    def _begin(self, graph: tf.Graph) -> None:
+        self.graph = graph
+        _by_graph[graph] = self
+        enter, occasion = self._contexts.enter_context, self._occasion
+        enter(script_kernels(graph))
+        self.draws = enter(key_draws(graph, seed=self._seed, input_seed=occasion))
+        seed = mixed(self._seed, occasion)
+        self.position = enter(watch_input(graph, seed=seed, occasion=occasion, lasting=self._lasting))
+
+    def _hooks_for(self, hooks: Sequence[Hook], creator: Any) -> list[Hook]:
+        """Returns the session's hooks. The last one finishes the graph, as any other may still add to it."""
+
+        def finish() -> None:
+            self._finish(creator)
+            # The session is iterating over this list, so it goes on to begin the new hooks.
+            in_session.extend([*(self.position.hooks() if self._is_training else ()), *self.when_finished()])
+
+        first, last = tf.compat.v1.train.SessionRunHook(), tf.compat.v1.train.SessionRunHook()
+        first.after_create_session = lambda session, coord: self.draws.start_at(session, self._first_count)
+        last.begin = finish
+        in_session = [first, *self.wrap_hooks(hooks), last]
+        return in_session
+
+    def _finish(self, creator: Any) -> None:
+        spec = self.spec
+        if self._is_training:
+            results = [spec.train_op, spec.loss]
+        elif spec.loss is not None and spec.mode == "eval":
+            results = [spec.loss, *(_update_of(metric) for metric in spec.eval_metric_ops.values())]
+        else:
+            results = spec.predictions
+        self.draws.finish()
+        self.position.finish(spec.train_op if self._is_training else None)
+        fetches = [each for each in tf.nest.flatten(results, expand_composites=True) if each is not None]
+        self.unordered = fix_order(self.graph, fetches)
+        self.config = creator._config = tuned_for_script(creator._config)
+
+
+def begin_graph(graph: tf.Graph) -> None:
+    """Is told of each graph that an Estimator begins."""
+    if waiting := getattr(_waiting, "graph", None):
+        _waiting.graph = None
+        waiting._begin(graph)
+
+
+def note_spec(spec: Any) -> None:
+    """Is told what each `model_fn` has returned. If one calls another, the outer one is last."""
+    if building := _by_graph.get(tf.compat.v1.get_default_graph()):
+        building.spec, building._is_training = spec, spec.mode == "train"
+
+
+def hooks_for_session(hooks: Sequence[Hook] | None, creator: Any) -> Sequence[Hook] | None:
+    """Is told of each monitored session that is about to start, and returns the hooks to give it."""
+    graph = tf.compat.v1.get_default_graph()
+    if graph not in _by_graph or not hasattr(_by_graph[graph], "spec"):
+        return hooks
+    return _by_graph.pop(graph)._hooks_for(hooks or (), creator)
+
+
+def _update_of(metric: Any) -> Any:
+    return metric[1] if isinstance(metric, tuple) else list(metric.updates)

@@ -1,0 +1,226 @@
+"""Watches a graph being built, so that its input repeats and its place can be saved with a checkpoint."""
+
+import collections
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from estimator_harness.engine.core.graph_analysis.dataflow import all_inputs, reached
+from estimator_harness.engine.core.input_position import file_caches, iterators
+from estimator_harness.engine.core.input_position.arrays import ArrayQueue
+from estimator_harness.engine.core.input_position.counting import Counts, Interrupt, read_forward
+from estimator_harness.engine.core.input_position.iterators import IteratorPlace, Source
+from estimator_harness.engine.core.input_position.pipeline import Pipeline, kind_of
+from estimator_harness.engine.core.input_position.python_calls import PythonCalls, note_draw
+from estimator_harness.engine.core.input_position.queues import QueuePlaces
+from estimator_harness.engine.core.input_position.rewriting import Rewriting
+from estimator_harness.tf1.patches import input_building
+
+_SCOPE = "input_position"
+
+
+@contextlib.contextmanager
+def watch_input(
+    graph: tf.Graph, *, seed: int = 0, occasion: int = 0, lasting: Mapping[str, object] | None = None
+) -> Iterator["InputPosition"]:
+    """Makes the input that is built in `graph` repeatable, and yields the object that saves its place.
+
+    Args:
+        graph: The graph to watch. Other graphs are untouched.
+        seed: The seed of generators' random streams and of the order of arrays' rows. The graph's own seed, if it has
+            one, takes its place.
+        occasion: A number that tells apart the calls of one run, such as the first step. It joins the graph's seed.
+        lasting: The objects that outlive the graph, such as the `input_fn`, by name. An input whose threads change
+            them is unrepeatable, because what it leaves for the next graph depends on how far it has read ahead.
+    """
+    position = InputPosition(graph, seed, occasion, lasting or {})
+    with position.watching():
+        yield position
+
+
+class InputPosition:
+    """The place of all iterators and queues of one graph."""
+
+    def __init__(self, graph: tf.Graph, seed: int, occasion: int, lasting: Mapping[str, object]) -> None:
+        self.unrepeatable: list[str] = []
+        """Why the input may not repeat. `finish`, `capture` and `restore` may each add to the list."""
+        self.variables_of_queues: list[tf.Operation] = []
+        """The variables that count queues' epochs. They must not be restored, because queues start from the top."""
+        self._graph, self._seed, self._occasion, self._lasting = graph, seed % 2**63, occasion, lasting
+        self._numbers = itertools.count(1)
+        self._python = PythonCalls(self._seeds, self._report)
+        self._sources: dict[tf.Operation, list[Source]] = collections.defaultdict(list)
+        self._places: list[IteratorPlace] = []
+
+    @property
+    def python_functions(self) -> list[Callable[..., Any]]:
+        """The user's generators and `py_func`s."""
+        return [user.function for user in self._python.functions]
+
+    @property
+    def input_functions(self) -> list[Callable[..., Any]]:
+        """The functions that run ahead of the step. Reading forward rebuilds their state, so nothing else may."""
+        return [user.function for user in self._python.in_input]
+
+    @property
+    def step_functions(self) -> list[Callable[..., Any]]:
+        """The functions that run within a step. Their own state is the caller's to save."""
+        return [user.function for user in self._python.functions if user not in self._python.in_input]
+
+    def watching(self) -> contextlib.AbstractContextManager[None]:
+        return input_building.intercepting(
+            self._graph,
+            op=self._build_op,
+            py_func=self._python.py_func,
+            generator=self._python.generator,
+            one_shot_iterator=self._build_one_shot_iterator,
+            array_queue=self._build_array_queue,
+        )
+
+    def finish(self, train_op: Any = None) -> None:
+        """Amends the datasets, and builds the ops that count, save and restore. No session may have run the graph."""
+        graph = self._graph
+        ops = graph.get_operations()
+        with graph.as_default(), graph.name_scope(None), graph.name_scope(_SCOPE), graph.control_dependencies(None):
+            counts = functools.cache(_counts_on_the_cpu)
+            with self._python.unwatched():
+                pipelines = self._amend_initializers(ops)
+                self._build_places(ops, counts)
+            self._queues = QueuePlaces(graph, counts)
+        self.variables_of_queues = self._queues.epoch_counters
+        # An iterator that fills a queue starts from the top with that queue.
+        ahead = {op.name for op in self._queues.ahead}
+        self._places = [place for place in self._places if place.name not in ahead]
+        for pipeline in pipelines:
+            for prefix in filter(None, file_caches.file_caches(pipeline)):
+                file_caches.claim(prefix)
+        for reason in itertools.chain(*(each.unrepeatable() for each in pipelines), self._queues.unrepeatable()):
+            self._report(reason)
+        self._watch_python(pipelines)
+        if train_op is not None:
+            self._python.numbers_starts = True
+            element = graph.as_graph_element(train_op)
+            step = set(reached([getattr(element, "op", element)], all_inputs))
+            for place in self._places:
+                place.order_readers(step)
+
+    def hooks(self) -> list[tf.compat.v1.train.SessionRunHook]:
+        """Returns the hooks that a training session needs."""
+        return [_Starting(self._places)]
+
+    def capture(self, session: tf.compat.v1.Session) -> dict[str, Any]:
+        """Returns the place as plain data. Call it between steps."""
+        places = {place.name: place.capture(session) for place in self._places}
+        # The check comes second, so that it covers every call whose result is in a saved buffer.
+        if self._python.check_state():
+            places = {place.name: place.capture(session) for place in self._places}
+        return {"iterators": places, "queues": self._queues.capture(session)}
+
+    def fits(self, captured: Mapping[str, Any]) -> bool:
+        """Returns whether a place was captured with the same datasets and queues. It needs no session."""
+        return self._has_the_same_names(captured) and all(
+            place.fits(captured["iterators"][place.name]) for place in self._places
+        )
+
+    def restore(
+        self, session: tf.compat.v1.Session, captured: Mapping[str, Any], interrupt: Interrupt = lambda: None
+    ) -> None:
+        """Moves the input to a captured place. Call it after the iterators' initializers, and before any step.
+
+        The elements are read forward where no state was saved, or where the dataset's stages or file names changed.
+        """
+        if not self._has_the_same_names(captured):
+            self._report("the graph has other iterators or queues than it had at the checkpoint")
+        places = captured["iterators"]
+        missing = {each.take: each.restore(session, places[each.name]) for each in self._places if each.name in places}
+        read_forward(session, missing | self._queues.missing(session, captured["queues"]), interrupt)
+
+    def skip(self, session: tf.compat.v1.Session, steps: int, interrupt: Interrupt = lambda: None) -> None:
+        """Reads the elements of that many steps forward, for a checkpoint that has no captured place."""
+        missing = {place.take: place.skip(session, steps) for place in self._places}
+        queues = self._queues.missing(session, dict.fromkeys(self._queues.names, steps))
+        read_forward(session, missing | queues, interrupt)
+
+    def _has_the_same_names(self, captured: Mapping[str, Any]) -> bool:
+        names = {*(place.name for place in self._places), *self._queues.names}
+        return names == {*captured["iterators"], *captured["queues"]}
+
+    def _seeds(self) -> tuple[int, ...]:
+        return (self._seed,) if self._graph.seed is None else (self._graph.seed % 2**63, self._occasion)
+
+    def _report(self, reason: str) -> None:
+        if reason not in self.unrepeatable:
+            self.unrepeatable.append(reason)
+
+    def _build_op(self, build: Callable[..., Any], op_type_name: str, name: str | None = None, **named: Any) -> Any:
+        if "PyFunc" in op_type_name:
+            self._python.note_token(named["token"])
+        elif kind_of(op_type_name):
+            if "deterministic" in named:
+                named["deterministic"] = "true"
+            if "sloppy" in named:
+                named["sloppy"] = False
+        return build(op_type_name, name, **named)
+
+    def _build_one_shot_iterator(self, build: Callable[[Any], Any], dataset: tf.data.Dataset) -> Any:
+        variant = tf.data.experimental.to_variant(dataset)
+        if variant.graph is not self._graph:
+            return build(dataset)
+        rewriting = Rewriting(pipeline := Pipeline(variant))
+        with self._python.unwatched():
+            iterator = input_building.amended_one_shot_iterator(build, dataset, rewriting.build)
+        self._sources[input_building.iterator_op(iterator)].append(Source(pipeline, rewriting.counters))
+        return iterator
+
+    def _build_array_queue(self, build: Callable[..., Any], data: Any, *arguments: Any, **named: Any) -> Any:
+        if not (isinstance(data, Mapping) or hasattr(data, "iloc")):
+            return build(data, *arguments, **named)
+        epochs = None if named.get("num_epochs") is None else named["num_epochs"] * named.get("num_threads", 1)
+        seed = [*self._seeds(), next(self._numbers)] if named.get("shuffle") else None
+        return ArrayQueue(data, epochs, seed, self._python.unwatched)
+
+    def _amend_initializers(self, ops: list[tf.Operation]) -> list[Pipeline]:
+        """Amends the datasets of initializable iterators, and returns the pipelines of all iterators."""
+        shared = []
+        for op in ops:
+            if op.type == "MultiDeviceIteratorInit":
+                shared.append(iterators.amend_initializer(op, is_saved=False))
+            elif op.type == "MakeIterator" and op.inputs[1].op.type in iterators.ITERATORS:
+                self._sources[op.inputs[1].op].append(iterators.amend_initializer(op, is_saved=True))
+            elif op.type == "MakeIterator" or (op.type == "OneShotIterator" and op not in self._sources):
+                self._report(f"the iterator of {op.name} was made in a way that cannot be followed")
+        return [source.pipeline for source in itertools.chain(shared, *self._sources.values())]
+
+    def _build_places(self, ops: list[tf.Operation], counts: Callable[[], Counts]) -> None:
+        through_handles = [op for op in ops if op.type in iterators.FROM_HANDLES]
+        for each in through_handles:
+            for reader in iterators.readers_of(each):
+                counts().count_runs(reader, tf.strings.join([reader.name, each.inputs[0]]))
+        for resource, sources in self._sources.items():
+            self._places.append(IteratorPlace(resource, sources, through_handles, counts(), self._python, self._report))
+
+    def _watch_python(self, pipelines: list[Pipeline]) -> None:
+        uses = collections.Counter(token for pipeline in pipelines for token in pipeline.tokens)
+        shared = {token for token, count in uses.items() if count > 1}
+        shared.update(*(pipeline.tokens_used_twice() for pipeline in pipelines))
+        parallel = set().union(*(pipeline.parallel_tokens() for pipeline in pipelines))
+        self._python.watch_state({*uses, *self._queues.tokens}, shared, parallel, self._lasting)
+
+
+class _Starting(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
+    def __init__(self, places: list[IteratorPlace]) -> None:
+        self._places = places
+
+    def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
+        input_building.call_at_each_draw(note_draw)
+        for place in self._places:
+            place.budget.start()
+
+
+def _counts_on_the_cpu() -> Counts:
+    with tf.device("/cpu:0"):
+        return Counts()

@@ -1,0 +1,86 @@
+"""Generators and `py_func`s repeat their random numbers, and those with state of their own are replayed or named."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+import tensorflow.compat.v1 as tf
+from support.watched_inputs import check_resumes, is_saved, launch
+
+from estimator_harness.hardware import seeding
+
+Dataset = tf.data.Dataset
+
+
+def shuffled():
+    yield from np.random.permutation(6)
+
+
+def calling(function):
+    return lambda *numbers: tf.py_func(function, numbers, tf.float64)
+
+
+def test_a_parallel_py_func_draws_anew_for_each_element_and_is_saved():
+    before = seeding.generator_states()
+    draw = calling(lambda _: np.random.rand() + random.random())
+    batches, places = check_resumes(lambda: Dataset.range(5).map(draw, 4).repeat(), [7], 20)
+    assert len(set(batches)) == 20 and is_saved(places[0])
+    assert seeding.generator_states()["numpy"] == before["numpy"]
+
+
+def test_a_generator_has_a_stream_for_each_invocation():
+    batches, _ = check_resumes(lambda: Dataset.from_generator(shuffled, tf.int64, []).batch(6).repeat(), [2], 5)
+    assert len(set(map(tuple, batches))) == 5
+
+
+def test_generators_in_a_parallel_interleave_differ_and_repeat():
+    def one(_):
+        return Dataset.from_generator(shuffled, tf.int64, []).batch(6)
+
+    batches, _ = check_resumes(lambda: Dataset.range(5).interleave(one, 5, num_parallel_calls=5), [2], 5)
+    assert len(set(map(tuple, batches))) == 5
+
+
+def counting(threads):
+    numbers = itertools.count()
+    return Dataset.range(99).map(calling(lambda _: float(next(numbers))), threads)
+
+
+def test_a_py_func_with_state_is_read_forward():
+    batches, places = check_resumes(lambda: counting(None), [4], 8)
+    assert batches == list(range(8)) and not is_saved(places[0])
+
+
+def used_up():
+    numbers = (number for number in range(99))
+    return lambda: Dataset.from_generator(lambda: numbers, tf.int64, [])
+
+
+def drawing_eagerly():
+    return Dataset.range(9).map(lambda _: tf.py_function(lambda: tf.random.uniform([]), [], tf.float32))
+
+
+@pytest.mark.parametrize(
+    ("input_fn", "reason"),
+    [(lambda: counting(4), "several threads"), (used_up(), "outlives the call"), (drawing_eagerly, "eagerly")],
+)
+def test_what_cannot_repeat_is_named(input_fn, reason):
+    with launch(input_fn, lasting={"input_fn": input_fn}) as run:
+        run.take(2)
+        run.capture()
+        [named] = run.position.unrepeatable
+        assert reason in named
+
+
+def test_a_py_function_in_the_step_keeps_its_gradient():
+    def square(x):
+        return x * x
+
+    def model():
+        x = tf.constant(3.0)
+        return tf.gradients(tf.py_function(square, [x], tf.float32), x)
+
+    with launch(model) as run:
+        assert run.take(1) == [[6.0]]
+        assert run.position.step_functions == [square]

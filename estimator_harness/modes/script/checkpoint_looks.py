@@ -7,6 +7,7 @@ that it saw at the same place before, so that it makes the same decisions.
 import functools
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,6 @@ from estimator_harness.base.import_hooks import after_import
 from estimator_harness.modes.script.folder_paths import folder_at
 from estimator_harness.modes.script.journal import checkpoint_list
 from estimator_harness.modes.script.journal.checkpoint_list import CheckpointList
-from estimator_harness.modes.script.journal.script_folder import ScriptFolder
 from estimator_harness.modes.script.record.callers import is_on_behalf_of_the_script
 from estimator_harness.modes.script.script_run import ScriptRun
 from estimator_harness.run_folder.checkpoints import STATE_FILE
@@ -85,15 +85,20 @@ def _patch_file_readers(run: ScriptRun) -> None:
     from tensorflow.python.training.py_checkpoint_reader import CheckpointReader
     from tensorflow.python.training.saver import Saver
 
+    noticing_one = threading.Lock()
+
     def notice(path: Any, is_listing: bool) -> None:
         if run.running or not run.folders or not isinstance(path, _PATH_TYPES):
             return
         parent, name = (os.fsdecode(path), None) if is_listing else os.path.split(os.fsdecode(path))
         is_of_checkpoints = name is None or name == STATE_FILE or name.startswith("model.ckpt") or "*" in name
-        if is_of_checkpoints and run.is_journaling_here and is_on_behalf_of_the_script(2):
-            folder: ScriptFolder | None = run.folders.get(folder_at(parent or "."))
-            if folder:
-                folder.note_reading(name)
+        folder = run.folders.get(folder_at(parent or ".")) if is_of_checkpoints and run.is_journaling_here else None
+        if folder and noticing_one.acquire(blocking=False):  # What follows lists folders too.
+            try:
+                if is_on_behalf_of_the_script(2):
+                    folder.note_reading(name)
+            finally:
+                noticing_one.release()
 
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" or event in _LISTINGS:

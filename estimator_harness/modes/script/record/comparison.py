@@ -47,10 +47,11 @@ class Comparison:
         self._first_values = first_values
         last = launches[-1]
         # An earlier version kept no journal, so only its history tells.
-        is_cut = bool(last.start.runner) and (is_unfinished or last.start.seed is None) and not has_finished(last)
-        self.is_protected = is_cut and start_event.newest_step(folder) > 0 and record.mode == history_events.SCRIPT
-        """Whether this launch continues an unfinished run that has steps to lose."""
+        is_cut = bool(last.start.runner) and (is_unfinished or last.start.seed is None) and not _has_finished(last)
         self.continues_pass = is_cut and record.start.seed is not None and pass_of(record) == pass_of(last)
+        is_of_this_run = self.continues_pass or (last.start.seed is None and record.mode == history_events.SCRIPT)
+        self.is_protected = is_cut and is_of_this_run and start_event.newest_step(folder) > 0
+        """Whether this launch continues an unfinished run that has steps to lose."""
         # A later launch has left no step behind. What it saw counts only if it was a true continuation.
         self._earlier = [
             launch
@@ -77,7 +78,7 @@ class Comparison:
     def add_call(self, call: int | None, values: Values) -> Launch:
         """Adds the changes in the values of a train call, and returns the launch to compare the call with."""
         same = next((launch for launch in reversed(self._earlier) if _has_trained(launch, call)), None)
-        if same:
+        if same and call is not None:
             known = {change.flag for change in self.changes}
             found = self._changes(value_changes.sources_of(same), values.sources)
             self.changes += [change for change in found if change.flag not in known]
@@ -87,7 +88,7 @@ class Comparison:
     @property
     def data(self) -> RecordedData:
         if self._data is None:
-            paths = [change for change in self.changes if value_changes.is_of_a_path(change, self.places)]
+            paths = [change for change in self.changes if value_changes.is_of_a_path(change)]
             moves = [(_absolute(self.places.old_cwd, each.before), _absolute(".", each.after)) for each in paths]
             moves.sort(key=lambda move: -len(move[0]))
             moves += [(self.places.old_folder or self.places.folder, self.places.folder)]
@@ -114,7 +115,7 @@ class Comparison:
         read = [name for part in (FILES, OPENED) for name in reading.fingerprints[part]]
         reasons = []
         for change in self.changes:
-            if change.kind == "free" and value_changes.is_of_a_path(change, self.places):
+            if change.kind == "free" and value_changes.is_of_a_path(change):
                 path = _absolute(".", change.after)
                 is_compared = self.data.covers(path) or any(f"{name}/".startswith(f"{path}/") for name in read)
                 holds_the_run = f"{self.places.folder}/".startswith(f"{self.places.new(change.after)}/")
@@ -138,7 +139,7 @@ def pass_of(launch: Launch) -> int:
     return launch.start.pass_began or launch.number
 
 
-def has_finished(launch: Launch) -> bool:
+def _has_finished(launch: Launch) -> bool:
     return bool(launch.end and launch.end.ended == "finished" and not launch.end.goes_on)
 
 
@@ -153,7 +154,8 @@ def _has_departed(launch: Launch) -> bool:
 
 
 def _absolute(cwd: str, path: str) -> str:
-    return os.path.abspath(Path(cwd, path))  # noqa: PTH100 - links stay as the script names them
+    """Returns the absolute path of a file, a folder or a pattern's folder, with links as the script names them."""
+    return os.path.abspath(Path(cwd, value_changes.fixed_part_of(path)))  # noqa: PTH100
 
 
 def _holds_older_files(path: str) -> bool:

@@ -9,7 +9,7 @@ from estimator_harness.base.masking.text import mask_message
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.base.strict_json import plain
 from estimator_harness.modes.script.record import own_loop, refusal, start_event
-from estimator_harness.modes.script.record.comparison import Comparison, has_finished, pass_of
+from estimator_harness.modes.script.record.comparison import Comparison, pass_of
 from estimator_harness.modes.script.record.data.changes import DataChanges, names_of
 from estimator_harness.modes.script.record.data.log import DataLog
 from estimator_harness.modes.script.record.data.reading import EVALUATION, TRAIN, Reading, reading_of
@@ -114,6 +114,7 @@ class ScriptLaunch:
             reading = reading_of(graph, input_fn, role=TRAIN, call=call, run_folders=_run_folders)
             if self.has_begun and not start_event.is_open(self._folder, self._number):  # The script emptied its folder.
                 self._number, self._reasons, self._is_unfinished, self.has_begun = None, [], False, False
+                self._data_log = DataLog(self.note)
             if not self.has_begun:
                 self._begin_first(values, reading, numerics, not_exact, is_restorable)
             else:
@@ -174,13 +175,14 @@ class ScriptLaunch:
         not_exact: Sequence[str],
         is_restorable: bool,
     ) -> None:
-        from estimator_harness.engine.core import guarantee
+        from estimator_harness.engine.core.guarantee import EXACT, SAME_DATA, WEIGHTS_ONLY, Guarantee, numerics_changes
 
         self._first_values = self._first_values or values
         # A damaged checkpoint may have been set aside since `compare`.
         comparison = self._comparison = Comparison.of(self._folder, self._first_values, self._is_unfinished)
         newest = checkpoints.newest(self._folder)
-        reasons, lost, changes = [*self._reasons, *not_exact], [], []
+        differences: list[str] = []
+        changes: list[Change] = []
         if comparison:
             if not self._allow_changes:
                 comparison.refuse_forgotten_flags()
@@ -188,40 +190,50 @@ class ScriptLaunch:
             found = self._compared_data(comparison, reading)
             self.has_other_data = bool(found.other)
             changes = [*comparison.changes, *found.as_changes()]
-            if comparison.record.start.seed not in (None, self._seed):
-                lost.append(f"the seed changed from {comparison.record.start.seed} to {self._seed}")
-            lost += [f"the data has changed ({names_of(found.other)})"] * self.has_other_data
-            reasons += comparison.reasons() + found.doubts + comparison.unexplained_paths(reading)
-            reasons += guarantee.numerics_changes(same.start.numerics or numerics, numerics)
-        if newest and (not comparison or comparison.record.start.seed is None):
-            lost.append("the checkpoint comes with no record of its seed and its place in the input")
-        elif newest and not is_restorable and not lost:
-            lost += not_exact or ["only the variables are restored, and the input starts again"]
-        self._reasons = list(dict.fromkeys([*lost, *reasons]))
+            differences = comparison.reasons() + found.doubts + comparison.unexplained_paths(reading)
+            differences += numerics_changes(same.start.numerics or {}, numerics)
+        lost = self._why_only_weights_are_kept(is_restorable, not_exact) if newest else []
+        reasons = list(dict.fromkeys([*lost, *self._reasons, *not_exact, *differences]))
+        level = WEIGHTS_ONLY if lost else SAME_DATA if reasons else EXACT
+        guarantee = Guarantee(level, mask_message("; ".join(reasons or filter(None, [_UNCHANGED, reading.caveat]))))
 
-        level = guarantee.WEIGHTS_ONLY if lost else guarantee.SAME_DATA if reasons else guarantee.EXACT
-        why = "; ".join(self._reasons or filter(None, [_UNCHANGED, reading.caveat]))
-        self._has_resumed = newest is not None
+        self._has_resumed = bool(comparison and comparison.continues_pass)
+        self._reasons = reasons if self._has_resumed else list(dict.fromkeys([*self._reasons, *not_exact]))
         self._write_start(
             values,
             changes,
             comparison.code if comparison else LaunchCode(self._folder, None),
-            pass_began=self._continued_pass(),
+            pass_began=pass_of(comparison.record) if comparison and self._has_resumed else None,
             numerics=numerics,
             data=reading.summary,
-            guarantee=level if newest else None,
-            guarantee_reason=mask_message(why) if newest else None,
+            guarantee=guarantee.level if newest else None,
+            guarantee_reason=guarantee.reason if newest else None,
         )
         self.has_begun = True
         if newest:
             for change in changes:
                 warn(f"Changed from step {newest.step} on: {change}")
-            tell(f"Resuming from step {newest.step}: {guarantee.Guarantee(level, why)}.")
-        elif self._reasons:
-            tell(f"Starting with seed {self._seed}. A resume will not be exact, because {why}.")
+            tell(f"Resuming from step {newest.step}: {guarantee}.")
         else:
-            caveat = f", but {reading.caveat}" if reading.caveat else ""
-            tell(f"Starting with seed {self._seed}. If it is cut short, the same command resumes it exactly{caveat}.")
+            tell(f"Starting with seed {self._seed}. {self._forecast(reading)}")
+
+    def _why_only_weights_are_kept(self, is_restorable: bool, not_exact: Sequence[str]) -> list[str]:
+        comparison = self._comparison
+        if not comparison or (seed := comparison.record.start.seed) is None:
+            return ["the checkpoint comes with no record of its seed and its place in the input"]
+        if not comparison.continues_pass:
+            return ["the folder holds no unfinished run to continue, so the script and its input start again"]
+        reasons = [f"the seed changed from {seed} to {self._seed}"] * (seed != self._seed)
+        reasons += ["the data has changed"] * self.has_other_data
+        if reasons or is_restorable:
+            return reasons
+        return list(not_exact) or ["only the variables are restored, and the input starts again"]
+
+    def _forecast(self, reading: Reading) -> str:
+        if self._reasons:
+            return f"A resume will not be exact, because {'; '.join(self._reasons)}."
+        caveat = f", but {reading.caveat}" if reading.caveat else ""
+        return f"If it is cut short, the same command resumes it exactly{caveat}."
 
     def _begin_phase(self, values: Values, numerics: Mapping[str, Any]) -> None:
         assert self._phase and self._number is not None
@@ -271,11 +283,6 @@ class ScriptLaunch:
             elif reason not in self._reasons:
                 self._reasons.append(reason)
                 tell(f"A resume will not be exact, because {reason}.")
-
-    def _continued_pass(self) -> int | None:
-        last = next(reversed(history.read(self._folder)), None)
-        is_continued = last and self._is_unfinished and last.start.seed is not None and not has_finished(last)
-        return pass_of(last) if last and is_continued and checkpoints.newest(self._folder) else None
 
     def _finishes_the_run(self) -> bool:
         comparison = self._comparison

@@ -73,10 +73,10 @@ class RecordedData:
             name: digest
             for each in self._by_call.values()
             for part in (FILES, OPENED)
-            for name, digest in each.get(part, {}).items()
+            for name, digest in self._sources_in(each, part).items()
         }
         for name, digest in self._relocated(named).items():
-            is_comparable = "/**" not in name and name not in self._wrote and not opened_files.opened.is_made_here(name)
+            is_comparable = not ("/**" in name or self._was_written(name) or opened_files.opened.is_made_here(name))
             if is_comparable and (now := digests.digest_on_disk(name, digest)):
                 found |= self._compared(name, digest, now)
         for name, digest in self._streamed.items():
@@ -89,11 +89,21 @@ class RecordedData:
 
     def changes_in(self, reading: Reading) -> DataChanges:
         """Compares a call's data with that of the same call, or else with that of the last call of its kind."""
-        if before := self._by_call.get((reading.role, reading.call)):
-            return self._within_a_call(before, reading.fingerprints)
-        if before := self._latest.get(reading.role):
-            return self._between_calls(before, reading.fingerprints)
-        return DataChanges()
+        now = reading.fingerprints
+        same = None if reading.call is None else self._by_call.get((reading.role, reading.call))
+        if not (before := same or self._latest.get(reading.role)):
+            return DataChanges()
+        found = self._within_a_call(before, now) if same else self._between_calls(before, now)
+        if before[ARRAYS] != now[ARRAYS] and not found.other:
+            arrays = [each[ARRAYS] for (role, _), each in self._by_call.items() if role == reading.role]
+            are_constant = len(set(arrays)) == 1  # Otherwise the script itself changes them.
+            # A list of paths changes with a move, and the script may compute its arrays from its settings.
+            is_explained = self._has_other_settings or any(old != new for old, new in self._moves)
+            if same and are_constant and before[ARRAYS] and now[ARRAYS] and not is_explained:
+                found.other[_ARRAYS] = before[ARRAYS], now[ARRAYS]
+            elif same or (are_constant and len(arrays) > 1):
+                found.doubts.append(f"{_ARRAYS} have changed")
+        return found
 
     def _within_a_call(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> DataChanges:
         found, gone, new = self._matched(before[FILES], now[FILES])
@@ -102,7 +112,7 @@ class RecordedData:
         elif not (found.other or found.doubts) and before[ORDER] != now[ORDER]:
             found.doubts.append("the input's files come in another order")
 
-        among_opened, gone, new = self._matched(before[OPENED], now[OPENED])
+        among_opened, gone, new = self._matched(self._sources_in(before, OPENED), now[OPENED])
         found |= among_opened
         # A script may read what it has cached in place of the sources, and hooks of finished calls read nothing.
         cached = {name for name in new if self._was_written(name)}
@@ -115,19 +125,13 @@ class RecordedData:
                 found.other[name] = gone.get(name), new.get(name)
             else:
                 found.doubts.append(f"the script {'now' if name in new else 'no longer'} reads {name}")
-
-        if before[ARRAYS] != now[ARRAYS] and not found.other:
-            if before[ARRAYS] and now[ARRAYS] and not self._has_other_settings:
-                found.other[_ARRAYS] = before[ARRAYS], now[ARRAYS]
-            else:
-                found.doubts.append(f"{_ARRAYS} have changed")
         return found
 
     def _between_calls(self, before: Mapping[str, Any], now: Mapping[str, Any]) -> DataChanges:
         """A script may move on to other files, so only what it cannot have chosen counts."""
         found = DataChanges()
         for part in (FILES, OPENED):
-            edited, gone, new = self._matched(before[part], now[part])
+            edited, gone, new = self._matched(self._sources_in(before, part), now[part])
             for name, pair in edited.other.items():
                 if "/**" not in name and not opened_files.opened.is_made_here(name):
                     found.other[name] = pair
@@ -172,10 +176,15 @@ class RecordedData:
     def _was_written(self, name: str) -> bool:
         return name in self._wrote or name in self._rewrote
 
+    def _sources_in(self, fingerprints: Mapping[str, Any], part: str) -> dict[str, str]:
+        """Returns a part's digests. A file that the script has opened and then updated is its own note, and no data."""
+        digests_by_name = fingerprints.get(part, {}).items()
+        return {
+            name: each for name, each in digests_by_name if part == FILES or self._now_at(name) not in self._rewrote
+        }
+
     def _relocated(self, by_name: Mapping[str, str]) -> dict[str, str]:
-        """Returns the digests by the files' present paths, without the files that the script updates as it runs."""
-        moved = {self._now_at(name): digest for name, digest in by_name.items()}
-        return {name: digest for name, digest in moved.items() if name not in self._rewrote}
+        return {self._now_at(name): digest for name, digest in by_name.items()}
 
     def _now_at(self, name: str) -> str:
         places = (new + name.removeprefix(old) for old, new in self._moves if f"{name}/".startswith(f"{old}/"))

@@ -16,7 +16,7 @@ from estimator_harness.run_folder.history_events import FilesUsed
 
 _NO_DATA = re.compile(
     r"^/(proc|sys|etc|dev(?!/shm/)|usr/(lib\w*|share/(fonts|zoneinfo|locale)))/|/(site|dist)-packages/|/lib/python3[^/]*/"
-    r"|/\.(config|git)/|/\.cache/(matplotlib|fontconfig|estimator-harness)/|\.(py[ci]?|so|log|lock)$"
+    r"|/\.(config|git)/|/\.cache/(matplotlib|fontconfig|estimator-harness)/|\.(py[ci]?|so|lock)$"
     r"|/(checkpoint|keras\.json|saved_model\.pb|graph\.pbtxt|events\.out\.[^/]*|model\.ckpt[^/]*)$"
 )
 _MOST_NOTED_WRITES = 64

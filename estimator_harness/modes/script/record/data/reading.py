@@ -70,4 +70,7 @@ def _line(by_name: Mapping[str, str]) -> str | None:
 
 
 def _digest_of_arrays(input_fn: Any) -> str | None:
-    return None
+    from estimator_harness.engine.core.python_state.tracking import data_digest
+
+    found = sorted(data_digest({"input_fn": input_fn}).values())
+    return f"sha256 {digests.short_digest(found)}" if found else None

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,8 @@ from estimator_harness.run_folder.history import Launch
 _TIMESTAMP = re.compile(
     r"(?<!\d)(20\d\d[-_/.]?\d\d[-_/.]?\d\d([-_T ]?\d\d([-_:.]?\d\d){1,2})?|[12]\d{9})(\.\d+)?(?!\d)"
 )
-_LABEL = re.compile(r"(?i)(.*[._])?(name|id|tag|dir|path|file|prefix|suffix|stamp|timestamp|time|date|started|logdir)")
+_LABEL = re.compile(r"(?i)(.*[._])?(name|id|tag|dir|path|file|prefix|suffix|stamp|timestamp|logdir)")
+_NAMES_A_PATH = re.compile(r"(?i)dir|path|file|folder|data|(\b|_)(in|out)(put)?(\b|_)")
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,9 @@ def value_changes(before: Sources, after: Sources, places: Places, *, has_all_so
             is_in_both = name in old_values and name in new_values
             if not has_changed(old, new) or not (is_in_both or (has_all_sources and source != FLAGS)):
                 continue
-            if _are_texts(old, new) and places.is_the_same_place(old, new):
+            if _are_texts(old, new) and places.is_the_same_place(str(old), str(new)):
                 continue
-            change = Change(name, "free" if _is_harmless(name, old, new, places) else "tracked", old, new)
+            change = Change(name, "free" if _is_harmless(name, old, new) else "tracked", old, new)
             if source == FLAGS:
                 found[name] = change
             elif found.get(name) != change:  # A parameter may only repeat a flag.
@@ -87,29 +87,34 @@ def value_changes(before: Sources, after: Sources, places: Places, *, has_all_so
     return list(found.values())
 
 
-def is_of_a_path(change: Change, places: Places) -> bool:
-    return _are_texts(change.before, change.after) and _are_paths(change.before, change.after, places)
+def is_of_a_path(change: Change) -> bool:
+    return _are_texts(change.before, change.after) and _are_paths(change.flag, change.before, change.after)
 
 
-def _is_harmless(name: str, old: Any, new: Any, places: Places) -> bool:
+def _is_harmless(name: str, old: Any, new: Any) -> bool:
     if not _are_texts(old, new):
         return False
     differs_in_time = _TIMESTAMP.sub("", old) == _TIMESTAMP.sub("", new)
-    return (differs_in_time and bool(_LABEL.fullmatch(name))) or _are_paths(old, new, places)
+    return (differs_in_time and bool(_LABEL.fullmatch(name))) or _are_paths(name, old, new)
 
 
-def _are_paths(old: str, new: str, places: Places) -> bool:
-    """Returns whether both texts are local paths. A bare word is none, even if a file has that name."""
+def _are_paths(name: str, old: str, new: str) -> bool:
+    """Returns whether both values are local paths. A word such as `eval` may only happen to name a file."""
     if "://" in old + new:
         return False
-    temporary = f"{os.path.realpath(tempfile.gettempdir())}/"
-    if old.startswith(temporary) and new.startswith(temporary):
-        return True
-    is_spelled_as_a_path = any("/" in text or Path(text).suffix for text in (old, new))
-    has_moved = not os.path.lexists(places.old(old))
-    return (old.startswith("/") and new.startswith("/")) or (
-        os.path.lexists(new) and (is_spelled_as_a_path or has_moved)
-    )
+    if new.startswith("/"):
+        return os.path.lexists("/".join(new.split("/")[:2]))  # A device's name also begins with a slash.
+    is_meant_as_a_path = _NAMES_A_PATH.search(name) or "/" in old + new or Path(new).suffix
+    return bool(is_meant_as_a_path) and os.path.lexists(fixed_part_of(new))
+
+
+def fixed_part_of(path: str) -> str:
+    """Returns the folder in which a pattern matches, or the path itself if it is no pattern.
+
+    >>> fixed_part_of("data/train-*"), fixed_part_of("data/train")
+    ('data', 'data/train')
+    """
+    return re.sub(r"/?[^/]*[*?].*", "", path)
 
 
 def _are_texts(old: Any, new: Any) -> bool:

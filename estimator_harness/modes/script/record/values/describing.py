@@ -60,11 +60,11 @@ def described(value: Any, above: tuple[int, ...] = ()) -> Any:
 
 def entries_of(value: Any) -> dict[str, Any] | None:
     """Returns the named values in a mapping or in an object that holds settings, or None for any other value."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, Mapping):
         return {str(described(key)): item for key, item in value.items()}
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
-        return dict(zip(kind._fields, value, strict=True))  # type: ignore[attr-defined]
+        return dict(zip(kind._fields, value, strict=True))
     if dataclasses.is_dataclass(kind):
         return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(kind)}
     if hasattr(kind, "flag_values_dict"):
@@ -86,7 +86,6 @@ def entries_of(value: Any) -> dict[str, Any] | None:
     return {str(name): item for name, item in (of_classes | vars(value)).items() if not str(name).startswith("_")}
 
 
-@functools.cache
 def _is_users(kind: type) -> bool:
     file = getattr(inspect.getmodule(kind), "__file__", None)
     return kind.__module__ == "__main__" or bool(file and users_path(file))

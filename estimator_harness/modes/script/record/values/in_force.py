@@ -46,7 +46,8 @@ class Values:
         given = [(FLAGS, name) for name in own if self.was_given(name)]
         others = [(source, name) for source in (PARAMS, HPARAMS) for name in self.sources.get(source, {})]
         values: dict[str, Any] = {}
-        origins, defaults = {}, {}
+        origins: dict[str, str] = {}
+        defaults = {}
         for source, name in (*given, *others, *((FLAGS, name) for name in own)):
             value = self.sources[source][name]
             shown = name if values.get(name, value) == value else f"{source}.{name}"

@@ -136,11 +136,9 @@ def test_the_lock_of_a_killed_launch_does_not_block_a_file_cache(tmp_path):
 
 def test_the_lock_of_an_unknown_writer_is_left_alone(tmp_path):
     (tmp_path / "cache_0.lockfile").touch()
-    for _ in range(2):
-        with (
-            launch(lambda: Dataset.range(9).cache(f"{tmp_path}/cache")) as run,
-            pytest.raises(tf.errors.AlreadyExistsError),
-        ):
+    with launch(lambda: Dataset.range(9).cache(f"{tmp_path}/cache")) as run:
+        assert not (tmp_path / "cache.writer").exists()
+        with pytest.raises(tf.errors.AlreadyExistsError):
             run.take(1)
 
 

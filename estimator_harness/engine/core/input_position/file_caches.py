@@ -34,7 +34,8 @@ def claim(prefix: str) -> None:
     if "://" in prefix or mark in _claims or are_complete([prefix]):
         return
     with contextlib.suppress(OSError):  # A live process has the mark, or TensorFlow will report the folder's fault.
-        was_claimed = mark.exists()
+        if not mark.exists() and _unfinished_files(mark):
+            return
         file = mark.open("ab")
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -43,7 +44,7 @@ def claim(prefix: str) -> None:
             raise
         _claims[mark] = file
         atexit.register(_release, mark)
-        for path in _unfinished_files(mark) if was_claimed else ():
+        for path in _unfinished_files(mark):
             path.unlink()
 
 

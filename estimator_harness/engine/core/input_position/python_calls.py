@@ -33,7 +33,7 @@ class UserFunction:
     @property
     def name(self) -> str:
         function = self.function.func if isinstance(self.function, functools.partial) else self.function
-        return str(getattr(function, "__qualname__", type(function).__name__))
+        return f"the Python function {getattr(function, '__name__', type(function).__name__)}"
 
 
 class PythonCalls:
@@ -124,7 +124,7 @@ class PythonCalls:
         self.in_input = self._with(ahead)
         self._shared, self._parallel = shared, parallel
         for user in self.in_input:
-            user.state = PythonState({user.name: user.function})
+            user.state = PythonState({"function": user.function})
         if self.in_input and lasting:
             self._lasting = PythonState(lasting)
 

@@ -158,7 +158,7 @@ class InputPosition:
 
     def _build_op(self, build: Callable[..., Any], op_type_name: str, name: str | None = None, **named: Any) -> Any:
         if "PyFunc" in op_type_name:
-            self._python.note_token(named["token"])
+            self._python.note_token(tf.compat.as_str(named["token"]))
         elif kind_of(op_type_name):
             if "deterministic" in named:
                 named["deterministic"] = "true"

@@ -163,7 +163,7 @@ class _Reader:
             case ["objects", shape, items]:
                 return np.fromiter(self._items(items), object, math.prod(shape)).reshape(shape)
             case ["dtype", description]:
-                return np.lib.format.descr_to_dtype(self.build(description))
+                return np.lib.format.descr_to_dtype(self.build(description))  # type: ignore[no-untyped-call]
             case ["ml_dtype", name]:
                 importlib.import_module("ml_dtypes")
                 return np.dtype(name)

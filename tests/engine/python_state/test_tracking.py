@@ -8,7 +8,7 @@ import types
 import numpy as np
 import pytest
 
-from estimator_harness.engine.core.python_state.tracking import PythonState, data_digest
+from estimator_harness.engine.core.python_state.tracking import PythonState, data_digest, generator_digest
 from estimator_harness.run_folder.storage import plain_data
 
 IMPORTS = """
@@ -240,6 +240,14 @@ def test_the_digest_of_data_follows_its_content(launch):
     assert data_digest({"input_fn": second.input_fn}) == expected
     second.x[500], second.words[500] = 0, ("b", 500)
     assert not data_digest({"input_fn": second.input_fn}).items() & expected.items()
+
+
+@pytest.mark.parametrize("make", ["random.Random", "np.random.RandomState", "np.random.default_rng"])
+def test_the_digest_of_generators_follows_their_seeds(launch, make):
+    def digest(seed):
+        return generator_digest({"input_fn": launch(f"rng = {make}({seed})\ndef input_fn(): rng.random()").input_fn})
+
+    assert digest(1) == digest(1) != digest(2)
 
 
 @pytest.mark.slow

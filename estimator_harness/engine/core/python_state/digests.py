@@ -117,7 +117,7 @@ class _Reader:
             self._read_alike(kind, level if len(types) == 1 else [one for one in level if type(one) is kind], depth)
         return None
 
-    def _read_alike(self, kind: type, values: list[Any], depth: int) -> None:
+    def _read_alike(self, kind: Any, values: list[Any], depth: int) -> None:
         if kind in kinds.ATOMS:
             self._add(values)
         elif issubclass(kind, np.ndarray) or is_table(values[0]):

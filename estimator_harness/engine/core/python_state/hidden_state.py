@@ -19,7 +19,8 @@ from estimator_harness.engine.core.python_state import digests, kinds
 from estimator_harness.engine.core.python_state.part import Building, Describing, Part, Unsaved
 from estimator_harness.run_folder.storage import plain_data
 
-RESTORABLE = (random.Random, np.random.RandomState, np.random.BitGenerator, itertools.count, bytearray, array.array)
+GENERATORS = (random.Random, np.random.RandomState, np.random.BitGenerator)
+RESTORABLE = (*GENERATORS, itertools.count, bytearray, array.array)
 _MOST_COUNTED = 10**9
 
 

@@ -67,11 +67,11 @@ def names_used(functions: Iterable[object]) -> set[str]:
     return _walk(list(functions)).names
 
 
-def _walk(roots: list[object]) -> Walk:
-    named = {}
+def _walk(roots: list[Any]) -> Walk:
+    named: dict[str, object] = {}
     for root in roots:
         name = root.__qualname__ if type(root) in (types.FunctionType, types.MethodType) else type(root).__name__
-        named[name if name not in named else f"{name} {len(named)}"] = root  # type: ignore[attr-defined]
+        named[name if name not in named else f"{name} {len(named)}"] = root
     return Walk(named, only_called_methods=True)
 
 
@@ -142,7 +142,7 @@ def _definitions(source: str) -> dict[tuple[str, int], list[Any]]:
         return found
     for node in ast.walk(module):
         if isinstance(node, ast.FunctionDef):
-            found[node.name, min(part.lineno for part in (node, *node.decorator_list))] = [node]
+            found[node.name, min([node.lineno, *(part.lineno for part in node.decorator_list)])] = [node]
         elif isinstance(node, ast.Lambda):
             found.setdefault(("<lambda>", node.lineno), []).append(node)
     return found

@@ -1,5 +1,6 @@
 """Carries what a script's hooks and functions have done to its Python objects over to another process."""
 
+import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -8,8 +9,10 @@ import numpy as np
 from estimator_harness.engine.core.python_state import digests, kinds
 from estimator_harness.engine.core.python_state.arrays import Numbers
 from estimator_harness.engine.core.python_state.descriptions import Builder, Describer
+from estimator_harness.engine.core.python_state.hidden_state import GENERATORS, Restorable
 from estimator_harness.engine.core.python_state.part import MISSING, Unsaved
 from estimator_harness.engine.core.python_state.walk import Walk
+from estimator_harness.run_folder.storage import plain_data
 
 _LEAST_ITEMS = 256
 _LEAST_KEYS = 1000
@@ -77,6 +80,15 @@ def data_digest(roots: Mapping[str, object]) -> dict[str, str]:
     Beyond 2 GB of an array, or a million values of a container, a digest covers evenly spread samples.
     """
     return {path: f"{digests.digest(value):08x}" for path, value in Walk(roots).objects.items() if _is_large(value)}
+
+
+def generator_digest(roots: Mapping[str, object]) -> list[int]:
+    """Returns a digest of each random generator that `roots` reach, apart from the global ones.
+
+    Two launches get different results at the same call if such a generator was seeded from the clock, for example.
+    """
+    parts = [part for parts in Walk(roots).parts.values() for part in parts if isinstance(part, Restorable)]
+    return sorted(zlib.crc32(plain_data.encode(part.read())) for part in parts if kinds.is_a(part.owner, GENERATORS))
 
 
 def _is_large(value: Any) -> bool:

@@ -155,7 +155,7 @@ class Walk:
 
 def parts_of(value: Any, path: str) -> list[Part]:
     """Returns the changeable aspects of an object, with no baseline yet."""
-    kind = type(value)
+    kind: Any = type(value)
     if kinds.is_a(value, type):
         is_open = kinds.is_users(value) and not issubclass(value, kinds.CONSTANTS)
         return [entries.ClassAttributes(value, path)] if is_open else []
@@ -188,7 +188,7 @@ def parts_of(value: Any, path: str) -> list[Part]:
 
 
 def _parts_of_skipped(value: Any, path: str) -> list[Part]:
-    kind = type(value)
+    kind: Any = type(value)
     if hidden_state.is_being_read(value):
         return [hidden_state.Place(value, path)]
     if "FlagValues" in kinds.library_names(kind):

@@ -54,7 +54,9 @@ class DatasetKeying:
         keys = self._keys
         # A fixed shuffle often precedes a split by `take` and `skip`, which all calls must make alike.
         is_fixed = not arguments.get("reshuffle_each_iteration", True)
-        key = pair(hashed("dataset", keys.seed, None if is_fixed else keys.input_seed, keys.rank, next(self._places)))
+        key = pair(
+            hashed("dataset", keys.seed, None if is_fixed else keys.input_seed, keys.input_rank, next(self._places))
+        )
         return list(tf.unstack(keys.here() + key if keys.dataset_functions else key))
 
     def _unshared(self, dataset: tf.Tensor, seen: set[tf.Operation]) -> tf.Tensor:
@@ -87,7 +89,7 @@ class DatasetKeying:
         }
 
         # All functions get the same series of keys, so that ops with one seed stay aligned across zipped datasets.
-        key = pair(hashed("elements", keys.input_seed, keys.rank))
+        key = pair(hashed("elements", keys.input_seed, keys.input_rank))
         seed, seed2 = tf.unstack(keys.here() + key if keys.dataset_functions else key)
         self._element_seeds.add(seed.ref())
         with_keys = [arguments["input_dataset"], element_keys.key_dataset(seed, seed2)]

@@ -73,8 +73,8 @@ class _Replaced:
         return lambda attribute: None
 
 
-@functools.cache
 def install() -> None:
+    """Makes the patches that are missing, also one that was undone together with another patch around it."""
     _patch(internals.op_def_library, "_apply_op_helper", _make_op)
     _patch(internals.random_seed, "get_seed", _get_op_seeds)
     _patch(internals.dataset_seeds, "get_seed", _get_dataset_seeds)
@@ -83,11 +83,14 @@ def install() -> None:
     _patch(internals.vectorizing, "_pfor_impl", _vectorize)
     _patch(internals.lift_to_graph, "lift_to_graph", _lift_initializer)
     # A one-shot iterator copies its dataset's ops, and refuses one that is marked stateful unless it is listed here.
-    internals.traverse.OP_TYPES_ALLOWLIST.append("DummySeedGenerator")
+    if "DummySeedGenerator" not in internals.traverse.OP_TYPES_ALLOWLIST:
+        internals.traverse.OP_TYPES_ALLOWLIST.append("DummySeedGenerator")
 
 
 def _patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     original = getattr(owner, name)
+    if getattr(original, "keyed_by", None) is replacement:  # `functools.wraps` hands the mark on to further patches.
+        return
 
     @functools.wraps(original)
     def patched(*arguments: Any, **named: Any) -> Any:
@@ -95,6 +98,7 @@ def _patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
             return original(*arguments, **named)
         return replacement(interceptor, original, *arguments, **named)
 
+    vars(patched)["keyed_by"] = replacement
     setattr(owner, name, patched)
 
 

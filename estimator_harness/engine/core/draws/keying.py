@@ -19,6 +19,18 @@ class Draws:
         self._keys = interceptor.keys
         self._start = 0
 
+    @property
+    def is_used(self) -> bool:
+        """Whether any draw of the finished graph depends on the count."""
+        return self._keys.counter is not None and bool(self._keys.step_key.consumers())
+
+    def keyed_by(self, key: tf.Tensor) -> contextlib.AbstractContextManager[None]:
+        """Returns a context, for use in a dataset's function, whose draws follow from the given pair of integers.
+
+        The pair takes the place of the element's running number, the epoch, the input's seed and the rank.
+        """
+        return self._keys.given(key)
+
     def finish(self) -> None:
         """Completes the graph. Call it after the last random op is made, and before a session runs the graph."""
         self._keys.close_loops()
@@ -39,7 +51,9 @@ class Draws:
 
 
 @contextlib.contextmanager
-def key_draws(graph: tf.Graph, *, seed: int, rank: int = 0, input_seed: int) -> Iterator[Draws]:
+def key_draws(
+    graph: tf.Graph, *, seed: int, rank: int = 0, input_seed: int, input_rank: int | None = None
+) -> Iterator[Draws]:
     """Replaces the random ops that are added to `graph` by stateless ones with the same distribution.
 
     The initializers of variables stay as they are, and so does every other graph.
@@ -49,9 +63,11 @@ def key_draws(graph: tf.Graph, *, seed: int, rank: int = 0, input_seed: int) -> 
         seed: The seed of all draws that have none of their own. A graph seed replaces it.
         rank: The number of this process, so that no two processes draw alike.
         input_seed: A further seed for the draws in datasets, and for shuffles that have no seed of their own.
+        input_rank: What takes the place of `rank` in datasets, for ranks that must all read the same input.
     """
     interception.install()
-    interceptor = interception.KEYED_GRAPHS[graph] = interception.Interceptor(Keys(graph, seed, rank, input_seed))
+    keys = Keys(graph, seed, rank, input_seed, rank if input_rank is None else input_rank)
+    interceptor = interception.KEYED_GRAPHS[graph] = interception.Interceptor(keys)
     try:
         yield Draws(interceptor)
     finally:

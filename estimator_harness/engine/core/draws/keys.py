@@ -66,8 +66,8 @@ def _on_the_host(graph: tf.Graph) -> Any:
 class Keys:
     """The keys of one graph, and of the functions that are traced for it."""
 
-    def __init__(self, graph: tf.Graph, seed: int, rank: int, input_seed: int) -> None:
-        self.graph, self.rank, self.input_seed = graph, rank, input_seed
+    def __init__(self, graph: tf.Graph, seed: int, rank: int, input_seed: int, input_rank: int) -> None:
+        self.graph, self.rank, self.input_seed, self.input_rank = graph, rank, input_seed, input_rank
         self.counter: Counter | None = None
         self.dataset_functions: list[tuple[tf.Graph, bool]] = []
         """For each dataset function that is being traced, the graph around it and whether its elements get keys."""
@@ -79,6 +79,7 @@ class Keys:
         self._seed = seed
         self._places = itertools.count()
         self._function_keys: dict[tf.Graph, tf.Tensor] = {}
+        self._given_keys: dict[tf.Graph, tf.Tensor] = {}
         self._loop_keys: dict[Any, LoopKey] = {}
 
     @property
@@ -91,8 +92,8 @@ class Keys:
         key = self.here()
         with _on_the_host(tf.compat.v1.get_default_graph()):
             if op_seed is None:
-                return key + pair(hashed("op", self.seed, self.rank, next(self._places)))
-            return key * pair((1, 0)) + pair(hashed("seeded op", self.graph.seed, self.rank, op_seed))
+                return key + pair(hashed("op", self.seed, next(self._places)))
+            return key * pair((1, 0)) + pair(hashed("seeded op", self.graph.seed, op_seed))
 
     def for_call(self) -> tf.Tensor:
         """Returns the key of a new call of a function that draws."""
@@ -117,6 +118,15 @@ class Keys:
         )
         return op.outputs[0]
 
+    @contextlib.contextmanager
+    def given(self, key: tf.Tensor) -> Iterator[None]:
+        graph, before = tf.compat.v1.get_default_graph(), self._given_keys
+        self._given_keys = {**before, graph: key}
+        try:
+            yield
+        finally:
+            self._given_keys = before
+
     def close_loops(self) -> None:
         for loop in self._loop_keys.values():
             with building_in(loop.graph, loop.context):
@@ -131,6 +141,9 @@ class Keys:
                     self._loop_keys[loop] = LoopKey(loop, _spread(outer))
             with building_in(graph, loop):
                 return self._loop_keys[loop].current()
+        if graph in self._given_keys:
+            with building_in(graph):
+                return tf.raw_ops.StatelessRandomUniformFullInt(shape=[2], seed=self._given_keys[graph], dtype=tf.int64)
         if graph is self.graph:
             return self._of_step()
         if graph not in self._function_keys:
@@ -141,7 +154,7 @@ class Keys:
         if self.counter is None:
             with building_in(self.graph):
                 self.counter = Counter()
-                self.step_key = tf.stack([self.counter.taken] * 2)
+                self.step_key = self.counter.taken + pair(hashed("step", self.rank))
         return self.step_key
 
     def _of_function(self, graph: Any) -> tf.Tensor:

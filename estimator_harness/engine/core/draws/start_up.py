@@ -34,7 +34,7 @@ def take_off_the_counter(keys: Keys, originals: Originals) -> None:
             if user in for_initializers:
                 _replace(user, keys.step_key, pair(hashed("initializers")))
             elif user in for_iterators:
-                _replace(user, keys.step_key, pair(hashed("iterators", keys.input_seed)))
+                _replace(user, keys.step_key, pair(hashed("iterators", keys.input_seed, keys.input_rank)))
             elif user in for_queues:
                 _replace(user, keys.step_key, keys.unsaved())
 
@@ -59,10 +59,10 @@ def _needed_only_by(fetches: Iterable[Any]) -> set[tf.Operation]:
 
 
 def _passes_values(op: tf.Operation) -> bool:
-    """Returns false for the loose ends that `cond` and `while_loop` leave, and for ops that read only a shape."""
+    """Returns false for the loose ends of `cond` and `while_loop`, for datasets, and for ops that read only a shape."""
     if op.type in ("Exit", "Identity", "Merge", "Switch"):
         return any(tensor.consumers() for tensor in op.outputs)
-    return op.type not in ("Shape", "Size", "Rank", "ZerosLike")
+    return "Dataset" not in op.type and op.type not in ("Shape", "Size", "Rank", "ZerosLike")
 
 
 def _replace(op: tf.Operation, old: tf.Tensor, new: tf.Tensor) -> None:

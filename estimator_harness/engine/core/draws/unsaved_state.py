@@ -6,7 +6,7 @@ Every stateful op counts as such state, unless it is known to be harmless.
 import collections
 import inspect
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,12 +16,13 @@ from estimator_harness.engine.core.draws.start_up import ITERATOR_INITIALIZERS, 
 from estimator_harness.engine.core.graph_analysis.dataflow import (
     Functions,
     all_inputs,
-    called_nodes,
     functions_of,
+    nodes_within,
     reached,
 )
 from estimator_harness.tf1.patches import graph_building as internals
 
+_POSITION_SCOPE = "input_position"
 _PYTHON_CALLS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 _VARIABLES = ("VarHandleOp", "VariableV2", "Variable")
 _GENERATOR_DRAWS = re.compile(r"Rng(ReadAnd)?Skip|Stateful(Uniform|StandardNormal|TruncatedNormal|RandomBinomial).*")
@@ -57,13 +58,19 @@ def find_unsaved_state(train_op: Any) -> list[str]:
     The step's input is inspected too. Python functions are left to `python_functions_of`.
     """
     step = _step_of(train_op)
-    graph, inputs = step[0].graph, _input_of(step)
-    functions = functions_of(graph.as_graph_def())
-    saved = _saved_resources(graph)
-    in_step, in_input = _nodes_of(step, functions), _nodes_of(inputs, functions)
+    definition = step[0].graph.as_graph_def()
+    functions, saved = functions_of(definition), _saved_resources(step[0].graph)
+    in_step = _nodes_of((op for op in step if op not in saved), definition)
+    in_input = _nodes_of((op for op in _input_of(step) if op not in saved), definition)
 
-    reasons = [_reason(op.node_def, functions) for op in (*step, *inputs) if op not in saved]
-    reasons += [_reason(node, functions) for node in _called_by((*step, *inputs), functions)]
+    reasons = [_reason(node, functions) for node in (*in_step, *in_input)]
+    reasons += [
+        f"the step fills a queue in {node.name}, whose content is not saved"
+        for node in in_step
+        if node.op.startswith("QueueEnqueue")
+    ]
+    if any(map(_is_counter, in_input)):
+        reasons.append("an iterator or a queue starts from a random draw that other ops use too")
     reasons += _generator_races(step, in_step, in_input)
     return list(dict.fromkeys(filter(None, reasons)))
 
@@ -71,8 +78,7 @@ def find_unsaved_state(train_op: Any) -> list[str]:
 def python_functions_of(train_op: Any) -> list[Callable[..., Any]]:
     """Returns the Python functions that a step calls through `py_func` and its kin, apart from those of its input."""
     step = _step_of(train_op)
-    functions = functions_of(step[0].graph.as_graph_def())
-    nodes = _nodes_of((op for op in step if op.type != "OneShotIterator"), functions)
+    nodes = _nodes_of((op for op in step if op.type != "OneShotIterator"), step[0].graph.as_graph_def())
     tokens = dict.fromkeys(node.attr["token"].s.decode() for node in nodes if node.op in _PYTHON_CALLS)
     registered = filter(None, map(internals.script_ops._py_funcs._funcs.get, tokens))
     return [
@@ -104,17 +110,10 @@ def _input_of(step: Sequence[tf.Operation]) -> list[tf.Operation]:
     return reached(starts, lambda op: [*all_inputs(op), *fillers(op)])
 
 
-def _nodes_of(ops: Iterable[tf.Operation], functions: Functions) -> list[Any]:
-    ops = list(ops)
-    return [*(op.node_def for op in ops), *_called_by(ops, functions)]
-
-
-def _called_by(ops: Iterable[tf.Operation], functions: Functions) -> Iterator[Any]:
-    pending = [op.node_def for op in ops]
-    while pending:
-        called = called_nodes(pending.pop(), functions)
-        yield from called
-        pending += called
+def _nodes_of(ops: Iterable[tf.Operation], definition: tf.compat.v1.GraphDef) -> list[Any]:
+    """Returns the nodes of `ops`, and those of the functions that the ops call."""
+    by_name, functions = {node.name: node for node in definition.node}, functions_of(definition)
+    return [node for op in ops for node in nodes_within(by_name[op.name], functions)]
 
 
 def _saved_resources(graph: tf.Graph) -> set[tf.Operation]:
@@ -131,11 +130,12 @@ def _reason(node: Any, functions: Functions) -> str | None:
     if node.op in _VARIABLES:
         return f"the variable {node.name} is neither a global nor a local variable, so it is not saved"
     if "Mutable" in node.op and "HashTable" in node.op:
-        is_counter = "shared_name" in node.attr and node.attr["shared_name"].s.decode() == COUNTER_NAME
-        is_position = "input_position" in node.name.split("/")[0]
-        return None if is_counter or is_position else f"the table {node.name} can change, and is not saved"
+        is_saved = _is_counter(node) or node.name.startswith(f"{_POSITION_SCOPE}/")
+        return None if is_saved else f"the table {node.name} can change, and is not saved"
     if node.op == "Timestamp":
         return f"the op {named} reads the clock"
+    if node.op.startswith("SdcaOptimizer"):
+        return f"the op {named} visits the examples in a random order that takes no seed"
     if node.op in functions or _HARMLESS.fullmatch(node.op) or _GENERATOR_DRAWS.fullmatch(node.op):
         return None
     if "seed2" in node.attr and node.op != "ComputeAccidentalHits":
@@ -144,6 +144,10 @@ def _reason(node: Any, functions: Functions) -> str | None:
         return None if is_fixed or has_no_dropout else f"the stateful random op {named} starts its sequence again"
     definition = internals.op_def_registry.get(node.op)
     return f"the op {named} keeps a state that is not saved" if definition is None or definition.is_stateful else None
+
+
+def _is_counter(node: Any) -> bool:
+    return "shared_name" in node.attr and node.attr["shared_name"].s == COUNTER_NAME.encode()
 
 
 def _generator_races(step: Sequence[tf.Operation], in_step: Sequence[Any], in_input: Sequence[Any]) -> list[str]:

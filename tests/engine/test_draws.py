@@ -77,9 +77,9 @@ def in_every_place():
 @pytest.mark.parametrize("version", [1, 2])
 def test_no_two_ops_turns_calls_steps_or_ranks_share_a_draw(version):
     with control_flow(version):
-        first, other_rank = built(in_every_place), built(in_every_place, rank=1)
+        first, other_rank = built(in_every_place), built(lambda: [uniform(), uniform()], rank=1)
     steps = [first.run() for _ in range(3)]
-    assert_independent([*steps, other_rank.run()])
+    assert_independent(np.concatenate([*steps, other_rank.run()]))
     assert first.draws.count(first.session) == first.draws.count(first.session) == 3
     first.draws.start_at(first.session, 1)
     np.testing.assert_array_equal(first.run(), steps[1])

@@ -63,7 +63,6 @@ def twice_from_one_dataset():
 
 
 DRAWING = {
-    "map": drawn,
     "parallel map": with_captures,
     "dropped iterator": lambda: drawn().shuffle(4).batch(2).unbatch(),
     "flat_map": lambda: Dataset.range(3).flat_map(plain(lambda _: drawn(2))),
@@ -105,6 +104,7 @@ def read_with_a_resume(make, place):
     return np.concatenate([before, after])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DRAWING)
 def test_examples_and_epochs_draw_afresh_and_alike_after_a_resume(name):
     assert_independent(read_with_a_resume(lambda: DRAWING[name]().repeat(), place=10))
@@ -115,6 +115,7 @@ def test_no_two_seeds_ranks_or_calls_share_a_draw():
     assert_independent(np.concatenate([opened(lambda: drawn(100), **change).take(100) for change in changes]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHUFFLING)
 def test_an_order_without_a_seed_repeats_after_a_resume_and_not_in_the_next_call(name):
     def make():

@@ -8,8 +8,16 @@ import tensorflow as tf
 from estimator_harness.engine.core.draws import element_keys
 from estimator_harness.engine.core.draws.keys import Keys, hashed, pair
 
-_KEYED_TRANSFORMATIONS = ("map", "filter", "flat_map", "interleave", "map_and_batch", "parallel_interleave")
-_KEYED_TRANSFORMATIONS += ("scan", "take_while")
+_KEYED_TRANSFORMATIONS = (
+    "map",
+    "filter",
+    "flat_map",
+    "interleave",
+    "map_and_batch",
+    "parallel_interleave",
+    "scan",
+    "take_while",
+)
 _MERGED_INPUTS = {
     "ConcatenateDataset": ("input_dataset", "another_dataset"),
     "DirectedInterleaveDataset": ("data_input_datasets",),
@@ -38,7 +46,7 @@ class DatasetKeying:
 
     def replacement(self, op_type: str, arguments: Arguments) -> tf.Tensor | None:
         """Returns the dataset that replaces an op, or else `None`, after changing `arguments` where that is enough."""
-        if tf.is_tensor(seed := arguments.get("seed")) and seed.ref() in self.missing_seeds:
+        if tf.is_tensor(arguments.get("seed")) and arguments["seed"].ref() in self.missing_seeds:
             arguments["seed"], arguments["seed2"] = self._seeds(arguments)
         if op_type == "MakeIterator":
             arguments["dataset"] = self._unshared(arguments["dataset"], self._iterated)

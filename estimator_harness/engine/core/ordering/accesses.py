@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 import tensorflow as tf
 
 from estimator_harness.engine.core.ordering import nodes
-from estimator_harness.engine.core.ordering.nodes import Node, Output
+from estimator_harness.engine.core.ordering.nodes import Node
 
 Accesses = dict[Node, dict[str, bool]]
 """For each operation, the names of the states that it touches, and whether it changes each."""
@@ -37,8 +37,8 @@ def find_accesses(graph: tf.Graph, step: Sequence[Node], runs_python: Callable[[
     """Returns the step's accesses to the states that it changes. All Python functions count as changing one state."""
     users: dict[Node, list[tuple[Node, int]]] = collections.defaultdict(list)
     for node in step:
-        for index, (source, _) in enumerate(node.inputs):
-            users[source].append((node, index))
+        for index, source in enumerate(node.inputs):
+            users[source.node].append((node, index))
 
     found = [(node, _PYTHON, True) for node in step if runs_python(node)]
     for node in step:
@@ -74,7 +74,7 @@ def _uses(
     seen = set(pending)
     for node, port in pending:  # A port of None stands for all of them.
         for user, index in users.get(node, ()):
-            if _TOUCHES_NO_VALUE.match(user.type) or (port is not None and user.inputs[index] != Output(node, port)):
+            if _TOUCHES_NO_VALUE.match(user.type) or port not in (None, user.inputs[index].port):
                 continue
             yield user, index
             following = (user, index if user.type in _KEEPS_THE_POSITION else None)

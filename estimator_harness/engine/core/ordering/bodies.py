@@ -1,14 +1,14 @@
 """Makes the same edits to a graph that is being built, or to the definition of one of its functions."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from estimator_harness.engine.core.ordering.nodes import ARGUMENT, Node, Output, linked
 
-AttrValue = tf.compat.v1.AttrValue
+_AttrValue = tf.compat.v1.AttrValue
 _NodeDef = tf.compat.v1.NodeDef
 
 
@@ -22,43 +22,52 @@ class Body(abc.ABC):
     def is_a_function(self, op_type: str) -> bool:
         return bool(self.graph._is_function(op_type))
 
-    def reroute(
-        self, node: Node, dtypes: Mapping[int, int], op_type: str, attributes: Mapping[str, Any], label: str
-    ) -> None:
-        """Passes some inputs of `node` through a new operation, which has one output for each of them.
+    def add(self, beside: Node, op_type: str, inputs: Sequence[Output] = (), label: str = "", **values: Any) -> Output:
+        """Adds an operation on the device and in the loop of another, and returns its first output.
 
-        `dtypes` has the data type of each of those inputs, by its position.
+        `values` are its attributes: data types, shapes, integers, bytes or `TensorProto`s.
         """
-        name = f"{node.name}/{label}"
+        name = f"{beside.name}/{label or op_type}"
         while name in self.nodes:
             name += "_"
-        definition = _NodeDef(name=name, op=op_type, device=node.definition.device, attr=attributes)
-        if (colocation := node.attribute("_class")) is not None:
-            definition.attr["_class"].CopyFrom(colocation)
-        definition = self._reroute(node, dtypes, definition)
-        added = Node(definition.name, op_type, definition, [node.inputs[index] for index in dtypes])
-        self.nodes[added.name] = added
-        for port, index in enumerate(dtypes):
-            node.inputs[index] = Output(added, port)
+        attributes = {key: _attribute(value) for key, value in values.items()}
+        if (colocation := beside.attribute("_class")) is not None:
+            attributes["_class"] = colocation
+        definition = _NodeDef(name=name, op=op_type, device=beside.definition.device, attr=attributes)
+        definition = self._add(beside, definition, inputs)
+        node = self.nodes[definition.name] = Node(definition.name, op_type, definition, list(inputs))
+        outputs = self.graph.op_def_for_type(op_type).output_arg
+        return Output(node, 0, f"{node.name}:{outputs[0].name}:0" if outputs else "")
+
+    def set_input(self, node: Node, index: int, value: Output) -> None:
+        node.inputs[index] = value
+        self._set_input(node, index, value)
+
+    def wait(self, node: Node, earlier: Sequence[Node]) -> None:
+        """Gives the node control inputs."""
+        added = [each for each in earlier if each not in node.controls]
+        node.controls += added
+        self._add_controls(node, added)
 
     def give_own_buffer(self, node: Node, index: int) -> None:
         """Passes an input through a `Snapshot`, which copies the tensor only if something else still uses it."""
-        dtype, label = node.definition.attr["T"].type, f"own_{index:05}"
-        # The last attribute keeps TensorFlow from merging two snapshots of one tensor.
-        attributes = {"T": AttrValue(type=dtype), "_owner": AttrValue(s=f"{node.name}/{label}".encode())}
-        self.reroute(node, {index: dtype}, "Snapshot", attributes, label)
-
-    @abc.abstractmethod
-    def wait(self, later: Sequence[Node], earlier: Sequence[Node], *, may_be_skipped: bool) -> None:
-        """Makes all of `later` wait for all of `earlier`, some of which may be in a branch that is not taken."""
+        dtype, label = tf.as_dtype(node.definition.attr["T"].type), f"own_{index:05}"
+        owner = f"{node.name}/{label}".encode()  # It keeps TensorFlow from merging two snapshots of one tensor.
+        self.set_input(node, index, self.add(node, "Snapshot", [node.inputs[index]], label, T=dtype, _owner=owner))
 
     @abc.abstractmethod
     def take_iterations_in_turn(self, node: Node) -> None:
         """Sets `parallel_iterations` to 1."""
 
     @abc.abstractmethod
-    def _reroute(self, node: Node, dtypes: Mapping[int, int], definition: Any) -> Any:
-        """Adds the operation and connects it, and returns its `NodeDef` as it is stored."""
+    def _add(self, beside: Node, definition: Any, inputs: Sequence[Output]) -> Any:
+        """Adds an operation, and returns its `NodeDef` as it is stored."""
+
+    @abc.abstractmethod
+    def _set_input(self, node: Node, index: int, value: Output) -> None: ...
+
+    @abc.abstractmethod
+    def _add_controls(self, node: Node, earlier: Sequence[Node]) -> None: ...
 
 
 class GraphBody(Body):
@@ -66,36 +75,41 @@ class GraphBody(Body):
 
     def __init__(self, graph: tf.Graph, definition: tf.compat.v1.GraphDef) -> None:
         super().__init__(graph, linked(definition.node))
-        self._stand_ins: dict[int, tf.Tensor] = {}
-
-    def wait(self, later: Sequence[Node], earlier: Sequence[Node], *, may_be_skipped: bool) -> None:
-        awaited = [self._op(node) for node in earlier]
-        if may_be_skipped:  # Whatever waits for a skipped operation is skipped too, except for a `ControlTrigger`.
-            trigger = tf.raw_ops.ControlTrigger(name=f"{later[0].name}/turn")
-            trigger._set_device(later[0].definition.device)
-            trigger._add_control_inputs(awaited)
-            awaited = [trigger]
-        for node in later:
-            self._op(node)._add_control_inputs(awaited)
 
     def take_iterations_in_turn(self, node: Node) -> None:
-        self._op(node)._set_attr("parallel_iterations", AttrValue(i=1))
+        self._op(node)._set_attr("parallel_iterations", _AttrValue(i=1))
 
-    def _reroute(self, node: Node, dtypes: Mapping[int, int], definition: Any) -> Any:
-        # TensorFlow refuses to create an operation from a tensor inside a loop, but lets an input be changed to one.
-        inputs = [self._stand_in(dtype) for dtype in dtypes.values()]
-        added = self.graph.create_op(definition.op, inputs, name=definition.name, attrs=dict(definition.attr))
+    def _add(self, beside: Node, definition: Any, inputs: Sequence[Output]) -> Any:
+        outside = self.graph._get_control_flow_context()
+        # A loop's tensors are refused outside its context. A trigger takes none, and may have to precede the loop.
+        context = None if definition.op == "ControlTrigger" else self._op(beside)._get_control_flow_context()
+        self.graph._set_control_flow_context(context)
+        try:
+            tensors = [self._tensor(each) for each in inputs]
+            added = self.graph.create_op(
+                definition.op,
+                tensors,
+                input_types=self._input_types(definition.op, tensors),
+                name=definition.name,
+                attrs=dict(definition.attr),
+            )
+        finally:
+            self.graph._set_control_flow_context(outside)
         added._set_device(definition.device)
-        op = self._op(node)
-        for port, index in enumerate(dtypes):
-            added._update_input(port, op.inputs[index])
-            op._update_input(index, added.outputs[port])
         return added.node_def
 
-    def _stand_in(self, dtype: int) -> tf.Tensor:
-        if dtype not in self._stand_ins:
-            self._stand_ins[dtype] = tf.raw_ops.Placeholder(dtype=tf.as_dtype(dtype), name="unused")
-        return self._stand_ins[dtype]
+    def _input_types(self, op_type: str, tensors: Sequence[tf.Tensor]) -> list[tf.DType]:
+        takes_a_reference = any(each.is_ref for each in self.graph.op_def_for_type(op_type).input_arg)
+        return [each.dtype if takes_a_reference and not n else each.dtype.base_dtype for n, each in enumerate(tensors)]
+
+    def _set_input(self, node: Node, index: int, value: Output) -> None:
+        self._op(node)._update_input(index, self._tensor(value))
+
+    def _add_controls(self, node: Node, earlier: Sequence[Node]) -> None:
+        self._op(node)._add_control_inputs([self._op(each) for each in earlier])
+
+    def _tensor(self, value: Output) -> tf.Tensor:
+        return self._op(value.node).outputs[value.port]
 
     def _op(self, node: Node) -> tf.Operation:
         return self.graph.get_operation_by_name(node.name)
@@ -106,7 +120,7 @@ class FunctionBody(Body):
 
     def __init__(self, graph: tf.Graph, function: Any) -> None:
         arguments = [
-            _NodeDef(name=each.name, op=ARGUMENT, attr={"T": AttrValue(type=each.type)})
+            _NodeDef(name=each.name, op=ARGUMENT, attr={"T": _AttrValue(type=each.type)})
             for each in function.signature.input_arg
         ]
         super().__init__(graph, linked([*arguments, *function.node_def]))
@@ -125,23 +139,28 @@ class FunctionBody(Body):
         self.graph._remove_function(self._function.signature.name)
         tf.graph_util.import_graph_def(library, name="")
 
-    def wait(self, later: Sequence[Node], earlier: Sequence[Node], *, may_be_skipped: bool) -> None:
-        names = [f"^{node.name}" for node in earlier]
-        if may_be_skipped:
-            trigger = self._function.node_def.add(name=f"{later[0].name}/turn", op="ControlTrigger", input=names)
-            names = [f"^{trigger.name}"]
-        for node in later:
-            node.definition.input.extend(name for name in names if name not in node.definition.input)
-        self.is_edited = True
-
     def take_iterations_in_turn(self, node: Node) -> None:
         node.definition.attr["parallel_iterations"].i = 1
         self.is_edited = True
 
-    def _reroute(self, node: Node, dtypes: Mapping[int, int], definition: Any) -> Any:
-        for port, index in enumerate(dtypes):
-            definition.input.append(node.definition.input[index])
-            node.definition.input[index] = f"{definition.name}:output:{port}"
+    def _add(self, beside: Node, definition: Any, inputs: Sequence[Output]) -> Any:
+        definition.input.extend(each.text for each in inputs)
         self._function.node_def.append(definition)
         self.is_edited = True
         return self._function.node_def[-1]
+
+    def _set_input(self, node: Node, index: int, value: Output) -> None:
+        node.definition.input[index] = value.text
+        self.is_edited = True
+
+    def _add_controls(self, node: Node, earlier: Sequence[Node]) -> None:
+        node.definition.input.extend(f"^{each.name}" for each in earlier)
+        self.is_edited = True
+
+
+def _attribute(value: Any) -> Any:
+    if isinstance(value, tf.DType):
+        return _AttrValue(type=value.as_datatype_enum)
+    if isinstance(value, tf.TensorShape):
+        return _AttrValue(shape=value.as_proto())
+    return _AttrValue(**{{int: "i", bytes: "s"}.get(type(value), "tensor"): value})

@@ -22,6 +22,8 @@ class Output(NamedTuple):
 
     node: Node
     port: int
+    text: str
+    """How the input of a function's node names the tensor."""
 
 
 @dataclass(eq=False, repr=False)
@@ -41,7 +43,7 @@ class Node:
 
     def earlier(self) -> Iterator[Node]:
         """Yields the nodes that this one waits for within one iteration of a loop."""
-        yield from (node for node, _ in self.inputs if node.type not in NEXT_ITERATIONS)
+        yield from (each.node for each in self.inputs if each.node.type not in NEXT_ITERATIONS)
         yield from self.controls
 
 
@@ -54,7 +56,7 @@ def linked(definitions: Iterable[Any]) -> dict[str, Node]:
                 node.controls.append(nodes[text[1:]])
             else:
                 name, *rest = text.split(":")  # A graph has `name:port`, and a function `name:argument:port`.
-                node.inputs.append(Output(nodes[name], int(rest[-1]) if rest and rest[-1].isdigit() else 0))
+                node.inputs.append(Output(nodes[name], int(rest[-1]) if rest and rest[-1].isdigit() else 0, text))
     return nodes
 
 
@@ -72,7 +74,7 @@ def needed_by(last: Iterable[Node]) -> list[Node]:
             else:
                 seen.add(node)
                 stack += [each for each in node.earlier() if each not in seen]
-                starts += [each for each, _ in node.inputs if each.type in NEXT_ITERATIONS]
+                starts += [each.node for each in node.inputs if each.node.type in NEXT_ITERATIONS]
     return list(ordered)
 
 

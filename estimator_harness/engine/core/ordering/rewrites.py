@@ -23,10 +23,10 @@ _REMOVABLE = {"Identity", "IdentityN", "StopGradient", "PreventGradient"}
 
 def keep_apart(body: Body, step: Sequence[Node]) -> None:
     """Puts a `Snapshot` between each two operations of the step that TensorFlow might join."""
-    uses = collections.Counter(each for node in step if node.type not in SHAPE_READERS for each, _ in node.inputs)
+    uses = collections.Counter(each.node for node in step if node.type not in SHAPE_READERS for each in node.inputs)
     constants: set[Node] = set()
     for node in step:
-        operands = [each for each, _ in node.inputs]
+        operands = [each.node for each in node.inputs]
         if node.type == "Const" or node.type in SHAPE_READERS or (operands and constants.issuperset(operands)):
             constants.add(node)
         if (node.type not in _REGROUPED and node.type not in _FUSED) or not rounds(node):
@@ -41,9 +41,9 @@ def keep_apart(body: Body, step: Sequence[Node]) -> None:
 
 def _source(node: Node, index: int) -> Node:
     """Returns the operation that computes an input, looking through those that TensorFlow removes."""
-    source, port = node.inputs[index]
+    source, port, _ = node.inputs[index]
     while source.type in _REMOVABLE:
-        source, port = source.inputs[port]
+        source, port, _ = source.inputs[port]
     return source
 
 

@@ -18,6 +18,8 @@ from estimator_harness.engine.core.ordering.bodies import Body
 from estimator_harness.engine.core.ordering.nodes import Node
 
 _BRINGS_THE_BATCH = re.compile(r"IteratorGetNext|MultiDeviceIteratorGetNext|QueueDequeue|Unstage|(Eager)?PyFunc")
+_BLOCKS_OTHERS = re.compile(r"MutexLock|QueueEnqueue")
+"""Operations that others wait for without an edge, so that an added edge could cause a deadlock."""
 _CALL = re.compile(r"(Stateless)?(If|While|Case)$|(Stateful)?PartitionedCall$")
 
 
@@ -41,7 +43,11 @@ class _Unit:
 
 def take_turns(body: Body, step: Sequence[Node], accesses: Accesses) -> list[str]:
     """Orders the accesses of a step, whose nodes each follow their inputs. Returns why any were left unordered."""
-    return _Turns(body, step, accesses).order(step, level=0) if accesses else []
+    if not accesses:
+        return []
+    if blocking := next((node for node in step if _BLOCKS_OTHERS.match(node.type)), None):
+        return [f"the step's updates cannot be put in one order, since others may wait for {blocking.name}"]
+    return _Turns(body, step, accesses).order(step, level=0)
 
 
 class _Turns:
@@ -121,12 +127,19 @@ class _Turns:
                     awaited.append(other)
                     before |= bits[other] | finished[other]
             if awaited:
-                self._body.wait(
-                    self._edge_nodes(unit, nodes.ENTERS, level),
-                    [node for other in awaited for node in self._edge_nodes(other, nodes.EXITS, level)],
-                    may_be_skipped=any(other.may_be_skipped for other in awaited),
-                )
+                self._wait(unit, awaited, level)
             finished[unit] = before | bits.get(unit, 0) if is_whole else 0
+
+    def _wait(self, unit: _Unit, awaited: Sequence[_Unit], level: int) -> None:
+        starts = self._edge_nodes(unit, nodes.ENTERS, level)
+        ends = [node for other in awaited for node in self._edge_nodes(other, nodes.EXITS, level)]
+        if any(other.may_be_skipped for other in awaited):
+            # Whatever waits for an operation of a branch that is not taken is skipped too, except a `ControlTrigger`.
+            trigger = self._body.add(starts[0], "ControlTrigger").node
+            self._body.wait(trigger, ends)
+            ends = [trigger]
+        for start in starts:
+            self._body.wait(start, ends)
 
     def _runs_as_a_whole(self, unit: _Unit) -> bool:
         """Returns false for loops and calls, of which one part can end before another has its inputs."""

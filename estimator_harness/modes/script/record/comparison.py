@@ -112,7 +112,7 @@ class Comparison:
 
     def unexplained_paths(self, reading: Reading) -> list[str]:
         """Returns a reason for each new path that leads to files which were neither compared nor written here."""
-        read = [name for part in (FILES, OPENED) for name in reading.fingerprints[part]]
+        read = [name for part in (FILES, OPENED) for name in reading.fingerprints.get(part, ())]
         reasons = []
         for change in self.changes:
             if change.kind == "free" and value_changes.is_of_a_path(change):

@@ -22,7 +22,7 @@ from estimator_harness.run_folder.code.launch_code import LaunchCode
 from estimator_harness.run_folder.history_events import End, Event, Lowered
 
 _UNCHANGED = "seed, values, data, code, threads, stack, CPU kind and kernels are unchanged"
-_NOT_RECORDED = "the launch could not be compared with the record"
+_NOT_RECORDED = "the launch could not be fully recorded"
 _run_folders: set[str] = set()
 
 
@@ -111,7 +111,9 @@ class ScriptLaunch:
         """
         with self._warning_on_failure():
             values, numerics = _values_of(estimator), plain(numerics)
-            reading = reading_of(graph, input_fn, role=TRAIN, call=call, run_folders=_run_folders)
+            reading = Reading(TRAIN, call)
+            with self._warning_on_failure():  # The seed and the values are recorded even if the data cannot be.
+                reading = reading_of(graph, input_fn, role=TRAIN, call=call, run_folders=_run_folders)
             if self.has_begun and not start_event.is_open(self._folder, self._number):  # The script emptied its folder.
                 self._number, self._reasons, self._is_unfinished, self.has_begun = None, [], False, False
                 self._data_log = DataLog(self.note)
@@ -121,7 +123,8 @@ class ScriptLaunch:
                 if (values, numerics) != self._phase:
                     self._begin_phase(values, numerics)
                 self._add_reasons(not_exact)
-            self._data_log.add(reading)
+            if reading.fingerprints:
+                self._data_log.add(reading)
 
     def see_data(self, estimator: Any, graph: Any, input_fn: Any = None, *, call: int | None = None) -> None:
         """Records the data of an evaluation or a prediction that is about to run.
@@ -268,7 +271,7 @@ class ScriptLaunch:
             self.note(self._waiting.pop(0))
 
     def _compared_data(self, comparison: Comparison, reading: Reading) -> DataChanges:
-        found = comparison.data.changes_in(reading)
+        found = comparison.data.changes_in(reading) if reading.fingerprints else DataChanges()
         if not self.has_begun and comparison.continues_pass:
             found |= comparison.data.changes_on_disk()
         self._compared_roles.add(reading.role)
@@ -302,7 +305,7 @@ class ScriptLaunch:
                 self._has_failed = True
                 self._reasons.append(_NOT_RECORDED)
                 warn(f"This launch is not fully recorded in {self._folder}, and so is not exact: {error}")
-                self.note(Lowered(reason="the launch could not be fully recorded"))
+                self.note(Lowered(reason=_NOT_RECORDED))
 
 
 def _values_of(estimator: Any) -> Values:

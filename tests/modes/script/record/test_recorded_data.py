@@ -189,6 +189,15 @@ def test_data_that_is_too_large_to_read_is_exact_only_if_untouched(launched, run
     assert [start["guarantee"] for start in history(run)] == [None, "exact", "same data"]
 
 
+def test_data_that_cannot_be_read_leaves_a_record_that_is_not_exact(launched, run, monkeypatch):
+    put("data/a.txt")
+    with monkeypatch.context() as patch:
+        patch.setattr(digests, "digests_of", lambda paths: Path("data").read_bytes())
+        launched().train(lines(), to=5)
+    launched().train(lines())
+    assert [(start["seed"], start["guarantee"]) for start in history(run)] == [(1, None), (1, "same data")]
+
+
 def test_files_at_a_url_are_named_as_not_compared(launched, capsys):
     launched().train(lines("ram://data/a.txt"))
     assert "taken on trust" in capsys.readouterr().err

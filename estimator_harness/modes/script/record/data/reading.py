@@ -1,7 +1,9 @@
 """Fingerprints all that one Estimator call reads."""
 
+import os
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from estimator_harness.modes.script.record.data import digests, opened_files
@@ -24,14 +26,15 @@ class Reading:
 
     role: str
     call: int | None
-    fingerprints: Mapping[str, Any]
-    summary: Mapping[str, str]
+    fingerprints: Mapping[str, Any] = field(default_factory=dict)
+    """The digests by part, which are missing if the data could not be read."""
+    summary: Mapping[str, str] = field(default_factory=dict)
     """One line for each part of the data, which is the same wherever the data lies."""
-    paths: Collection[str]
+    paths: Collection[str] = ()
     """The files that the graph reads."""
-    made_here: list[str]
+    made_here: Collection[str] = ()
     """The graph's files that this process has written."""
-    caveat: str | None
+    caveat: str | None = None
     """A clause that names the data which is not compared in full."""
 
 
@@ -40,8 +43,10 @@ def reading_of(graph: Any, input_fn: Any, *, role: str, call: int | None, run_fo
     opened = opened_files.opened
     named = files_of(graph.as_graph_def(), run_folders)
     paths = dict.fromkeys(named.paths)
-    in_runs = tuple(f"{folder}/" for folder in run_folders)
+    # A script that trains in its current folder keeps its data there too.
+    in_runs = tuple(f"{folder}/" for folder in run_folders if not Path.cwd().is_relative_to(folder))
     by_script = [path for path in list(opened.read) if not path.startswith(in_runs) and path not in opened.rewrote]
+    by_script = [path for path in by_script if os.access(path, os.R_OK)]  # An attempt to open is noted too.
     fingerprints: dict[str, Any] = {FILES: digests.digests_of(paths), OPENED: digests.digests_of(by_script)}
     ranks = {path: rank for rank, path in enumerate(sorted(paths))}
     fingerprints[ORDER] = digests.short_digest(

@@ -24,7 +24,7 @@ PROGRAM = str(Path(sys.executable).with_name("estimator-harness"))
 TOY = str(SUPPORT / "workloads" / "toy.py")
 FOUR_EPOCHS = ["--train_epochs=4", "--lrdt=cosine", "--blr=0.05", "--num_best_ckpt_to_keep=2"]
 QUICK_COMPILING = {"XLA_FLAGS": "--xla_backend_optimization_level=0"}  # LLVM would take minutes for a large network.
-_PRELOADED = [
+PRELOADED = [
     "estimator_harness.config_utils",  # It makes `tf.estimator` available on the current stack.
     *("estimator_harness.modes.execute", "estimator_harness.commands.audit.commands", "tensorflow_estimator"),
     "keras" if is_classic() else "tf_keras",
@@ -78,7 +78,7 @@ class Launched:
         self._folder = tempfile.TemporaryDirectory()
         self._outputs = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
         server = multiprocessing.get_context("forkserver")
-        server.set_forkserver_preload(_PRELOADED)
+        server.set_forkserver_preload(PRELOADED)
         arguments = (self._words, {**os.environ, **(env or {})}, cwd or Path.cwd(), self._outputs)
         self._process = server.Process(target=_main, args=arguments)
         self._process.start()

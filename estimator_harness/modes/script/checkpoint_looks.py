@@ -18,6 +18,7 @@ from estimator_harness.modes.script.journal.checkpoint_list import CheckpointLis
 from estimator_harness.modes.script.record.callers import is_on_behalf_of_the_script
 from estimator_harness.modes.script.script_run import ScriptRun
 from estimator_harness.run_folder.checkpoints import STATE_FILE
+from estimator_harness.tf1.patches import estimator_running as private
 
 _PATH_TYPES = (str, bytes, os.PathLike)
 _LISTINGS = ("os.listdir", "os.scandir")
@@ -31,8 +32,6 @@ def patch_checkpoint_looks(run: ScriptRun) -> None:
 
 
 def _patch_state_readers(run: ScriptRun) -> None:
-    from tensorflow.python.checkpoint import checkpoint_management
-
     def answering(stock: Any, answer: Callable[[CheckpointList, str], Any]) -> None:
         def look(checkpoint_dir: Any, latest_filename: Any = None) -> Any:
             if latest_filename not in (None, STATE_FILE) or not isinstance(checkpoint_dir, _PATH_TYPES):
@@ -42,8 +41,8 @@ def _patch_state_readers(run: ScriptRun) -> None:
 
         _replace_everywhere(stock, look)
 
-    answering(checkpoint_management.get_checkpoint_state, CheckpointList.as_state)
-    answering(checkpoint_management.latest_checkpoint, CheckpointList.latest_path)
+    answering(private.checkpoint_management.get_checkpoint_state, CheckpointList.as_state)
+    answering(private.checkpoint_management.latest_checkpoint, CheckpointList.latest_path)
 
 
 def _checkpoints_to_show(run: ScriptRun, directory: Any) -> CheckpointList | None:
@@ -66,9 +65,7 @@ def _checkpoints_to_show(run: ScriptRun, directory: Any) -> CheckpointList | Non
 
 def _patch_step_reader(run: ScriptRun) -> None:
     """Patches the private function with which many scripts find their step. Its answer needs no kept checkpoint."""
-    from tensorflow_estimator.python.estimator import estimator
-
-    stock = estimator._load_global_step_from_checkpoint_dir
+    stock = private.estimator._load_global_step_from_checkpoint_dir
 
     def load_step(checkpoint_dir: Any) -> Any:
         if not (run.is_journaling_here and isinstance(checkpoint_dir, _PATH_TYPES)):
@@ -81,10 +78,7 @@ def _patch_step_reader(run: ScriptRun) -> None:
 
 def _patch_file_readers(run: ScriptRun) -> None:
     """Notices when the script lists its folder or reads a checkpoint's files, as it does to copy the best one."""
-    from tensorflow.python.lib.io import file_io
-    from tensorflow.python.training.py_checkpoint_reader import CheckpointReader
-    from tensorflow.python.training.saver import Saver
-
+    file_io = private.file_io
     noticing_one = threading.Lock()
 
     def notice(path: Any, is_listing: bool) -> None:
@@ -115,8 +109,8 @@ def _patch_file_readers(run: ScriptRun) -> None:
     sys.addaudithook(audit)
     _replace_everywhere(file_io.copy_v2, noticing(file_io.copy_v2, 0, "src"))
     _replace_everywhere(file_io.list_directory_v2, noticing(file_io.list_directory_v2, 0, "path", is_listing=True))
-    Saver.restore = noticing(Saver.restore, 2, "save_path")
-    CheckpointReader.__init__ = noticing(CheckpointReader.__init__, 1, "prefix")
+    private.Saver.restore = noticing(private.Saver.restore, 2, "save_path")
+    private.CheckpointReader.__init__ = noticing(private.CheckpointReader.__init__, 1, "prefix")
 
 
 def _replace_everywhere(stock: Any, replacement: Any) -> None:

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from estimator_harness.hardware import seeding
+from estimator_harness.tf1.patches import estimator_running as private
 
 
 def mixed(*parts: object) -> int:
@@ -42,10 +43,7 @@ class DefaultSeeds:
             self._scopes.pop()
 
     def patch_tensorflow(self, tf: Any) -> None:
-        from tensorflow.python.data.util import random_seed as dataset_seeds
-        from tensorflow.python.eager import context
-        from tensorflow.python.framework import random_seed
-
+        random_seed, dataset_seeds, context = private.random_seed, private.dataset_seeds, private.context
         get_seed, get_dataset_seed = random_seed.get_seed, dataset_seeds.get_seed
 
         @functools.wraps(get_seed)
@@ -71,9 +69,7 @@ class DefaultSeeds:
 
     def patch_estimator(self, package: Any) -> None:
         """Keeps `model_to_estimator`, which saves the first weights only in the first launch, from using up numbers."""
-        from tensorflow_estimator.python.estimator import keras_lib
-
-        save = keras_lib._save_first_checkpoint
+        save = private.keras_lib._save_first_checkpoint
 
         @functools.wraps(save)
         def on_its_own(*arguments: Any, **named: Any) -> Any:
@@ -81,4 +77,4 @@ class DefaultSeeds:
             with seeding.kept_generators(), self.scope(outer and mixed(outer[0], next(outer[1]))):
                 return save(*arguments, **named)
 
-        keras_lib._save_first_checkpoint = on_its_own
+        private.keras_lib._save_first_checkpoint = on_its_own

@@ -11,6 +11,7 @@ from estimator_harness.modes.script.checkpoint_looks import patch_checkpoint_loo
 from estimator_harness.modes.script.journal.call import EVALUATE, EXPORT, PREDICT, TRAIN, Call
 from estimator_harness.modes.script.process.options import RunOptions
 from estimator_harness.modes.script.script_run import ScriptRun
+from estimator_harness.tf1.patches import estimator_running as private
 
 _METHODS = {"train": TRAIN, "evaluate": EVALUATE, "predict": PREDICT, "_export_all_saved_models": EXPORT}
 _GRAPHS = "estimator_harness.modes.script.training.repeatable_graph"
@@ -28,32 +29,30 @@ def attach_to_estimators(options: RunOptions) -> None:
 
 
 def _patch_estimator(run: ScriptRun) -> None:
-    from tensorflow.python.training.monitored_session import _MonitoredSession
-    from tensorflow_estimator.python.estimator.estimator import Estimator
-
+    estimator_class = private.estimator.Estimator
     for name, kind in _METHODS.items():
-        setattr(Estimator, name, _as_call(run, kind, getattr(Estimator, name)))
+        setattr(estimator_class, name, _as_call(run, kind, getattr(estimator_class, name)))
 
-    @_around(Estimator, "__init__")
+    @_around(estimator_class, "__init__")
     def construct(stock: Any, estimator: Any, *arguments: Any, **named: Any) -> None:
         stock(estimator, *arguments, **named)
         run.adopt(estimator)
 
     # The module of graphs imports TensorFlow, which may itself be in the middle of importing the Estimator.
-    @_around(Estimator, "_create_and_assert_global_step")
+    @_around(estimator_class, "_create_and_assert_global_step")
     def begin_graph(stock: Any, estimator: Any, graph: Any) -> Any:
         if graphs := sys.modules.get(_GRAPHS):
             graphs.begin_graph(graph)
         return stock(estimator, graph)
 
-    @_around(Estimator, "_call_model_fn")
+    @_around(estimator_class, "_call_model_fn")
     def call_model_fn(stock: Any, *arguments: Any, **named: Any) -> Any:
         spec = stock(*arguments, **named)
         if graphs := sys.modules.get(_GRAPHS):
             graphs.note_spec(spec)
         return spec
 
-    @_around(_MonitoredSession, "__init__")
+    @_around(private.MonitoredSession, "__init__")
     def start_session(stock: Any, session: Any, creator: Any, hooks: Any, *arguments: Any, **named: Any) -> None:
         if graphs := sys.modules.get(_GRAPHS):
             hooks = graphs.hooks_for_session(hooks, creator)

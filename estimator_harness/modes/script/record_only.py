@@ -49,10 +49,16 @@ def train_and_record(call: Call, options: RunOptions, reason: str) -> Any:
     if key not in _launches:
         last = history.read(folder)[-1:]
         is_unfinished = any(not launch.end or launch.end.ended != "finished" for launch in last)
-        named = {"runner": options.runner, "seed": options.seed, "allow_changes": options.allow_changes}
-        _launches[key] = ScriptLaunch(folder, is_unfinished=is_unfinished, **named), RunLock(folder, label="")
+        launch = ScriptLaunch(
+            folder,
+            runner=options.runner,
+            seed=options.seed,
+            allow_changes=options.allow_changes,
+            is_unfinished=is_unfinished,
+        )
+        _launches[key] = launch, RunLock(folder, label="")
         with refusing():
-            _launches[key][0].compare(call.estimator)
+            launch.compare(call.estimator)
         on_end(end_launches)
     launch, lock = _launches[key]
 

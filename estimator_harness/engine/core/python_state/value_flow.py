@@ -11,7 +11,7 @@ from typing import Any
 
 _MESSAGES = re.compile(
     r"p?print|debug|info|warn(ing)?|error|exception|critical|vlog|log_(every_n\w*|first_n|metrics?|scalar)"
-    r"|write(lines|rows?)?|flush|dump|sleep|set_(description|postfix)\w*|add_(summary|scalars?)"
+    r"|write(lines|rows?)?|flush|dump|sleep|kill(pg)?|set_(description|postfix)\w*|add_(summary|scalars?)"
 )
 _CALCULATIONS = re.compile(
     r"int|float\d*|str|repr|round|abs|min|max|sum|len|divmod|sorted|list|tuple|dict|format|join|dumps|mean|median|std"

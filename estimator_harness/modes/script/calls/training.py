@@ -22,7 +22,8 @@ def train(
 ) -> None:
     effects = Effects(call)
     if entry and entry.outcome:
-        for reason in (*entry.outcome["not_exact"], *effects.repeat(entry.outcome["effects"])):
+        reasons = [*entry.outcome["not_exact"], *effects.check_generators(entry.details)]
+        for reason in (*reasons, *effects.repeat(entry.outcome["effects"])):
             folder.lower(reason)
         folder.pass_over()
         return
@@ -31,6 +32,8 @@ def train(
         # The script may have worked out its `steps` from the folder's files, so they count from the present step.
         entry.details["counts_from"] = checkpoint_list.step_of(folder.path, folder.listed())
     entry = folder.start(call)
+    for reason in effects.check_generators(entry.details):
+        folder.lower(reason)
     entry.details.setdefault("metrics_size", entry.metrics_size)
     first_count = max(entry.step, folder.last_detail("draws") or 0)
     lasting = {"input_fn": call.input_fn, "params": call.estimator._params}

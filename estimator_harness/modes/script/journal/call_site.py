@@ -29,7 +29,9 @@ class CallSite(NamedTuple):
 
 def call_site() -> CallSite:
     """Returns the site of the call that the current thread is in."""
-    lines, turn, bounds = [], [], []
+    lines: list[str] = []
+    turn: list[str] = []
+    bounds: list[str] = []
     for frame, line in reversed(list(traceback.walk_stack(inspect.currentframe()))):
         if str(frame.f_globals.get("__name__")).startswith(_FRAMEWORKS):
             continue

@@ -15,6 +15,7 @@ from estimator_harness.run_folder import checkpoints, history, resume_points
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.history_events import SetAside
 from estimator_harness.run_folder.storage import files
+from estimator_harness.tf1.patches import estimator_running as private
 
 
 class CheckpointList(NamedTuple):
@@ -27,7 +28,7 @@ class CheckpointList(NamedTuple):
         """Returns what `tf.train.get_checkpoint_state` would for these checkpoints, with paths within `folder`."""
         if not self.latest:
             return None
-        return _state(
+        return private.CheckpointState(
             model_checkpoint_path=path_in(folder, self.latest),
             all_model_checkpoint_paths=[path_in(folder, name) for name in self.names],
         )
@@ -123,7 +124,7 @@ def _as_listed(folder: AnyPath) -> CheckpointList:
 
     path = folder / checkpoints.STATE_FILE
     try:
-        state = text_format.Merge(path.read_bytes() if path.is_file() else b"", _state())
+        state = text_format.Merge(path.read_bytes() if path.is_file() else b"", private.CheckpointState())
     except (text_format.ParseError, UnicodeError, FileNotFoundError):
         return CheckpointList()
 
@@ -140,9 +141,3 @@ def _exists(folder: AnyPath, name: str) -> bool:
     prefix = path_in(str(folder), name)
     # A checkpoint in the format before TensorFlow 0.12 is one file, or several shards that a pattern names.
     return as_path(f"{prefix}.index").is_file() or as_path(prefix).is_file() or "?????" in name
-
-
-def _state(**fields: Any) -> Any:
-    from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
-
-    return CheckpointState(**fields)

@@ -4,9 +4,10 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from estimator_harness.engine.core.python_state.tracking import PythonState
+from estimator_harness.engine.core.python_state.tracking import PythonState, generator_digest
 from estimator_harness.hardware import seeding
 from estimator_harness.modes.script.journal.call import Call
+from estimator_harness.tf1.patches import estimator_running as private
 
 _EVALUATING_LISTENER = "_NewCheckpointListenerForEvaluate"
 _EVALUATOR_FIELDS = ("_previous_ckpt_path", "_is_final_export_triggered")
@@ -45,7 +46,14 @@ class Effects:
             "evaluation": [[spec.input_fn, list(spec.hooks)] for spec in specs],
             "functions": list(step_functions),
         }
+        self._roots = roots
         self._state = PythonState(roots, apart_from=[*self._evaluating, *(input_functions or ())])
+
+    def check_generators(self, details: dict[str, Any]) -> list[str]:
+        """Notes the script's own generator objects in a call's details, and says if they differ from those noted."""
+        digest = generator_digest(self._roots)
+        is_same = details.setdefault("own_generators", digest) == digest
+        return [] if is_same else ["a random generator of the script's own has another state than before this launch"]
 
     def capture(self) -> dict[str, Any]:
         """Returns the effects so far as plain data."""
@@ -60,14 +68,11 @@ class Effects:
 
     def repeat(self, captured: Mapping[str, Any]) -> list[str]:
         """Gives the script's objects the captured state, and returns why that falls short, if it does."""
-        seeding.set_generator_states(captured["generators"])
         for listener, state in zip(self._evaluating, captured["evaluating"], strict=False):
             _set_state(listener, moved(state, captured["model_dir"], self._model_dir))
-        try:
-            self._state.apply(captured["objects"])
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            return [f"the script's objects cannot be given their saved state ({error})"]
-        return [f"the script's own state cannot be saved: {name}" for name in captured["unsaved"]]
+        self._state.apply(captured["objects"])
+        seeding.set_generator_states(captured["generators"])
+        return list(dict.fromkeys([*captured["unsaved"], *self._state.unsaved]))
 
 
 def is_evaluating(listener: object) -> bool:
@@ -102,9 +107,7 @@ def _state_of(listener: Any) -> dict[str, Any]:
 
 
 def _set_state(listener: Any, state: Mapping[str, Any]) -> None:
-    from tensorflow_estimator.python.estimator.training import _EvalResult
-
-    listener.eval_result = state["result"] and _EvalResult(*state["result"])
+    listener.eval_result = state["result"] and private.EvalResult(*state["result"])
     listener.export_results = state["exports"]
     vars(listener._evaluator).update(state["evaluator"])
     if state["session"] and (timer := getattr(listener, "_timer", None)):

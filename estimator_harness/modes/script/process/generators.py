@@ -31,11 +31,6 @@ def seed_generators(options: RunOptions) -> None:
     after_import("multiprocessing.spawn", _seed_spawned_children)
 
 
-def are_generators_seeded() -> bool:
-    """Returns whether this process's generators follow from the run's seed."""
-    return _seed is not None
-
-
 def name_among_ranks() -> str:
     """Returns what tells this process from the others that a launcher or `TF_CONFIG` started, or "" if it is alone."""
     if launcher := find_launcher():

@@ -97,14 +97,18 @@ class Comparison:
             self._data = RecordedData(self._earlier, moves, has_other_settings)
         return self._data
 
-    def reasons(self) -> list[str]:
-        """Returns why this launch cannot be exact, as far as its values, its code and its past tell."""
+    def differences(self) -> list[str]:
+        """Returns how this launch's values, code and packages differ from the record's."""
         reasons = []
         if changed := [str(change) for change in self.changes if change.kind != "free"]:
             reasons.append(f"values have changed ({'; '.join(changed)})")
         if self.code.changes:
             reasons.append(f"the code has changed ({recorded_code.summary_of(self.code.changes)})")
-        reasons += _package_changes(self.record.start.packages or {})
+        return reasons + _package_changes(self.record.start.packages or {})
+
+    def reasons(self) -> list[str]:
+        """Returns why this launch cannot be exact, as far as its values, its code and its past tell."""
+        reasons = self.differences()
         if self.continues_pass:
             inexact = (each for each in self._earlier if each.number <= self.record.number and _has_departed(each))
             reasons += [f"launch {launch.number} of this run was not exact" for launch in inexact][:1]

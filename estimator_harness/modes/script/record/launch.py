@@ -71,7 +71,7 @@ class ScriptLaunch:
         return not self._reasons
 
     def compare(self, estimator: Any) -> list[str]:
-        """Returns why this launch cannot be exact, and writes nothing. Call it at the script's first Estimator call.
+        """Returns how the values, the code and the packages have changed, and writes nothing. Call it before `begin`.
 
         Raises:
             ResumeRefused: The launch leaves off a flag that the unfinished run was given.
@@ -81,7 +81,7 @@ class ScriptLaunch:
             self._comparison = Comparison.of(self._folder, self._first_values, self._is_unfinished)
             if self._comparison and not (self._allow_changes or self._comparison.has_other_purpose):
                 self._comparison.refuse_forgotten_flags()
-            return self._comparison.reasons() if self._comparison else []
+            return self._comparison.differences() if self._comparison else []
         return [_NOT_RECORDED]
 
     def begin(

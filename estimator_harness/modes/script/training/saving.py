@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -22,6 +23,8 @@ from estimator_harness.run_folder.storage import files
 
 MAX_SNAPSHOT_BYTES = 2 * 2**30
 """A larger checkpoint is written while training waits, as a copy in memory might not fit beside the model."""
+MIN_BACKGROUND_BYTES = 4 * 2**20
+"""A smaller save is waited for. That takes milliseconds, and a kill in the next step then cannot lose it."""
 _POINTS_KEPT = 2
 
 
@@ -77,11 +80,13 @@ class CheckpointSaver:
         self._checkpoint_writer: CheckpointWriter | None = None
         save = tf.compat.v1.get_default_graph().get_tensor_by_name(saver.saver_def.save_tensor_name).op
         self.saved_tensors = [tensor for op in nearest(save, "SaveV2") for tensor in list(op.inputs)[3:]]
+        self._size = 0
         self._take_snapshot: Callable[[Any, int], Snapshot] | None = None
         # An iterator's state cannot leave the session, and a subclass may save in its own way.
         if type(saver) is tf.compat.v1.train.Saver and all(each.dtype != tf.variant for each in self.saved_tensors):
             state = GraphState(tf.compat.v1.train.Scaffold(saver=saver))
-            if state.size_in_bytes() <= MAX_SNAPSHOT_BYTES:
+            self._size = state.size_in_bytes()
+            if self._size <= MAX_SNAPSHOT_BYTES:
                 self._take_snapshot = state.build_snapshot_function()
 
     def save(self, session: Any, step: int, point: dict[str, Any], *, is_extra: bool = False) -> None:
@@ -107,7 +112,8 @@ class CheckpointSaver:
             resume_points.remove_others(self._folder, listed[-_POINTS_KEPT:])
 
         self._writer.submit(write)
-        if is_new and not snapshot:
+        size = self._size + sum(map(sys.getsizeof, tf.nest.flatten(point.get("input"))))
+        if not snapshot or size < MIN_BACKGROUND_BYTES:
             self._writer.wait()
 
     @functools.cached_property

@@ -68,9 +68,8 @@ def drawing_eagerly():
 def test_what_cannot_repeat_is_named(input_fn, reason):
     with launch(input_fn, lasting={"input_fn": input_fn}) as run:
         run.take(2)
-        run.capture()
-        [named] = run.position.unrepeatable
-        assert reason in named
+    [named] = run.position.unrepeatable
+    assert reason in named
 
 
 def test_a_py_function_in_the_step_keeps_its_gradient():

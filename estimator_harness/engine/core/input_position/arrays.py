@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from estimator_harness.tf1.internals import without_autograph_within
 
@@ -58,7 +59,7 @@ class ArrayQueue:
             batches = tf.data.Dataset.range(count).map(without_autograph_within(load))
         return list(tf.compat.v1.data.make_one_shot_iterator(batches).get_next())
 
-    def _batch(self, size: int, number: np.int64) -> list[np.ndarray]:
+    def _batch(self, size: int, number: np.int64) -> list[NDArray[Any]]:
         first = int(number) * size
         end = first + size if self._total is None else min(first + size, self._total)
         epochs, rows = np.divmod(np.arange(first, end, dtype=np.int64), self._rows)
@@ -67,10 +68,10 @@ class ArrayQueue:
                 rows[epochs == epoch] = self._order(epoch)[rows[epochs == epoch]]
         return [rows, *(_take(column, rows) for column in self._columns)]
 
-    def _permutation(self, epoch: int) -> np.ndarray:
+    def _permutation(self, epoch: int) -> NDArray[Any]:
         return np.random.Generator(np.random.PCG64([*(self._seed or ()), epoch])).permutation(self._rows)
 
 
-def _take(column: Any, rows: np.ndarray) -> np.ndarray:
+def _take(column: Any, rows: NDArray[Any]) -> NDArray[Any]:
     taken = np.asarray(column[rows if isinstance(column, np.ndarray) else rows.tolist()])
     return taken.astype(object) if taken.dtype.kind in "SU" else taken

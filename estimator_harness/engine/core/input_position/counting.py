@@ -50,6 +50,6 @@ def read_forward(session: tf.compat.v1.Session, counts: Mapping[tf.Operation, in
                     take()
             except tf.errors.OutOfRangeError:
                 takers[take] = 0
-        if not has_told and (seconds := time.monotonic() - began_at) > _SECONDS_BEFORE_TELLING and done < total:
-            has_told, left = True, console.duration(seconds * (total - done) / done)
-            console.tell(f"Reading the input forward by {total:,} batches to its place, which takes about {left} more.")
+        if not has_told and done < total and time.monotonic() - began_at > _SECONDS_BEFORE_TELLING:
+            has_told = True
+            console.tell(f"Reading {total:,} batches of the input again, to find its place. {done:,} are done.")

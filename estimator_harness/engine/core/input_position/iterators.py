@@ -147,7 +147,8 @@ class IteratorPlace:
 
     def fits(self, place: dict[str, Any]) -> bool:
         """Returns whether a captured place is one in the same dataset."""
-        return place["source"] < len(self.sources) and place["digest"] == self.sources[place["source"]].pipeline.digest
+        index: int = place["source"]
+        return index < len(self.sources) and bool(place["digest"] == self.sources[index].pipeline.digest)
 
     def restore(self, session: tf.compat.v1.Session, place: dict[str, Any]) -> int:
         """Moves as near to a captured place as a saved state allows, and returns how often `take` must then run."""

@@ -100,7 +100,8 @@ def nodes_of(op: tf.Operation) -> list[Any]:
     """Returns an op's node and the nodes of the functions that it calls. A constant, which may be huge, has none."""
     if op.type == "Const":
         return []
-    return [node := op.node_def, *(inner for nodes in functions_called(op.graph, node) for inner in nodes)]
+    node = op.node_def
+    return [node, *(inner for nodes in functions_called(op.graph, node) for inner in nodes)]
 
 
 def token_of(node: Any) -> str | None:

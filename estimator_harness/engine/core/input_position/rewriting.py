@@ -1,17 +1,27 @@
 """Amends a dataset so that its order is fixed, it has no autotuner, and its saved state is complete."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from estimator_harness.engine.core.input_position.pipeline import Passes, Pipeline, Stage, nodes_of, reshuffles
+from estimator_harness.engine.core.input_position.pipeline import (
+    Passes,
+    Pipeline,
+    Stage,
+    constant_of,
+    nodes_of,
+    reshuffles,
+)
 from estimator_harness.tf1.internals import without_autograph_within
 from estimator_harness.tf1.patches.input_building import is_stateful, options_message
 
 _ASYNCHRONOUS = {"Prefetch", "ParallelMap", "ParallelInterleave", "ParallelBatch", "MapAndBatch"}
 _PHILOX = 1
+_SMALL_ELEMENT = 2**16
+_SMALL_ELEMENTS_IN_FLIGHT = 16
 
 
 class PassCounter:
@@ -70,7 +80,9 @@ class Rewriting:
         if self._counts_passes and stage.passes not in (Passes.ONE, Passes.HELD) and reshuffles(op.node_def):
             return self._with_numbered_passes(stage, inputs)
         if self._was_tuned and op.type == "MapDataset" and _can_run_in_parallel(op):
-            return _copy(op, [*inputs, tf.constant(tf.data.AUTOTUNE, tf.int64)], "ParallelMapDatasetV2")
+            return _copy(op, [*inputs, _calls_in_flight(op)], "ParallelMapDatasetV2")
+        if self._was_tuned and op.type == "ParallelMapDatasetV2" and constant_of(inputs[-1]) == tf.data.AUTOTUNE:
+            return _copy(op, [*inputs[:-1], _calls_in_flight(op)])
         is_unchanged = all(new is old for new, old in zip(inputs, op.inputs, strict=True))
         return op.outputs[0] if is_unchanged else _copy(op, inputs)
 
@@ -108,6 +120,14 @@ def _seeds_of_pass(number: tf.Tensor, seed: tf.Tensor, seed2: tf.Tensor) -> dict
     )
     seeds = tf.cast(block, tf.int64)[number % 2]
     return {"seed": seeds[0], "seed2": seeds[1]}
+
+
+def _calls_in_flight(op: tf.Operation) -> tf.Tensor:
+    """Returns a map's parallelism. With few small elements in flight, the threads would wake each other for each."""
+    shapes = map(tf.TensorShape, op.get_attr("output_shapes"))
+    is_small = all(shape.rank in (0, 1) or (shape.num_elements() or math.inf) <= _SMALL_ELEMENT for shape in shapes)
+    # Without the autotuner, `AUTOTUNE` means one call for each core.
+    return tf.constant(_SMALL_ELEMENTS_IN_FLIGHT if is_small else tf.data.AUTOTUNE, tf.int64)
 
 
 def _can_run_in_parallel(op: tf.Operation) -> bool:

@@ -62,7 +62,7 @@ def _elements_held(stage: Stage) -> float:
         if size is not None and size >= 0:
             return int(size)
         return 64 if stage.kind == "Prefetch" else math.inf
-    return 0
+    return 16 if stage.kind in ("Map", "ParallelMap", "MapAndBatch") else 0
 
 
 def _element_bytes(op: tf.Operation) -> int:

@@ -47,7 +47,7 @@ class InputPosition:
 
     def __init__(self, graph: tf.Graph, seed: int, occasion: int, lasting: Mapping[str, object]) -> None:
         self.unrepeatable: list[str] = []
-        """Why the input may not repeat. `finish`, `capture` and `restore` may each add to the list."""
+        """Why the input may not repeat. The list can grow until the session ends."""
         self.variables_of_queues: list[tf.Operation] = []
         """The variables that count queues' epochs. They must not be restored, because queues start from the top."""
         self._graph, self._seed, self._occasion, self._lasting = graph, seed % 2**63, occasion, lasting
@@ -110,7 +110,7 @@ class InputPosition:
 
     def hooks(self) -> list[tf.compat.v1.train.SessionRunHook]:
         """Returns the hooks that a training session needs."""
-        return [_Starting(self._places)]
+        return [_Watching(self._places, self._python)]
 
     def capture(self, session: tf.compat.v1.Session) -> dict[str, Any]:
         """Returns the place as plain data. Call it between steps."""
@@ -211,14 +211,17 @@ class InputPosition:
         self._python.watch_state({*uses, *self._queues.tokens}, shared, parallel, self._lasting)
 
 
-class _Starting(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
-    def __init__(self, places: list[IteratorPlace]) -> None:
-        self._places = places
+class _Watching(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
+    def __init__(self, places: list[IteratorPlace], python: PythonCalls) -> None:
+        self._places, self._python = places, python
 
     def after_create_session(self, session: tf.compat.v1.Session, coord: Any) -> None:
         input_building.call_at_each_draw(note_draw)
         for place in self._places:
             place.budget.start()
+
+    def end(self, session: tf.compat.v1.Session) -> None:
+        self._python.check_state()
 
 
 def _counts_on_the_cpu() -> Counts:

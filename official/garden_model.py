@@ -31,7 +31,7 @@ def model_fn(features: tf.Tensor, labels: Any, mode: str, params: Params) -> tf.
     )
     levels = backbone(features, training=training)
     embedding = tf.reduce_mean(levels[max(levels, key=int)], axis=[1, 2])
-    if training and params.dropout_rate:  # Keras's own dropout would start its sequence again at each launch.
+    if training and params.dropout_rate:
         embedding = tf.nn.experimental.stateless_dropout(embedding, params.dropout_rate, params.random_key)
     head = tf.keras.layers.Dense(params.num_classes, kernel_initializer="zeros", name="classifier")
     logits = head(embedding)

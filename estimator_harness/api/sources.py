@@ -50,7 +50,7 @@ class IndexedSource:
 
 
 InputFn = Callable[..., Any]
-"""An Estimator `input_fn` that returns a `tf.data.Dataset` of batches.
+"""An Estimator `input_fn` that returns a `tf.data.Dataset` of batches, or the tensors of an iterator's `get_next()`.
 
 It may have the arguments `mode`, `params`, `config` and `shard`. With `shard`, it must yield only that shard's
 examples, in batches for one replica.
@@ -67,8 +67,9 @@ class Data:
     train: Source | None = None
     """The training examples, as an `IndexedSource` or as an Estimator `input_fn`.
 
-    An `input_fn` returns a `tf.data.Dataset` of batches, and may have the arguments `mode`, `params`, `config` and
-    `shard`. With `shard`, it must yield only that `Shard`'s examples, in batches for one replica.
+    An `input_fn` returns a `tf.data.Dataset` of batches, or the tensors of an iterator's `get_next()`. It may have the
+    arguments `mode`, `params`, `config` and `shard`. With `shard`, it must yield only that `Shard`'s examples, in
+    batches for one replica.
     """
     validation: Source | None = None
     """The examples to evaluate on, in either form that `train` accepts, or None if there are none."""

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from estimator_harness.api.sources import IndexedSource, Shard
 from estimator_harness.base.errors import UsageError
-from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.inputs.order import ExampleOrder, Stream, stream_seed
 from estimator_harness.run_folder.provenance.machine import count_cores
 
@@ -120,19 +119,6 @@ class IndexedPipeline:
                         raise UsageError(
                             f"{name} cannot be loaded: {reason_of(error)}. Replace or repair it."
                         ) from None
-
-
-def skip_batches(batches: tf.data.Dataset, count: int, signal: StopSignal) -> tf.data.Dataset:
-    """Skips the first `count` batches. Skipping can take hours within one step, so a signal ends the input."""
-
-    def should_continue(number: tf.Tensor, _batch: Any) -> tf.Tensor:
-        def is_wanted() -> tf.Tensor:
-            return tf.ensure_shape(tf.numpy_function(lambda: not signal.ends_work, [], tf.bool), [])
-
-        return tf.cond(number < count, is_wanted, lambda: tf.constant(True))
-
-    numbered = batches.enumerate().take_while(without_autograph(should_continue))
-    return numbered.skip(count).map(without_autograph(lambda _, batch: batch))
 
 
 def reason_of(error: tf.errors.OpError) -> str:

@@ -6,54 +6,42 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness.api.sources import Shard
-from estimator_harness.base.console import warn
 from estimator_harness.inputs.pipelines import without_autograph
 
 
-def with_deterministic_order(batches: tf.data.Dataset) -> tf.data.Dataset:
-    """Makes the order of a dataset deterministic, so that ranks that each take a part of it see the same stream."""
-    graph = tf.compat.v1.get_default_graph().as_graph_def()
-    nodes = [*graph.node, *(node for function in graph.library.function for node in function.node_def)]
-    if any(node.attr["deterministic"].s == b"false" or node.attr["sloppy"].b for node in nodes):
-        warn("The ranks need the input_fn's batches in one order, so it is made deterministic, which can slow it.")
-        tf.config.experimental.enable_op_determinism()  # Nothing else overrides an operation's own choice.
-    options = tf.data.Options()
-    options.deterministic = True
-    return batches.with_options(options)
-
-
 def split_batches(batches: tf.data.Dataset, parts: Sequence[int], count: int) -> tf.data.Dataset:
-    """Splits each batch into `count` parts, and returns a dataset of the parts whose indices are in `parts`.
-
-    Each element is a dictionary: `batch` holds the rows, `first` their starting position in the whole batch, and
-    `share` their fraction of it. A part that a short batch leaves empty gets one example with a share of zero, because
-    the mean of no examples is NaN.
-    """
+    """Splits each batch into `count` parts, and returns a dataset of the parts whose indices are in `parts`."""
 
     def parts_of(*batch: Any) -> tf.data.Dataset:
         whole = batch if len(batch) > 1 else batch[0]
-        size = tf.cast(batch_size_of(whole), tf.int64)
-
-        def rows_of(tensor: Any, start: tf.Tensor, end: tf.Tensor) -> Any:
-            rows = _rows(tensor, start, end)
-            if isinstance(rows, tf.Tensor) and tensor.shape.rank and tensor.shape[0]:
-                sizes = {max(1, len(Shard(index, count).part_of(tensor.shape[0]))) for index in parts}
-                rows.set_shape([sizes.pop() if len(sizes) == 1 else None, *tensor.shape[1:]])
-            return rows
-
-        def part(index: tf.Tensor) -> dict[str, Any]:
-            first, end = (size // count * n + tf.minimum(n, size % count) for n in (index, index + 1))
-            start = tf.minimum(first, size - 1)
-            rows = tf.nest.map_structure(lambda x: rows_of(x, start, tf.maximum(end, start + 1)), whole)
-            return {
-                "batch": rows,
-                "first": first,
-                "share": tf.cast(end - first, tf.float64) / tf.cast(size, tf.float64),
-            }
-
-        return tf.data.Dataset.from_tensor_slices(tf.constant(list(parts), tf.int64)).map(without_autograph(part))
+        indices = tf.data.Dataset.from_tensor_slices(tf.constant(list(parts), tf.int64))
+        return indices.map(without_autograph(lambda index: part_of_batch(whole, index, parts, count)))
 
     return batches.flat_map(without_autograph(parts_of))
+
+
+def part_of_batch(whole: Any, index: tf.Tensor, possible: Sequence[int], count: int) -> dict[str, Any]:
+    """Returns one of a batch's `count` parts. `index` is the part's number, whose value is among `possible`.
+
+    In the result, `batch` holds the rows, `first` their starting position in the whole batch, and `share` their
+    fraction of it. A part that a short batch leaves empty gets one example with a share of zero, because the mean of
+    no examples is NaN.
+    """
+    size = tf.cast(batch_size_of(whole), tf.int64)
+    first, end = (size // count * n + tf.minimum(n, size % count) for n in (index, index + 1))
+    start = tf.minimum(first, size - 1)
+
+    def rows_of(tensor: Any) -> Any:
+        if tensor is None:
+            return None
+        rows = _rows(tensor, start, tf.maximum(end, start + 1))
+        if isinstance(rows, tf.Tensor) and tensor.shape.rank and tensor.shape[0]:
+            sizes = {max(1, len(Shard(each, count).part_of(tensor.shape[0]))) for each in possible}
+            rows.set_shape([sizes.pop() if len(sizes) == 1 else None, *tensor.shape[1:]])
+        return rows
+
+    share = tf.cast(end - first, tf.float64) / tf.cast(size, tf.float64)
+    return {"batch": tf.nest.map_structure(rows_of, whole), "first": first, "share": share}
 
 
 def without_empty_parts(parts: tf.data.Dataset) -> tf.data.Dataset:

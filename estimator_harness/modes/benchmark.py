@@ -32,10 +32,15 @@ def benchmark(plan: Plan, model: Model) -> dict[str, float]:
 class _TimingHook(StepHook):
     def __init__(self, plan: Plan, model: Model, progress: Progress) -> None:
         super().__init__(plan.steps, model.signal, model.cluster)
+        self._model = model
         self._warmup_steps = plan.warmup_steps
         self._progress = progress
         self.seconds: list[float] = []
         """The duration of each step after the warm-up."""
+
+    def begin(self) -> None:
+        self._model.finish_training()
+        super().begin()
 
     def before_first_step(self, session: Any) -> None:
         if self.cluster.shard.count > 1:

@@ -13,6 +13,7 @@ from estimator_harness.engine.model.checkpoint_fit import check_graph_fits
 from estimator_harness.engine.model.warm_start import WarmStarter
 from estimator_harness.engine.model.workload_model import Model
 from estimator_harness.engine.training.resume_guarantee import guarantee_of
+from estimator_harness.engine.training.resume_state import ResumeState
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.options.secrets import without_secrets
 from estimator_harness.planning.plan import Mode, Plan
@@ -60,8 +61,11 @@ def _describe_training(plan: Plan, model: Model, numerics: dict[str, str]) -> di
             check_graph_fits(state, plan.start.prefix)
         if warm_start := plan.starting_point.warm_start:
             WarmStarter(warm_start, plan.starting_point.warm_values, state)
-        resumes = plan.start and plan.steps
-        guarantee = guarantee_of(plan, numerics, spec.train_op, model.cluster) if resumes else None
+        guarantee = None
+        if plan.start and plan.steps:
+            resume_state = ResumeState(plan, model, spec, spec.train_op)
+            resume_state.read_point(is_dry_run=True)
+            guarantee = guarantee_of(plan, numerics, resume_state, model.cluster)
 
     span = f", from {plan.first_step} to {plan.schedule.total_steps}" if plan.steps else ""
     rows = {"steps": f"{len(plan.steps)} remain{span}"}

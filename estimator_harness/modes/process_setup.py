@@ -41,8 +41,12 @@ def set_up(plan: Plan, cluster: Cluster) -> Iterator[tuple[Plan, tf.estimator.Ru
         # An Estimator restores whatever its folder holds, so a benchmark gets an empty folder.
         is_benchmark = plan.mode is Mode.BENCHMARK
         folder = stack.enter_context(tempfile.TemporaryDirectory()) if is_benchmark else plan.checkpoint_dir
+        session = configs.session_config(hardware, cluster.placement.gpu)
+        if callable(plan.data.train) and not hardware.num_gpus:
+            # Which operations this pass fuses depends on what the hooks fetch, and fusing changes the rounding.
+            session.graph_options.rewrite_options.remapping = session.graph_options.rewrite_options.OFF
         config = configs.run_config(
-            configs.session_config(hardware, cluster.placement.gpu),
+            session,
             model_dir=str(folder),
             seed=stream_seed(settings.seed, Stream.GRAPH) % 2**31,
             strategy=_strategy(hardware),

@@ -190,6 +190,17 @@ class Plan:
         return self.comparison.changes
 
     @property
+    def order_changes(self) -> list[Change]:
+        """The changes that make other examples follow: those of the seed, the batch size and the training data."""
+
+        def changes_order(change: Change) -> bool:
+            if change.is_of_the_data:
+                return set(change.before) != {"validation"}
+            return change.kind != "free" and change.flag in ("seed", self.data.batch_size_flag)
+
+        return list(filter(changes_order, self.changes))
+
+    @property
     def starts_over(self) -> bool:
         """Whether the launch moves or deletes the folder's run, and trains a new one."""
         return self.mode is Mode.TRAIN and self.workload.starts_over(self.settings)

@@ -90,7 +90,7 @@ def test_a_seed_is_drawn_once_recorded_and_reused(unbroken, run, tmp_path):
     assert "w" in differing_weights(run, unbroken)
 
 
-def test_a_plain_input_fn_repeats_and_is_fast_forwarded(run):
+def test_a_plain_input_fn_repeats_and_goes_on_at_its_place(run):
     toy(run, "--plain_input", "--epochs=1")
     toy(run, "--plain_input", "--epochs=2")
     assert [index for index, _, _ in seen_in_training(run)] == [
@@ -101,7 +101,7 @@ def test_a_plain_input_fn_repeats_and_is_fast_forwarded(run):
         [4, 5, 6, 7],
     ]
     assert evaluated_steps(run) == [2, 5]
-    assert history(run)[1]["guarantee"] == "same data"
+    assert history(run)[1]["guarantee"] == "exact"
 
 
 @pytest.mark.slow

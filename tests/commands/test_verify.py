@@ -33,14 +33,9 @@ def test_resnet_with_shuffling_and_augmentation_passes_and_its_folder_is_left_al
 @pytest.mark.parametrize(
     ("fault", "finding", "cause"),
     [
-        ("dropout", "At step 8, 3 of 6 tensors differ; first slope,", "the stateful random op dropout/"),
-        (
-            "late_dropout",
-            "These 8 steps agree, but a longer run need not",
-            "RandomUniform (RandomUniform), whose sequence",
-        ),
-        ("shuffle", "At step 4, 3 of 6 tensors differ; first slope,", "an unseeded shuffle"),
-        ("counter", "At step 8, 3 of 6 tensors differ; first slope,", "state that no checkpoint holds"),
+        ("clock", "At step 4, 3 of 6 tensors differ; first slope,", "a kernel or Python function that does not repeat"),
+        ("late_clock", "These 8 steps agree, but a longer run need not", "(Timestamp) reads the clock"),
+        ("shuffle", "At step 4, 3 of 6 tensors differ; first slope,", "input that does not repeat"),
     ],
 )
 def test_a_fault_fails_with_the_tensor_and_the_cause(fault, finding, cause, tmp_path):
@@ -51,13 +46,17 @@ def test_a_fault_fails_with_the_tensor_and_the_cause(fault, finding, cause, tmp_
     assert done.stdout == ""
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("form", ["shuffled", "get_next", "generator"])
+def test_dropout_and_an_unseeded_input_fn_pass(form):
+    assert "bit-identical" in cli("verify", SUPPORT / "workloads" / "ordinary.py", f"--input={form}").stdout
+
+
 def test_a_usage_error_of_a_launch_stays_one():
     assert "has no train data" in refusal("verify", "resnet", f"--data_dir={TESTS}")
 
 
-@pytest.mark.parametrize(
-    ("fault", "op"), [("dropout", "RandomUniform"), ("noise_in_load", "RandomStandardNormal"), ("counter", "PyFunc")]
-)
+@pytest.mark.parametrize(("fault", "op"), [("clock", "Timestamp"), ("python_in_load", "PyFunc")])
 def test_a_resume_with_a_stateful_op_does_not_claim_to_be_exact(run, fault, op):
     for steps in (2, 4):
         cli(UNREPEATABLE, f"--model_dir={run}", f"--fault={fault}", f"--steps={steps}")

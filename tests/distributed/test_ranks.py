@@ -59,8 +59,7 @@ def test_each_example_comes_once_an_epoch_and_fewer_than_ranks_are_evaluated_onc
 
 @pytest.mark.slow
 def test_an_input_fn_without_an_order_still_gives_each_example_once(run):
-    done = on_ranks(2, *teamwork(run, "--input=sloppy", "--batch_size=2", "--validation=10"))
-    assert "it is made deterministic" in done.stderr
+    on_ranks(2, *teamwork(run, "--input=sloppy", "--batch_size=2", "--validation=10"))
     assert [index for batch in batches(run, 2).values() for index, _ in batch] == list(range(14))
     assert [sorted(share) for share in evaluated(run, 2)] == [list(range(10)), []]
 

@@ -33,7 +33,7 @@ UNCHANGED = guarantee.Resume(
     order_changes=(),
     replica_batches_changed=False,
     other_differences=(),
-    input_is_replayed=False,
+    input_differences=(),
     data_is_fingerprinted=True,
 )
 
@@ -127,7 +127,7 @@ def test_weights_that_are_not_finite_are_not_saved(tmp_path):
         ({"data_is_fingerprinted": False}, "exact, because seed, example count,"),
         ({"numerics": describe_numerics(Cluster(), intra_op_threads=999)}, "same data, because threads changed"),
         ({"other_differences": ["the code has changed"]}, "same data, because the code has changed"),
-        ({"input_is_replayed": True}, "same data, because the input_fn is read forward"),
+        ({"input_differences": ["a generator uses the clock"]}, "weights only, because a generator uses the clock"),
         ({"order_changes": ["a new seed"]}, "weights only, because other examples follow (a new seed)"),
         ({"replica_batches_changed": True}, "weights only, because the input_fn makes batches for each replica"),
         (None, "weights only, because the checkpoint comes with no record"),

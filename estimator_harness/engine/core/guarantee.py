@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from estimator_harness.distributed.cluster import Cluster
+from estimator_harness.engine.core.draws.unsaved_state import find_unsaved_state
 from estimator_harness.engine.core.graph_analysis.per_rank_state import per_rank_variables_read_by_updates
-from estimator_harness.engine.core.graph_analysis.random_ops import find_unsaved_state
 
 EXACT = "exact"
 """The resumed run ends on the same weights, bit for bit."""
@@ -45,8 +45,8 @@ class Resume:
     """Whether the input makes a batch for each replica, and the number of replicas has changed."""
     other_differences: Sequence[str]
     """The caller's further reasons why the same examples may give other weights, such as edited code."""
-    input_is_replayed: bool
-    """Whether the input reaches its position by being read forward from its start."""
+    input_differences: Sequence[str]
+    """The reasons why the input may not go on with the same examples, such as a generator that reads the clock."""
     data_is_fingerprinted: bool
     """Whether the data of the two launches was compared by its fingerprints."""
 
@@ -62,12 +62,14 @@ def assess(resume: Resume | None, train_op: Any, cluster: Cluster) -> Guarantee:
         return Guarantee(WEIGHTS_ONLY, f"other examples follow ({'; '.join(resume.order_changes)})")
     if resume.replica_batches_changed:
         return Guarantee(WEIGHTS_ONLY, "the input_fn makes batches for each replica, and their number has changed")
+    if resume.input_differences:
+        return Guarantee(WEIGHTS_ONLY, "; ".join(resume.input_differences))
 
     reasons = [
         *numerics_changes(resume.recorded_numerics, resume.numerics),
         *resume.other_differences,
         *_differences_between_ranks(train_op, cluster),
-        *_unsaved_state(train_op, resume.input_is_replayed),
+        *find_unsaved_state(train_op)[:1],
     ]
     if reasons:
         return Guarantee(SAME_DATA, "; ".join(reasons))
@@ -90,16 +92,4 @@ def _differences_between_ranks(train_op: Any, cluster: Cluster) -> list[str]:
         reasons.append("HOROVOD_FUSION_THRESHOLD lets the order of sums vary")
     if cluster.shard.count > 1 and (names := per_rank_variables_read_by_updates(train_op)):
         reasons.append(f"each rank has its own {names[0]}, and only rank 0's was saved")
-    return reasons
-
-
-def _unsaved_state(train_op: Any, input_is_replayed: bool) -> list[str]:
-    reasons = []
-    unsaved = find_unsaved_state(train_op, input_is_replayed=input_is_replayed)
-    if found := unsaved.random_ops:
-        reasons.append(f"the stateful random op {found[0]} starts its sequence again")
-    if found := unsaved.python_functions:
-        reasons.append(f"the Python function {found[0]} may keep a state (if not, give it stateful=False)")
-    if input_is_replayed:
-        reasons.append("the input_fn is read forward, which only `verify` can show to repeat itself")
     return reasons

@@ -58,6 +58,10 @@ class SavingHook(StepHook):
     def after_snapshot(self, context: tf.compat.v1.train.SessionRunContext, snapshot: Snapshot) -> None:
         """Runs after a step whose snapshot was taken and found finite."""
 
+    def save(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
+        """Hands the snapshot to the writer. All ranks call this at the same steps."""
+        self._writer.save(snapshot)
+
     def begin(self) -> None:
         super().begin()
         learned = (v for v in tf.compat.v1.global_variables() if v.trainable or "/moving_" in v.op.name)
@@ -68,7 +72,7 @@ class SavingHook(StepHook):
         # A variable that is not learned may start at infinity on purpose, such as the lowest loss so far.
         self._may_be_infinite = set(self.state.non_finite_entries(snapshot)) - self._learned
         if self._policy.at_start:
-            self._check_and_save(snapshot)
+            self._check_and_save(session, snapshot)
         self.after_initial_snapshot(snapshot)
         self.exchange_stop_requests()
         if self.should_stop:
@@ -79,24 +83,24 @@ class SavingHook(StepHook):
         self, context: tf.compat.v1.train.SessionRunContext, loss: float, seconds: float, fetched: Any
     ) -> None:
         self._writer.raise_failure()
-        if context.stop_requested or self.is_signalled or self._policy.at_step(self.step) or self._is_save_due(seconds):
+        if context.stop_requested or self.is_signalled or self._policy.at_step(self.step) or self.is_save_due:
             snapshot = self.snapshot(context.session)
-            self._check_and_save(snapshot)
+            self._check_and_save(context.session, snapshot)
             self.after_snapshot(context, snapshot)
             if self.is_signalled and self._policy.writes_only_at_signal:
-                self._writer.save(snapshot)
+                self.save(context.session, snapshot)
             if self.should_stop:
                 context.request_stop()
 
-    def _is_save_due(self, step_seconds: float) -> bool:
+    def wants_save(self, step_seconds: float) -> bool:
         """Returns whether a save after one more step would reach the disk later than the policy allows."""
         at_risk = time.monotonic() - self._saved_at + step_seconds + self._writer.seconds_per_save
         return 0 < self._policy.every_seconds <= at_risk
 
-    def _check_and_save(self, snapshot: Snapshot) -> None:
+    def _check_and_save(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
         # Checking the loss is not enough: it is computed before the update, so it shows broken weights one step late.
         if broken := [entry for entry in self.state.non_finite_entries(snapshot) if entry not in self._may_be_infinite]:
             raise NonFiniteWeights(min(broken, key=lambda entry: entry not in self._learned).name)
         if not self._policy.writes_only_at_signal:
-            self._writer.save(snapshot)
+            self.save(session, snapshot)
         self._saved_at = time.monotonic()

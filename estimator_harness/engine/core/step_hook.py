@@ -42,6 +42,8 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         """The current value of the global step."""
         self.is_signalled = False
         """Whether any rank had received a signal when the ranks last exchanged their stop requests."""
+        self.is_save_due = False
+        """Whether any rank wanted to save when the ranks last exchanged their stop requests."""
         self.was_stopped = False
         """Whether a hook ended the training. It stays false if the input runs out first."""
         self._started_at = 0.0
@@ -60,13 +62,19 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
     ) -> None:
         """Runs after each step, with the step's duration and the values of the fetches from `step_request`."""
 
-    def exchange_stop_requests(self, wants_stop: bool = False) -> bool:
+    def wants_save(self, step_seconds: float) -> bool:
+        """Returns whether this rank's clock asks for a save after a step of that duration."""
+        return False
+
+    def exchange_stop_requests(self, wants_stop: bool = False, wants_save: bool = False) -> bool:
         """Returns whether any rank wants to stop, and sets `is_signalled` if any rank has received a signal."""
-        requests = self.cluster.gather((self.signal.received or 0, wants_stop))
-        if number := max(number for number, _ in requests):
+        requests = self.cluster.gather((self.signal.received or 0, wants_stop, wants_save))
+        numbers, stops, saves = zip(*requests, strict=True)
+        if number := max(numbers):
             self.signal.adopt(number)
             self.is_signalled = True
-        return any(wants_stop for _, wants_stop in requests)
+        self.is_save_due = any(saves)
+        return any(stops)
 
     def snapshot(self, session: tf.compat.v1.Session) -> Snapshot:
         """Returns the current weights on rank 0, and an empty snapshot on the other ranks."""
@@ -111,7 +119,8 @@ class StepHook(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         self.step += 1
         if self.step == self.steps.start + 1:
             _check_step_advanced(run_context.session, self.step)
-        if self.exchange_stop_requests(run_context.stop_requested) or self.step == self.steps.stop:
+        wants_save = self.wants_save(time.perf_counter() - self._started_at)
+        if self.exchange_stop_requests(run_context.stop_requested, wants_save) or self.step == self.steps.stop:
             run_context.request_stop()
         self.after_step(run_context, float(loss), time.perf_counter() - self._started_at, fetched)
         self.was_stopped = run_context.stop_requested

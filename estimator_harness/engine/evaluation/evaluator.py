@@ -19,6 +19,7 @@ from estimator_harness.engine.evaluation.metric_ops import MetricOps
 from estimator_harness.engine.model.inference import Predictor, Weights
 from estimator_harness.engine.model.model_input import features_and_labels
 from estimator_harness.engine.model.workload_model import Model
+from estimator_harness.hardware import seeding
 from estimator_harness.planning.plan import Mode, Plan
 from estimator_harness.run_folder.checkpoints import Checkpoint
 from estimator_harness.run_folder.metrics import Evaluation, Row
@@ -74,7 +75,9 @@ class Evaluator:
         if isinstance(weights, Snapshot) and self._is_sharded:
             weights = weights.broadcast(self._cluster)
         gather, row, summary, results = _ResultGather(self._cluster), {}, b"", None
-        with contextlib.suppress(Interrupted, _PartialResultSent):
+        # With generators of its own, an evaluation neither depends on what training drew nor changes what it draws.
+        generators = seeding.own_generators((self._plan.settings.seed, "evaluation"))
+        with contextlib.suppress(Interrupted, _PartialResultSent), generators:
             if self._is_sharded or self._cluster.is_chief:
                 self._abandon_on_signal()
                 results = self._results(weights, gather)

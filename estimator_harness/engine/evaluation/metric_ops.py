@@ -1,7 +1,8 @@
 """Computes the metrics of `Estimator.evaluate`, without building the graph again for each evaluation."""
 
+import contextlib
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -12,6 +13,7 @@ from estimator_harness.base.errors import UsageError
 from estimator_harness.engine.core.graph_analysis import dataflow
 from estimator_harness.engine.model.inference import InferenceGraph, Weights
 from estimator_harness.engine.model.model_input import ModeKeys, features_and_labels
+from estimator_harness.engine.model.repeatable_graph import RepeatableGraph
 from estimator_harness.engine.model.workload_model import Model
 from estimator_harness.inputs.sharing import batch_size_of
 
@@ -30,8 +32,7 @@ class MetricOps:
     def __init__(self, model: Model, shard: Shard) -> None:
         self._model = model
         self._shard = shard
-        self.graph = InferenceGraph(model, self._build)
-        self._hooks = self.graph.spec.evaluation_hooks
+        self._make_graph()
 
     @property
     def is_additive(self) -> bool:
@@ -50,12 +51,16 @@ class MetricOps:
 
     def accumulate(self, weights: Weights, interrupt: InterruptCheck) -> PartialResult:
         """Loads `weights`, and updates the metrics in one pass over this rank's examples."""
+        if self._is_used_up:
+            self.graph.session.close()
+            self._make_graph()
+        self._is_used_up = not self._can_restart
         self.graph.load(weights)
         session = self.graph.session
         before = session.run(self._sums) if self._shard.index else None
         # Hooks look tensors up in the default graph, which is otherwise the training graph.
-        with session.graph.as_default():
-            batches = self._run_pass(session, interrupt)
+        with session.graph.as_default(), self._open_input(session) as coordinator:
+            batches = self._run_pass(session, coordinator, interrupt)
         if before is None:
             return {"batches": batches}
         return {"batches": batches, "added": [a - b for a, b in zip(session.run(self._sums), before, strict=True)]}
@@ -73,10 +78,31 @@ class MetricOps:
                 hook.end(session)
         return values
 
-    def _run_pass(self, session: tf.compat.v1.Session, interrupt: InterruptCheck) -> int:
-        session.run(self._restart_input)
+    def _make_graph(self) -> None:
+        repeatable = RepeatableGraph(self._model.input.validation_source, self._shard)
+        self.graph = InferenceGraph(self._model, lambda: self._build(repeatable), repeatable)
+        self._hooks = self.graph.spec.evaluation_hooks
+        # Only a new graph restarts an input_fn's own iterator or queue, or the state of its Python functions.
+        self._can_restart = self._restart_input is not None and not repeatable.position.input_functions
+        self._is_used_up = False
+
+    @contextlib.contextmanager
+    def _open_input(self, session: tf.compat.v1.Session) -> Iterator[tf.train.Coordinator]:
+        """Starts the input from its first batch, and afterwards frees its threads and buffers."""
+        coordinator = tf.train.Coordinator()
+        session.run(self._restart_input or [])
+        for runner in session.graph.get_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS):
+            runner.create_threads(session, coordinator, daemon=True, start=True)
+        try:
+            yield coordinator
+        finally:
+            coordinator.request_stop()
+            coordinator.join()
+        session.run(self._restart_input or [])
+
+    def _run_pass(self, session: tf.compat.v1.Session, coordinator: Any, interrupt: InterruptCheck) -> int:
         for hook in self._hooks:
-            hook.after_create_session(session, tf.train.Coordinator())
+            hook.after_create_session(session, coordinator)
         batches = 0
         for batch in itertools.count():
             interrupt()
@@ -90,14 +116,15 @@ class MetricOps:
             batches += 1
             if context.stop_requested:
                 break
-        # Restarting closes the input now. An autotuned input can take as long to close as it has been open.
-        session.run(self._restart_input)
         return batches
 
-    def _build(self) -> tf.estimator.EstimatorSpec:
+    def _build(self, repeatable: RepeatableGraph) -> tf.estimator.EstimatorSpec:
+        self._restart_input = None
         with tf.device("/cpu:0"):
-            iterator = tf.compat.v1.data.make_initializable_iterator(self._model.input.evaluation(self._shard))
-            batch = iterator.get_next()
+            batch = repeatable.begin(lambda draws: self._model.input.evaluation(self._shard, draws))
+            if isinstance(batch, tf.data.Dataset):
+                iterator = tf.compat.v1.data.make_initializable_iterator(batch)
+                batch, self._restart_input = iterator.get_next(), iterator.initializer
         features, labels = features_and_labels(batch)
         spec = self._model.build(features, labels, ModeKeys.EVAL)
 
@@ -108,11 +135,11 @@ class MetricOps:
             metrics[name] = metric if isinstance(metric, tuple) else (metric.result(), metric.updates)
         self._values = {name: value for name, (value, _) in metrics.items()}
         self._update = tf.group([update for _, update in metrics.values()])
-        self._restart_input = iterator.initializer
         if self._shard.count > 1:
             self._build_sums()
         for hook in spec.evaluation_hooks:
             hook.begin()
+        repeatable.finish(self._update)
         return spec
 
     def _build_sums(self) -> None:

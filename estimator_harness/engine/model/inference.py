@@ -10,21 +10,33 @@ from estimator_harness.engine.core.snapshots import GraphState, Snapshot
 from estimator_harness.engine.core.unchecked_scaffold import UncheckedScaffold
 from estimator_harness.engine.model.checkpoint_fit import check_graph_fits
 from estimator_harness.engine.model.model_input import ModeKeys
+from estimator_harness.engine.model.repeatable_graph import RepeatableGraph
 from estimator_harness.engine.model.workload_model import Model
+from estimator_harness.hardware import seeding
 from estimator_harness.run_folder.checkpoints import Checkpoint
 
 Weights = Snapshot | Checkpoint
 
 
 class InferenceGraph:
-    """A graph with a session of its own. `build` is called to create the model in the graph, and returns its spec."""
+    """A graph with a session of its own, whose random draws are the same after each `load`.
 
-    def __init__(self, model: Model, build: Callable[[], tf.estimator.EstimatorSpec]) -> None:
+    Args:
+        model: The workload's model.
+        build: Creates the input and the model in the graph, finishes the graph, and returns the model's spec.
+        repeatable: The object that `build` begins and finishes.
+    """
+
+    def __init__(
+        self, model: Model, build: Callable[[], tf.estimator.EstimatorSpec], repeatable: RepeatableGraph
+    ) -> None:
         self._training_only = model.workload.training_only
-        with tf.Graph().as_default():
+        # A resumed launch builds this graph at another step, so the building must not share a generator.
+        with tf.Graph().as_default(), repeatable, seeding.own_generators(model.config.tf_random_seed):
             tf.compat.v1.set_random_seed(model.config.tf_random_seed)
             self._set_step = tf.compat.v1.train.create_global_step().initializer
             self.spec = build()
+            self._draws = repeatable.draws
             self._state = GraphState(self.spec.scaffold)
             scaffold = UncheckedScaffold(self.spec.scaffold, self._state.saver)
             self._reset_local_variables = scaffold.finalize().local_init_op
@@ -43,6 +55,7 @@ class InferenceGraph:
                 self._state.saver.restore(self.session, str(weights.prefix))
         # A workload's own saver may leave out the global step.
         self.session.run(self._set_step, {self._set_step.inputs[1]: weights.step if weights else 0})
+        self._draws.start_at(self.session, 0)
         self.session.run(self._reset_local_variables)
 
 
@@ -78,9 +91,13 @@ class Predictor:
 
     def _build(self, features: Any, arrays: list[Any]) -> tuple[InferenceGraph, list[tf.Tensor]]:
         inputs: list[tf.Tensor] = []
+        repeatable = RepeatableGraph()
 
         def build() -> tf.estimator.EstimatorSpec:
+            repeatable.begin()
             inputs.extend(tf.compat.v1.placeholder(array.dtype, self._shape_of(array)) for array in arrays)
-            return self._model.build(tf.nest.pack_sequence_as(features, inputs), None, ModeKeys.PREDICT)
+            spec = self._model.build(tf.nest.pack_sequence_as(features, inputs), None, ModeKeys.PREDICT)
+            repeatable.finish(spec.predictions)
+            return spec
 
-        return InferenceGraph(self._model, build), inputs
+        return InferenceGraph(self._model, build, repeatable), inputs

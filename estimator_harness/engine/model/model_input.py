@@ -1,5 +1,6 @@
 """Builds this process's datasets from a workload's sources, and names the examples behind a failed step."""
 
+import dataclasses
 from collections.abc import Generator
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ from estimator_harness.api.sources import IndexedSource, InputFn, Shard, Source
 from estimator_harness.api.workload import Params
 from estimator_harness.base.errors import Diverged, UsageError
 from estimator_harness.base.signatures import accepts_argument, call_with_accepted_arguments
-from estimator_harness.hardware.signals import StopSignal
-from estimator_harness.inputs.pipelines import IndexedPipeline, skip_batches
-from estimator_harness.inputs.sharing import split_batches, with_deterministic_order, without_empty_parts
+from estimator_harness.engine.core.draws.keying import Draws
+from estimator_harness.inputs.pipelines import IndexedPipeline
+from estimator_harness.inputs.sharing import part_of_batch, split_batches, without_empty_parts
 from estimator_harness.planning.plan import Plan
 
 ModeKeys = tf.estimator.ModeKeys
@@ -31,34 +32,34 @@ class Part(NamedTuple):
 class ModelInput:
     """The training and validation input of one process, which is the shard `rank` and has `mirrors` replicas."""
 
-    def __init__(
-        self, plan: Plan, rank: Shard, mirrors: int, params: Params, config: tf.estimator.RunConfig, signal: StopSignal
-    ) -> None:
+    def __init__(self, plan: Plan, rank: Shard, mirrors: int, params: Params, config: tf.estimator.RunConfig) -> None:
         self._plan = plan
         self._rank = rank
         self._mirrors = mirrors
         self._replicas = rank.count * mirrors
         self._params = params
         self._config = config
-        self._signal = signal
 
-    def training(self) -> tf.data.Dataset:
-        """Returns the training batches from the plan's first step on. Mirrored replicas take the elements in turn."""
+    def training(self, draws: Draws) -> Any:
+        """Returns the training batches, as a dataset or as the tensors of the next batch.
+
+        An indexed source starts at the plan's first step, and an `input_fn` at step 0. Mirrored replicas take the
+        elements in turn.
+        """
         source, rank, mirrors = self._plan.data.train, self._rank, self._mirrors
         if source is None:
             raise UsageError(f"The workload {self._plan.workload.name} has no training data. Use --eval_only.")
         if isinstance(source, IndexedSource):
-            return self._pipeline(source, rank).training_batches(self._plan.steps, mirrors)
-        batches = self._call(source, ModeKeys.TRAIN, rank).repeat()
-        if rank.count > 1 and not accepts_argument(source, "shard"):
-            batches = with_deterministic_order(batches)
+            return self._pipeline(_with_keyed_draws(source, draws), rank).training_batches(self._plan.steps, mirrors)
+        batches = self._call(source, ModeKeys.TRAIN, rank)
+        if not isinstance(batches, tf.data.Dataset):
+            return self._tensors_of_this_rank(batches, source)
+        batches = batches.repeat()
         if self._splits_global_batches(source):
-            batches = skip_batches(batches, self._plan.first_step, self._signal)
-            parts = [rank.index] if rank.count > 1 else range(mirrors)
-            return split_batches(batches, parts, self._replicas)
+            return split_batches(batches, [rank.index] if rank.count > 1 else range(mirrors), self._replicas)
         if rank.count > 1 and not accepts_argument(source, "shard"):
-            batches = batches.shard(rank.count, rank.index)
-        return skip_batches(batches, self._plan.first_step * mirrors, self._signal)
+            return batches.shard(rank.count, rank.index)
+        return batches
 
     def part(self, features: Any, labels: Any, replica: Shard) -> Part:
         """Returns a replica's part of the global batch, given the replica's element of the `training` dataset."""
@@ -68,19 +69,25 @@ class ModelInput:
         return Part(features, labels, positions.start, len(positions) / batch_size)
 
     @property
+    def validation_source(self) -> Source | None:
+        return self._plan.data.validation
+
+    @property
     def can_shard_evaluation(self) -> bool:
         """Whether the ranks can split the validation data. An `input_fn` without `shard` may vary its order by rank."""
         source = self._plan.data.validation
         return isinstance(source, IndexedSource) or (source is not None and accepts_argument(source, "shard"))
 
-    def evaluation(self, shard: Shard) -> tf.data.Dataset:
-        """Returns a shard of the validation data, in batches of one replica's size."""
-        source = self._plan.data.validation
+    def evaluation(self, shard: Shard, draws: Draws) -> Any:
+        """Returns a shard of the validation data: a dataset of one replica's batches, or the next batch's tensors."""
+        source = self.validation_source
         assert source is not None
         if isinstance(source, IndexedSource):
-            return self._pipeline(source, shard).evaluation_batches(self._evaluation_batch_size)
+            return self._pipeline(_with_keyed_draws(source, draws), shard).evaluation_batches(
+                self._evaluation_batch_size
+            )
         batches = self._call(source, ModeKeys.EVAL, shard)
-        if self._splits_global_batches(source):
+        if isinstance(batches, tf.data.Dataset) and self._splits_global_batches(source):
             return without_empty_parts(split_batches(batches, range(self._replicas), self._replicas))
         return batches
 
@@ -100,7 +107,8 @@ class ModelInput:
                 "The input_fn yields nothing for this rank's shard, as when there are fewer files than ranks. "
                 "Shard the records instead of the files, or remove the `shard` argument so that the harness shards."
             )
-        return UsageError(f"The training input ran out at step {step}. Check --data_dir.")
+        fix = ", and repeat a dataset before calling get_next() on it" * callable(source)
+        return UsageError(f"The training input ran out at step {step}. Check --data_dir{fix}.")
 
     def divergence_error(self, what: str, step: int) -> Diverged:
         """Returns the error for a value that is not finite at `step`. It lists the batch that led to that step."""
@@ -120,6 +128,18 @@ class ModelInput:
         if isinstance(source := self._plan.data.validation, IndexedSource):
             self._pipeline(source, shard).diagnose_evaluation_batch(batch, self._evaluation_batch_size)
 
+    def _tensors_of_this_rank(self, batch: Any, input_fn: InputFn) -> Any:
+        """Returns this rank's training input, given the tensors that `input_fn` has taken from an iterator."""
+        if self._replicas == 1 or (self._mirrors == 1 and accepts_argument(input_fn, "shard")):
+            return batch
+        if self._mirrors == 1 and self._splits_global_batches(input_fn):
+            return part_of_batch(batch, tf.constant(self._rank.index, tf.int64), [self._rank.index], self._replicas)
+        raise UsageError(
+            f"The input_fn returns the tensors of one batch, which cannot feed {self._replicas} "
+            f"{'mirrored devices' if self._mirrors > 1 else 'ranks with a batch each'}. "
+            "Return the dataset in place of its iterator's get_next()."
+        )
+
     @property
     def _evaluation_batch_size(self) -> int:
         return max(1, self._plan.data.batch_size // self._replicas)
@@ -130,19 +150,30 @@ class ModelInput:
     def _pipeline(self, source: IndexedSource, shard: Shard) -> IndexedPipeline:
         return IndexedPipeline(source, self._plan.data.batch_size, self._plan.settings.seed, shard)
 
-    def _call(self, input_fn: InputFn, mode: str, shard: Shard) -> tf.data.Dataset:
+    def _call(self, input_fn: InputFn, mode: str, shard: Shard) -> Any:
         # The harness shards an input_fn that has no `shard` argument, so `params` must not make it shard itself too.
         params = Params(self._params, shard=shard if accepts_argument(input_fn, "shard") else Shard())
         params |= self._plan.data.params
         arguments = {"mode": mode, "params": params, "config": self._config, "shard": shard}
         with tf.xla.experimental.jit_scope(compile_ops=False):  # XLA compiles no input, as for an indexed source.
-            dataset = call_with_accepted_arguments(input_fn, arguments)
-        if not isinstance(dataset, tf.data.Dataset):
+            batches = call_with_accepted_arguments(input_fn, arguments)
+        parts = tf.nest.flatten(batches)
+        if not (isinstance(batches, tf.data.Dataset) or any(map(tf.is_tensor, parts))):
             raise UsageError(
-                "An input_fn must return its tf.data.Dataset, so that a resume can skip ahead in it. "
-                "If it ends in an iterator's get_next(), return the dataset instead."
+                f"The input_fn returned a {type(batches).__name__}. "
+                "Return a tf.data.Dataset of batches, or the tensors of its iterator's get_next()."
             )
-        return dataset
+        return tuple(batches) if isinstance(batches, list) else batches
+
+
+def _with_keyed_draws(source: IndexedSource, draws: Draws) -> IndexedSource:
+    """Returns the source in which the stateful random ops of `load` draw from the example's key."""
+
+    def load(index: Any, key: tf.Tensor) -> Any:
+        with draws.keyed_by(key):
+            return source.load(index, key)
+
+    return dataclasses.replace(source, load=load)
 
 
 def features_and_labels(batch: Any) -> tuple[Any, Any]:

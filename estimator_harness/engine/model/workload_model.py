@@ -2,7 +2,7 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -20,6 +20,7 @@ from estimator_harness.engine.core.graph_analysis.mirrored_loss import includes_
 from estimator_harness.engine.core.graph_analysis.per_rank_state import per_rank_trainable_variables
 from estimator_harness.engine.core.integrity import open_checkpoint, variable_shapes
 from estimator_harness.engine.model.model_input import ModeKeys, ModelInput, Part, features_and_labels
+from estimator_harness.engine.model.repeatable_graph import RepeatableGraph
 from estimator_harness.hardware.precision import uses_onednn
 from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.hardware.volume_gradients import fastest_filter_gradients
@@ -32,6 +33,9 @@ from estimator_harness.tf1.internals import without_autograph_within
 class Model:
     """A workload's `model_fn` and input, bound to this process's rank, run config and signal listener."""
 
+    training_graph: RepeatableGraph
+    """The training graph that is being built or run."""
+
     def __init__(self, plan: Plan, cluster: Cluster, config: tf.estimator.RunConfig, signal: StopSignal) -> None:
         self.signal = signal
         self.config = config
@@ -39,14 +43,33 @@ class Model:
         self.workload = plan.workload
         self._plan = plan
         self._stored_variables = frozenset(variable_shapes(plan.start.prefix) if plan.start else ())
-        mirrors = config.train_distribute.num_replicas_in_sync if config.train_distribute else 1
-        self.input = ModelInput(plan, cluster.shard, mirrors, self.params(), config, signal)
+        self.mirrors = config.train_distribute.num_replicas_in_sync if config.train_distribute else 1
+        self.input = ModelInput(plan, cluster.shard, self.mirrors, self.params(), config)
+        self._training_specs: list[tf.estimator.EstimatorSpec] = []
+
+    @contextlib.contextmanager
+    def training(self) -> Iterator[Callable[[], Any]]:
+        """Encloses the building of a training graph, and yields its `input_fn`. `finish_training` completes it."""
+        self._training_specs = []
+        with RepeatableGraph(self._plan.data.train, self.cluster.shard) as self.training_graph:
+            yield lambda: self.training_graph.begin(self.input.training)
+
+    def finish_training(self) -> Any:
+        """Completes the training graph after its hooks have begun, and returns the op that trains all its replicas."""
+        specs = self._training_specs
+        train_op = tf.group([spec.train_op for spec in specs]) if len(specs) > 1 else specs[0].train_op
+        self.training_graph.finish([train_op, [spec.loss for spec in specs]], train_op)
+        return train_op
 
     def build(self, features: Any, labels: Any, mode: str) -> tf.estimator.EstimatorSpec:
         """Calls the workload's `model_fn` in the default graph."""
-        shard = self.cluster.shard
         if mode != ModeKeys.TRAIN:
-            return self._call(Part(features, labels, first=0, share=1), mode, shard, Replica())
+            return self._call(Part(features, labels, first=0, share=1), mode, self.cluster.shard, Replica())
+        self._training_specs.append(spec := self._build_replica(features, labels))
+        return spec
+
+    def _build_replica(self, features: Any, labels: Any) -> tf.estimator.EstimatorSpec:
+        shard, mode = self.cluster.shard, ModeKeys.TRAIN
         context = tf.distribute.get_replica_context()
         if is_mirrored := context.num_replicas_in_sync > 1:
             shard = Shard(int(tf.get_static_value(context.replica_id_in_sync_group)), context.num_replicas_in_sync)
@@ -67,8 +90,12 @@ class Model:
         """Builds the graph that `Estimator.train` would build for the first replica, so that it can be inspected."""
         tf.compat.v1.set_random_seed(self.config.tf_random_seed)
         tf.compat.v1.train.create_global_step()
-        batch = tf.compat.v1.data.make_initializable_iterator(self.input.training()).get_next()
-        return self.build(*features_and_labels(batch), ModeKeys.TRAIN)
+        with self.training() as input_fn:
+            if isinstance(batch := input_fn(), tf.data.Dataset):
+                batch = tf.compat.v1.data.make_initializable_iterator(batch).get_next()
+            spec = self.build(*features_and_labels(batch), ModeKeys.TRAIN)
+            self.finish_training()
+        return spec
 
     def estimator(
         self, finish: Callable[[tf.estimator.EstimatorSpec], Any] = lambda spec: spec

@@ -8,11 +8,13 @@ row shows the next launch that it must evaluate and copy again.
 import contextlib
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
 from estimator_harness.engine.core.background_writer import WRITE_ERRORS, BackgroundWriter
 from estimator_harness.engine.core.guarantee import Guarantee
+from estimator_harness.engine.core.snapshots import Snapshot
 from estimator_harness.engine.training import cleanup, launch_record
 from estimator_harness.options.common import Checkpoints
 from estimator_harness.planning.plan import Mode, Plan
@@ -25,9 +27,10 @@ from estimator_harness.run_folder import (
     hparams,
     layout,
     metrics,
+    resume_points,
 )
 from estimator_harness.run_folder.checkpoints import Checkpoint
-from estimator_harness.run_folder.history_events import Halted, SetAside
+from estimator_harness.run_folder.history_events import Halted, Lowered, SetAside
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.run_folder.storage import files
 
@@ -126,6 +129,20 @@ class Recorder:
         self.writer.submit(lambda: self._train_events.add_summary(row["step"], scalars, summary))
         self.writer.submit(lambda: metrics.append(self._folder, row))
 
+    def save(self, snapshot: Snapshot, point: dict[str, Any] | None) -> None:
+        """Writes a checkpoint after its resume point, and then deletes the points whose checkpoints are gone."""
+        if point is not None:
+            self.record_point(snapshot.step, point)
+        self.writer.save(snapshot)
+        self.writer.submit(self._remove_unused_points)
+
+    def record_point(self, step: int, point: dict[str, Any]) -> None:
+        self.writer.submit(lambda: resume_points.write(self._folder, step, point))
+
+    def record_lowered(self, step: int, reason: str) -> None:
+        """Records a reason why the resume may not be exact, which showed only after the guarantee was given."""
+        self.writer.submit(lambda: history.append(self._folder, self._launch, Lowered(step=step, reason=reason)))
+
     def record_halt(self, step: int) -> None:
         """Records that one of the workload's hooks ended the run at `step`, before the schedule's last step."""
         self.writer.submit(lambda: history.append(self._folder, self._launch, Halted(step=step)))
@@ -161,10 +178,16 @@ class Recorder:
         keep = self._retention.keep_checkpoint_max
         is_same_limit = plan.record is not None and plan.record.flags.get("keep_checkpoint_max") == keep
         checkpoints.update_state(self._checkpoint_dir, keep if is_same_limit else 0, self._protected_steps())
+        self._remove_unused_points()
         if metrics.drop_rows_after(self._folder, step) or plan.steps or plan.comparison.evaluation_owed:
             self._train_events.restart_at(step + 1)
             if plan.can_evaluate:
                 self._eval_events.restart_at(step if plan.comparison.evaluation_owed else step + 1)
+
+    def _remove_unused_points(self) -> None:
+        if resume_points.steps(self._folder):
+            saved = {checkpoint.step for checkpoint in checkpoints.in_folder(self._checkpoint_dir)}
+            resume_points.remove_others(self._folder, saved)
 
     def _record_end(self, error: BaseException | None) -> None:
         # If this write fails too, the next launch adds the end event.

@@ -1,15 +1,12 @@
 """Translates a workload's plan into the plain values from which the core assesses the resume guarantee."""
 
-from typing import Any
-
-from estimator_harness.api.sources import IndexedSource
 from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.engine.core.guarantee import Guarantee, Resume, assess
 from estimator_harness.engine.core.numerics import describe_numerics
+from estimator_harness.engine.training.resume_state import ResumeState
 from estimator_harness.hardware.devices import gpu_names
 from estimator_harness.inputs.fingerprints import FILES
 from estimator_harness.options.settings import Settings
-from estimator_harness.planning.changes import Change
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder.code import recorded_code
 from estimator_harness.run_folder.code.workload_code import code_of
@@ -31,32 +28,25 @@ def numerics_of(settings: Settings, cluster: Cluster) -> dict[str, str]:
     )
 
 
-def guarantee_of(plan: Plan, numerics: dict[str, str], train_op: Any, cluster: Cluster) -> Guarantee:
+def guarantee_of(plan: Plan, numerics: dict[str, str], state: ResumeState, cluster: Cluster) -> Guarantee:
     """Returns the guarantee of a plan that resumes. The training graph must be complete, and the default graph."""
-    return assess(_compare_with_record(plan, numerics), train_op, cluster)
+    return assess(_compare_with_record(plan, numerics, state), state.train_op, cluster)
 
 
-def _compare_with_record(plan: Plan, numerics: dict[str, str]) -> Resume | None:
+def _compare_with_record(plan: Plan, numerics: dict[str, str], state: ResumeState) -> Resume | None:
     if not (record := plan.record) or record.start.numerics is None:
         return None
-    is_replayed = not isinstance(plan.data.train, IndexedSource)
-    batches_per_replica = is_replayed and not plan.yields_global_batches(plan.data.train)
+    batches_per_replica = callable(plan.data.train) and not plan.yields_global_batches(plan.data.train)
     files_were_compared = FILES in plan.opened_data.fingerprints and FILES in (record.start.data or {})
     return Resume(
         recorded_numerics=record.start.numerics,
         numerics=numerics,
-        order_changes=[str(change) for change in plan.changes if _changes_example_order(change, plan)],
+        order_changes=list(map(str, plan.order_changes)),
         replica_batches_changed=batches_per_replica and record.replica_count not in (None, plan.settings.replica_count),
-        other_differences=_other_differences(plan, record),
-        input_is_replayed=is_replayed,
+        other_differences=[*_other_differences(plan, record), *state.doubts.steps],
+        input_differences=state.doubts.input,
         data_is_fingerprinted=bool(plan.data.fingerprints) or files_were_compared,
     )
-
-
-def _changes_example_order(change: Change, plan: Plan) -> bool:
-    if change.is_of_the_data:
-        return set(change.before) != {"validation"}
-    return change.kind != "free" and change.flag in ("seed", plan.data.batch_size_flag)
 
 
 def _other_differences(plan: Plan, record: Launch) -> list[str]:

@@ -9,16 +9,17 @@ from estimator_harness.engine.core.attach import attach
 from estimator_harness.engine.core.saving_hook import NonFiniteWeights
 from estimator_harness.engine.core.step_hook import StepHook, StopBeforeFirstStep
 from estimator_harness.engine.model.workload_model import Model
-from estimator_harness.hardware.seeding import seed_python
+from estimator_harness.hardware.seeding import seed_process
 from estimator_harness.tf1.old_code_errors import explained_for_workloads
 
 
 def run_steps(model: Model, hook: StepHook, seed: int) -> None:
     """Trains the workload's model under `hook`, until the hook stops the training."""
-    seed_python(seed)  # Seeding again keeps the graph independent of what the workload's `data` function drew.
+    seed_process(seed)  # Seeding again keeps the graph independent of what the workload's `data` function drew.
     try:
-        with explained_for_workloads():  # Callers explain these errors too, but only after the history is written.
-            attach(model.estimator(), hook).train(model.input.training)
+        # Callers explain the errors of old code too, but only after the history is written.
+        with explained_for_workloads(), model.training() as input_fn:
+            attach(model.estimator(), hook).train(input_fn)
     except StopBeforeFirstStep:
         return
     except tf.compat.v1.train.NanLossDuringTrainingError:

@@ -22,6 +22,7 @@ from estimator_harness.engine.training.log_errors import handling_log_errors
 from estimator_harness.engine.training.progress import Progress, describe_results, short_position
 from estimator_harness.engine.training.recorder import Recorder
 from estimator_harness.engine.training.resume_guarantee import guarantee_of
+from estimator_harness.engine.training.resume_state import ResumeState
 from estimator_harness.options.common import Checkpoints, Reporting
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder import metrics
@@ -38,6 +39,9 @@ class Trainer(SavingHook):
         super().__init__(plan.steps, model.signal, model.cluster, recorder.writer, _save_policy(plan))
         self.threshold_reached = plan.comparison.threshold_reached
         self._plan = plan
+        self._model = model
+        self._resume_state: ResumeState | None = None
+        self._claims_exact = False
         self._has_made_last_step = not plan.steps
         self._evaluation_is_pending = plan.comparison.evaluation_owed
         self._evaluator = Evaluator(plan, model)
@@ -60,6 +64,7 @@ class Trainer(SavingHook):
     def begin(self) -> None:
         """Checks the complete graph and records the launch. A refusal up to this point writes nothing."""
         plan, start = self._plan, self._plan.starting_point
+        train_op = self._model.finish_training()
         super().begin()
         if plan.start:
             check_graph_fits(self.state, plan.start.prefix)
@@ -68,15 +73,18 @@ class Trainer(SavingHook):
         running_metrics = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.METRIC_VARIABLES)
         self._reset_running_metrics = tf.compat.v1.variables_initializer(running_metrics)
 
+        self._resume_state = ResumeState(plan, self._model, self.spec, train_op)
+        self._resume_state.read_point()
         guarantee = None
         if plan.start and self.cluster.is_chief:
-            guarantee = guarantee_of(plan, self._recorder.numerics, self.spec.train_op, self.cluster)
+            guarantee = guarantee_of(plan, self._recorder.numerics, self._resume_state, self.cluster)
         self.cluster.gather("ready")  # This barrier lets any rank refuse the launch before rank 0 writes.
         # A launch that starts over records itself even after a signal, so that the next one continues the new run.
         if not plan.starts_over:
             self.signal.check()
         self._recorder.begin_launch(guarantee)
         if guarantee:
+            self._claims_exact = guarantee.level == EXACT
             (console.tell if guarantee.level == EXACT else console.warn)(f"Guarantee: {guarantee}.")
 
     def before_first_step(self, session: tf.compat.v1.Session) -> None:
@@ -87,7 +95,13 @@ class Trainer(SavingHook):
         if self._warm_starter:
             self._warm_starter.load(session)
             console.tell(f"Loaded {len(self._warm_starter.variables)} variables from {self._warm_starter.path}.")
+        self._restore(session)
         super().before_first_step(session)
+
+    def save(self, session: tf.compat.v1.Session, snapshot: Snapshot) -> None:
+        assert self._resume_state
+        self._recorder.save(snapshot, self._resume_state.capture(session))
+        self._lower_guarantee()
 
     def after_initial_snapshot(self, snapshot: Snapshot) -> None:
         if self._evaluation_is_pending:
@@ -133,6 +147,8 @@ class Trainer(SavingHook):
             return  # The next launch finds a checkpoint without its row, and evaluates that checkpoint.
         self._evaluation_is_pending = False
         self.begin_log()
+        if self._resume_state and (point := self._resume_state.point_after_evaluation()):
+            self._recorder.record_point(self.step, point)
         self._recorder.record_evaluation(row)
         console.tell(f"{short_position(plan.schedule, self.step)}  {describe_results(row)}")
         self._log_row(row)
@@ -145,6 +161,20 @@ class Trainer(SavingHook):
             self._has_begun_log = True
             with handling_log_errors():
                 self._log.begin(lambda: metrics.read(self._plan.model_dir))
+
+    def _restore(self, session: tf.compat.v1.Session) -> None:
+        assert self._resume_state
+        self._resume_state.restore(session)
+        if self.step and self._plan.schedule.evaluates_at(self.step):
+            session.run(self._reset_running_metrics)  # The resume point holds them as they were before the evaluation.
+        self._lower_guarantee()
+
+    def _lower_guarantee(self) -> None:
+        """Takes back the guarantee `exact` if restoring or saving has shown a reason against it."""
+        if self._claims_exact and self._resume_state and (reason := self._resume_state.doubts.first):
+            self._claims_exact = False
+            self._recorder.record_lowered(self.step, reason)
+            console.warn(f"This resume may not be exact after all, because {reason}.")
 
     def _log_training(self, loss: float, summary: bytes) -> None:
         steps_per_second = len(self._seconds_since_row) / sum(self._seconds_since_row)

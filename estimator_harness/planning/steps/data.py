@@ -2,7 +2,7 @@
 
 from estimator_harness.base.console import warn
 from estimator_harness.base.strict_json import plain
-from estimator_harness.hardware.seeding import seed_python
+from estimator_harness.hardware.seeding import seed_process
 from estimator_harness.inputs.fingerprints import fingerprints_of
 from estimator_harness.options.settings import DATA, Settings
 from estimator_harness.planning import changes
@@ -14,7 +14,7 @@ from estimator_harness.run_folder.history import Launch
 def open_data(invocation: Invocation, settings: Settings, mode: Mode) -> OpenedData:
     """Calls the workload's `data`, after filling in a script's `FLAGS` and seeding Python's and NumPy's generators."""
     invocation.flag_set.publish(settings)
-    seed_python(settings.seed)
+    seed_process(settings.seed)
     data = invocation.workload.data(settings)
     for name, value in data.params.items():
         if name in settings and settings.was_given(name) and plain(value) != plain(settings[name]):

@@ -1,6 +1,7 @@
 """Implements `--hooks=ProfilerHook`, which writes traces of single steps for chrome://tracing or Perfetto."""
 
 import json
+import weakref
 from typing import Any
 
 import tensorflow as tf
@@ -27,14 +28,16 @@ class _Timelines(v1.train.SessionRunHook):  # type: ignore[misc, name-defined]
 
     def __init__(self, folder: AnyPath) -> None:
         self._folder = folder
+        # A resume would put a plain number back to that of the earlier launch.
+        self._first_traced: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._step = int(session.run(v1.train.get_global_step(session.graph)))
-        self._first_traced = self._step + 2  # A launch's first step also optimizes the graph.
+        self._first_traced[session.graph] = self._step + 2  # A launch's first step also optimizes the graph.
 
     def before_run(self, run_context: Any) -> Any:
         self._step += 1
-        self._traces = self._step == self._first_traced or self._step % _STEPS_BETWEEN == 0
+        self._traces = self._step in self._first_traced.values() or self._step % _STEPS_BETWEEN == 0
         options = v1.RunOptions(trace_level=v1.RunOptions.FULL_TRACE) if self._traces else None
         return v1.train.SessionRunArgs([], options=options)
 

@@ -1,6 +1,6 @@
 """A workload with the faults that keep a resume from being exact."""
 
-import itertools
+import os
 import time
 from pathlib import Path
 
@@ -15,7 +15,7 @@ v1 = tf.compat.v1
 class Faults(Flags):
     """Faults"""
 
-    fault: str = flag("", choices=("", "dropout", "late_dropout", "noise_in_load", "shuffle", "counter"))
+    fault: str = flag("", choices=("", "clock", "late_clock", "python_in_load", "shuffle"))
     steps: int = flag(100)
     out: str | None = flag(None, replayed=False)
     slow_input: bool = flag(False, on_resume="free")
@@ -26,25 +26,26 @@ def model_fn(features, labels, mode, params):
     if params.out:
         Path(params.out).touch()
     step = v1.train.get_global_step()
-    if params.fault == "dropout":
-        features = tf.nn.dropout(features, 0.5)
-    if params.fault == "late_dropout":
-        features = tf.cond(step > 50, lambda: tf.nn.dropout(features, 0.5), lambda: features)
-    if params.fault == "counter":
-        calls = itertools.count()
-        features += tf.numpy_function(lambda: np.float32(next(calls) / 10), [], tf.float32)
+    if params.fault in ("clock", "late_clock"):
+        start = 50 if params.fault == "late_clock" else 0
+        features += tf.where(step > start, tf.cast(tf.timestamp() % 1, tf.float32), 0.0)
     loss = tf.reduce_mean(tf.square(v1.get_variable("slope", []) * features - labels))
     return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=v1.train.AdamOptimizer(0.1).minimize(loss, step))
+
+
+def from_the_system():
+    def examples():
+        yield np.float32(list(os.urandom(8))) / 255, np.ones(8, np.float32)
+
+    return tf.data.Dataset.from_generator(examples, (tf.float32,) * 2, ([8], [8]))
 
 
 def data(settings):
     def load(index, key):
         x = tf.cast(index, tf.float32) / 64
-        return x + (tf.random.normal([]) if settings.fault == "noise_in_load" else 0), 3 * x
-
-    def shuffled():
-        order = tf.data.Dataset.from_generator(lambda: np.random.default_rng().permutation(64), tf.int64, [])
-        return order.map(lambda index: load(index, None)).batch(8)
+        return x + (
+            tf.numpy_function(np.zeros_like, [x], tf.float32) if settings.fault == "python_in_load" else 0
+        ), 3 * x
 
     def in_order():
         for index in range(64):
@@ -55,7 +56,7 @@ def data(settings):
 
     if settings.plain_input:
         return Data(train=lambda: tf.data.Dataset.from_generator(in_order, (tf.float32,) * 2, ([1], [1])), batch_size=1)
-    return Data(train=shuffled if settings.fault == "shuffle" else IndexedSource(64, load), batch_size=8)
+    return Data(train=from_the_system if settings.fault == "shuffle" else IndexedSource(64, load), batch_size=8)
 
 
 def build():

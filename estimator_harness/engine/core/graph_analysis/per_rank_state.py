@@ -26,14 +26,14 @@ def per_rank_trainable_variables(train_op: Any) -> list[str]:
 
 
 def per_rank_variables_read_by_updates(train_op: Any) -> list[str]:
-    """Returns the names of the variables that each rank fills from its own batches and that the weight updates read.
+    """Returns the names of the global variables that each rank fills from its batches and that weight updates read.
 
     A checkpoint holds only rank 0's values of these variables, so a resume cannot be exact.
     """
     step = _ops_of_step(train_op)
     trainable = {variable.op for variable in tf.compat.v1.trainable_variables()}
     updates = [op for op in step if not trainable.isdisjoint(changed_by(op))]
-    read = set(reached(updates, _used_inputs))
+    read = set(reached(updates, _used_inputs)) - {variable.op for variable in tf.compat.v1.local_variables()}
     return [variable.name for variable in _per_rank_variables(step) if variable in read]
 
 

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 import numpy as np
@@ -49,10 +49,12 @@ class IndexedPipeline:
         examples = self._load(tf.data.Dataset.zip((indices, indices)), Stream.EVAL_EXAMPLES, size)
         return examples.batch(size).prefetch(2)
 
-    def evaluation_arrays(self, size: int, config: tf.compat.v1.ConfigProto) -> Generator[Any, None, None]:
-        """Yields the batches of `evaluation_batches` as NumPy arrays, from a separate session."""
+    def evaluation_arrays(
+        self, build: Callable[[], tf.data.Dataset], size: int, config: tf.compat.v1.ConfigProto
+    ) -> Generator[Any, None, None]:
+        """Yields the evaluation batches of that size as NumPy arrays. `build` makes them in a separate graph."""
         with tf.Graph().as_default() as graph, tf.device("/cpu:0"):
-            iterator = tf.compat.v1.data.make_initializable_iterator(self.evaluation_batches(size))
+            iterator = tf.compat.v1.data.make_initializable_iterator(build())
             batch = iterator.get_next()
         with contextlib.closing(tf.compat.v1.Session(graph=graph, config=config)) as session:
             session.run(iterator.initializer)

@@ -153,7 +153,7 @@ def _value_type(action: argparse.Action, examples: Sequence[Any]) -> type:
     if isinstance(action, argparse.BooleanOptionalAction):
         return bool
     if action.type in _TYPES:
-        return action.type  # type: ignore[return-value]
+        return action.type
     function = _own_function(action)
     if inspect.isfunction(function) and (returned := function.__annotations__.get("return")) in _TYPES:
         return returned  # type: ignore[no-any-return]

@@ -32,6 +32,7 @@ class MetricOps:
     def __init__(self, model: Model, shard: Shard) -> None:
         self._model = model
         self._shard = shard
+        self._is_used_up = False
         self._make_graph()
 
     @property
@@ -84,7 +85,6 @@ class MetricOps:
         self._hooks = self.graph.spec.evaluation_hooks
         # Only a new graph restarts an input_fn's own iterator or queue, or the state of its Python functions.
         self._can_restart = self._restart_input is not None and not repeatable.position.input_functions
-        self._is_used_up = False
 
     @contextlib.contextmanager
     def _open_input(self, session: tf.compat.v1.Session) -> Iterator[tf.train.Coordinator]:

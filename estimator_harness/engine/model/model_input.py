@@ -10,7 +10,7 @@ from estimator_harness.api.sources import IndexedSource, InputFn, Shard, Source
 from estimator_harness.api.workload import Params
 from estimator_harness.base.errors import Diverged, UsageError
 from estimator_harness.base.signatures import accepts_argument, call_with_accepted_arguments
-from estimator_harness.engine.core.draws.keying import Draws
+from estimator_harness.engine.core.draws.keying import Draws, key_draws
 from estimator_harness.inputs.pipelines import IndexedPipeline
 from estimator_harness.inputs.sharing import part_of_batch, split_batches, without_empty_parts
 from estimator_harness.planning.plan import Plan
@@ -98,7 +98,13 @@ class ModelInput:
         """
         if not isinstance(source := self._plan.data.validation, IndexedSource):
             raise UsageError("params.validation_batches needs an IndexedSource as Data.validation. Give one.")
-        return self._pipeline(source, shard or Shard()).evaluation_arrays(size, self._config.session_config)
+        own = shard or Shard()
+
+        def build() -> tf.data.Dataset:
+            with key_draws(tf.compat.v1.get_default_graph(), seed=self._config.tf_random_seed, input_seed=0) as draws:
+                return self._pipeline(_with_keyed_draws(source, draws), own).evaluation_batches(size)
+
+        return self._pipeline(source, own).evaluation_arrays(build, size, self._config.session_config)
 
     def end_of_input_error(self, step: int) -> UsageError:
         source = self._plan.data.train

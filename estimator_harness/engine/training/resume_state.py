@@ -116,7 +116,7 @@ class ResumeState:
         if not self._has_points:
             return None
         graph = self._graph
-        part = {
+        part: dict[str, Any] = {
             "draws": graph.draws.count(session),
             "input": graph.position.capture(session) if graph.has_position else None,
             "variables": self._variables.capture(session),
@@ -211,6 +211,8 @@ def _beside_an_indexed_source(mirrors: int) -> list[str]:
         for node in dataflow.nodes_within(op.node_def, functions)
         if node.op in ("PyFunc", "EagerPyFunc")
     ][:1]
+    if any(op.type.startswith("RandomDataset") for op in inputs):
+        reasons.append("the indexed source draws random numbers in `read` (draw them in `load`)")
     has_other_input = any(op.type == "OneShotIterator" or op.type.startswith("QueueDequeue") for op in ops)
     if has_other_input or len(starts) > 1 + mirrors * (mirrors > 1):
         reasons.append("the model_fn reads an iterator or a queue of its own, whose place is not saved")

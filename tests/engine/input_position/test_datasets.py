@@ -54,9 +54,9 @@ def test_a_saved_dataset_continues_in_a_later_epoch(input_fn):
 
 def test_a_shuffle_that_has_run_dry_keeps_its_epoch_and_the_stock_order():
     def input_fn():
-        return Dataset.range(6).shuffle(6, seed=3).batch(2).shuffle(3, seed=4).repeat()
+        return Dataset.range(10).shuffle(10, seed=3).batch(2).shuffle(20, seed=4).map(tf.negative).repeat()
 
-    batches, places = check_resumes(input_fn, [7], 18)
+    batches, places = check_resumes(input_fn, [12], 24)
     with tf.Graph().as_default(), tf.Session() as session:
         stock = next_of(input_fn())
         assert batches == [session.run(stock).tolist() for _ in batches]

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness.engine.core.draws.unsaved_state import python_functions_of
+from estimator_harness.engine.core.unsaved_variables import UnsavedVariables
 from estimator_harness.modes.script.calls.ledger import NestedCalls
 from estimator_harness.modes.script.journal import checkpoint_list, metric_rows
 from estimator_harness.modes.script.journal.call import Call
@@ -23,7 +24,6 @@ from estimator_harness.modes.script.training.graph_digest import step_digest
 from estimator_harness.modes.script.training.hook_runner import HookRunner
 from estimator_harness.modes.script.training.repeatability import unrepeatable_parts
 from estimator_harness.modes.script.training.repeatable_graph import RepeatableGraph
-from estimator_harness.modes.script.training.unsaved_variables import UnsavedVariables
 from estimator_harness.run_folder.storage import plain_data
 
 # The moments at which a checkpoint is saved: when the session starts, while the hooks are called after a step, when

@@ -77,6 +77,7 @@ def test_another_dataset_lowers_the_guarantee(halfway):
     [
         ("--input=clock", "weights only, because clock uses the clock"),
         ("--rate_by_evaluations", "same data, because an evaluation changes Python state"),
+        ("--growing_validation", "same data, because the validation input_fn keeps Python state"),
     ],
 )
 def test_what_cannot_repeat_is_named(run, flag, start):

@@ -15,6 +15,7 @@ from estimator_harness.distributed.loss_scale import loss_scale_variables
 from estimator_harness.engine.core.draws.start_up import ITERATOR_INITIALIZERS, collected_variables
 from estimator_harness.engine.core.graph_analysis import dataflow
 from estimator_harness.engine.core.python_state.sources import unrepeatable_sources
+from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.engine.core.snapshots import copies_of
 from estimator_harness.engine.core.unsaved_variables import UnsavedVariables
 from estimator_harness.engine.model.workload_model import Model
@@ -25,6 +26,7 @@ from estimator_harness.run_folder.storage import plain_data
 
 _KEYS = tf.compat.v1.GraphKeys
 _STEERED_BY_EVALUATION = "an evaluation changes Python state that steers the training"
+_VALIDATION_KEEPS_STATE = "the validation input_fn keeps Python state from one evaluation to the next"
 
 
 @dataclass
@@ -59,6 +61,10 @@ class ResumeState:
         position, graph = self._graph.position, tf.compat.v1.get_default_graph()
         self._variables = UnsavedVariables(graph, (), {*_needless_variables(train_op), *position.variables_of_queues})
         self._python = OwnPython(spec, train_op, position, apart_from=[model, plan])
+        self._validation = None
+        if plan.can_evaluate and callable(plan.data.validation):
+            self._validation = PythonState({"validation": plan.data.validation}, apart_from=[model, plan])
+        self._lasting_doubts: list[str] = []
         self._hooks = position.hooks() if self._graph.has_position else []
         self._is_essential = bool(
             self._graph.has_position or self._graph.draws.is_used or self._variables.names or self._python.steers
@@ -75,7 +81,7 @@ class ResumeState:
         """
         plan, cluster = self._plan, self._cluster
         gather: Any = (lambda value: [value]) if is_dry_run else cluster.gather
-        self._has_points = any(gather(self._is_essential or self._python.exists))
+        self._has_points = any(gather(self._is_essential or self._python.exists or self._validation is not None))
         if not plan.start or plan.starting_point.warm_start:
             return
         point = None
@@ -122,24 +128,32 @@ class ResumeState:
             "variables": self._variables.capture(session),
             "python": self._python.capture() if self._python.exists else None,
         }
-        part["doubts"] = {"input": list(graph.position.unrepeatable), "steps": self._python.unsaved()}
+        part["doubts"] = {
+            "input": list(graph.position.unrepeatable),
+            "steps": self._python.unsaved() + self._lasting_doubts,
+        }
         parts = [part]
         if self._cluster.shard.count > 1:
             parts = list(map(plain_data.decode, self._cluster.gather(plain_data.encode(part))))
         for each in parts:
             self.doubts.add(**each["doubts"])
         point = {"replicas": self._plan.settings.replica_count, "ranks": parts}
-        if self._python.steers:
+        if self._python.steers or self._validation:
             self._point, self._steering_at_point = point, plain_data.encode(self._python.steering_changes())
         return point
 
     def point_after_evaluation(self) -> dict[str, Any] | None:
-        """Returns the latest point with a further doubt, if the evaluation has changed what steers the training."""
+        """Returns the latest point with a further doubt, if the evaluation has changed Python state that counts."""
         point, self._point = self._point, None
-        if not point or plain_data.encode(self._python.steering_changes()) == self._steering_at_point:
+        if not point:
+            return None
+        if self._validation and (self._validation.changes() or self._validation.unsaved):
+            self._lasting_doubts = [_VALIDATION_KEEPS_STATE]
+        is_steered = plain_data.encode(self._python.steering_changes()) != self._steering_at_point
+        if not (reasons := [_STEERED_BY_EVALUATION] * is_steered + self._lasting_doubts):
             return None
         first, *others = point["ranks"]
-        doubts = {**first["doubts"], "steps": [*first["doubts"]["steps"], _STEERED_BY_EVALUATION]}
+        doubts = {**first["doubts"], "steps": [*first["doubts"]["steps"], *reasons]}
         return {**point, "ranks": [{**first, "doubts": doubts}, *others]}
 
     @property

@@ -12,6 +12,7 @@ from estimator_harness import Data, Flags, IndexedSource, Schedule, Workload, fl
 v1 = tf.compat.v1
 COUNT, BATCH = 20, 4
 plateau = {"evaluations": 0}
+sizes = []
 
 
 class Habits(Flags):
@@ -21,6 +22,7 @@ class Habits(Flags):
     buffer: int = flag(COUNT)
     steps: int = flag(12)
     rate_by_evaluations: bool = flag(False)
+    growing_validation: bool = flag(False)
     killed_at: int = flag(0, "The step after which the process dies, once step 7 is saved.", replayed=False)
 
 
@@ -96,9 +98,14 @@ def arrays(mode):
     return v1.estimator.inputs.numpy_input_fn(x, 3 * x, BATCH, num_epochs=epochs, shuffle=True)()
 
 
+def growing():
+    sizes.append(len(sizes) + 1)
+    return tf.data.Dataset.range(sizes[-1]).map(augmented).batch(BATCH)
+
+
 def data(settings):
     source = IndexedSource(COUNT, augmented) if settings.input == "indexed" else globals()[settings.input]
-    return Data(train=source, validation=source, batch_size=BATCH)
+    return Data(train=source, validation=growing if settings.growing_validation else source, batch_size=BATCH)
 
 
 def build():

@@ -151,7 +151,7 @@ def test_kills_fall_between_two_steps_of_one_call_and_in_a_later_evaluation():
 def test_a_difference_in_weights_or_exports_is_named(tmp_path):
     unbroken = run_of(tmp_path / "1", 1.0)
     assert comparison.first_difference(unbroken, run_of(tmp_path / "2", 1.0)) is None
-    assert "1 tensors differ at step 4; first w" in comparison.first_difference(unbroken, run_of(tmp_path / "3", 1.5))
+    assert "in 1 of its tensors; first w" in comparison.first_difference(unbroken, run_of(tmp_path / "3", 1.5))
     exported = run_of(tmp_path / "4", 1.0, exported=2.0)
     assert "export 1 in export differs in w" in comparison.first_difference(unbroken, exported)
 

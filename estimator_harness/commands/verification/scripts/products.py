@@ -19,7 +19,7 @@ def weights_difference(unbroken: Path, killed: Path) -> str | None:
     if ours.step != theirs.step:
         return f"the unbroken run ends at step {ours.step}, and the killed run at step {theirs.step}"
     found = differing_tensors(ours.prefix, theirs.prefix)
-    return f"{len(found)} tensors differ at step {ours.step}; first {found[0]}" if found else None
+    return f"step {ours.step} differs in {len(found)} of its tensors; first {found[0]}" if found else None
 
 
 def exports_in(folder: Path) -> dict[Path, list[Path]]:

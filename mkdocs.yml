@@ -54,6 +54,7 @@ nav:
       - From an old script to an audited run: tutorial.md
   - How-to guides:
       - Running unchanged scripts: how-to/scripts.md
+      - Resuming an unchanged script: how-to/resuming-scripts.md
       - Writing a workload: how-to/workloads.md
       - Resuming a run: how-to/resuming.md
       - Auditing and replaying runs: how-to/audit.md
@@ -72,6 +73,7 @@ nav:
       - Python API: reference/api.md
       - The run folder: reference/run-folder.md
       - Runtime settings: reference/runtime.md
+      - Repeatability: reference/repeatability.md
       - The two stacks: reference/stacks.md
       - Old names: reference/tf1-names.md
       - Public repositories: reference/public-repositories.md

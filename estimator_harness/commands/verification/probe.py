@@ -95,8 +95,15 @@ class _ProbedWorkload:
             file.write(json.dumps(entry) + "\n")
 
 
-if __name__ == "__main__":
+def run() -> int:
     prepare_environment()
     request = ProbeRequest(**json.loads(Path(sys.argv[1]).read_bytes()))
     words = [*request.words, f"--model_dir={request.model_dir}"]
-    sys.exit(main(words, workload=_ProbedWorkload(find_workload(request.workload), request).workload()))
+    return main(words, workload=_ProbedWorkload(find_workload(request.workload), request).workload())
+
+
+if __name__ == "__main__":
+    # A class of `__main__` would count as the user's code, whose use of the clock lowers the guarantee.
+    from estimator_harness.commands.verification import probe
+
+    sys.exit(probe.run())

@@ -103,3 +103,11 @@ def test_each_rank_gets_its_own_state_back(run, tmp_path):
         on_ranks(2, ORDINARY, f"--model_dir={run}", "--input=get_next", f"--steps={steps}")
     assert guarantee(run).startswith("exact")
     assert differing_weights(run, tmp_path / "unbroken") == []
+
+
+@pytest.mark.slow
+@needs_horovod
+def test_ranks_that_a_hook_steers_apart_are_named(run):
+    on_ranks(2, ORDINARY, f"--model_dir={run}", "--rate_by_rank", "--steps=2")
+    (doubt,) = resume_points.read(run, 2)["ranks"][0]["doubts"]["steps"]
+    assert doubt.startswith("the ranks' weights have come apart")

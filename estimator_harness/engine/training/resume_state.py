@@ -5,6 +5,8 @@ variables, and the Python state of hooks. A graph that has none of these gets no
 """
 
 import contextlib
+import functools
+import zlib
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +21,7 @@ from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.engine.core.snapshots import copies_of
 from estimator_harness.engine.core.unsaved_variables import UnsavedVariables
 from estimator_harness.engine.model.workload_model import Model
-from estimator_harness.engine.training.own_python import OwnPython
+from estimator_harness.engine.training.own_python import OwnPython, is_the_workloads
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder import resume_points
 from estimator_harness.run_folder.storage import plain_data
@@ -69,7 +71,7 @@ class ResumeState:
         self._is_essential = bool(
             self._graph.has_position or self._graph.draws.is_used or self._variables.names or self._python.steers
         )
-        self._has_points = self._has_same_replicas = False
+        self._has_points = self._has_same_replicas = self._keeps_order = self._compares_weights = False
         self._part: dict[str, Any] | None = None
         self._point: dict[str, Any] | None = None
         self._steering_at_point = b""
@@ -82,13 +84,15 @@ class ResumeState:
         plan, cluster = self._plan, self._cluster
         gather: Any = (lambda value: [value]) if is_dry_run else cluster.gather
         self._has_points = any(gather(self._is_essential or self._python.exists or self._validation is not None))
-        if not plan.start or plan.starting_point.warm_start:
+        self._compares_weights = cluster.shard.count > 1 and any(gather(self._python.steers))
+        if not plan.start:
             return
-        point = None
+        point, self._keeps_order = None, not plan.order_changes
         if self._has_points and cluster.is_chief:
             point = resume_points.read(plan.model_dir, plan.first_step)
         if self._has_points and cluster.shard.count > 1 and not is_dry_run:
-            point = plain_data.decode(cluster.from_chief(plain_data.encode(point)))
+            sent = plain_data.encode([point, self._keeps_order])  # Only rank 0's plan has the changes.
+            point, self._keeps_order = plain_data.decode(cluster.from_chief(sent))
         if point and "ranks" in point:
             counts = (plan.settings.replica_count, cluster.shard.count)
             self._has_same_replicas = (point["replicas"], len(point["ranks"])) == counts
@@ -135,6 +139,8 @@ class ResumeState:
         parts = [part]
         if self._cluster.shard.count > 1:
             parts = list(map(plain_data.decode, self._cluster.gather(plain_data.encode(part))))
+        if self._compares_weights and len(set(self._cluster.gather(_digest_of_weights(session)))) > 1:
+            parts[0]["doubts"]["steps"].append("the ranks' weights have come apart, and only rank 0's were saved")
         for each in parts:
             self.doubts.add(**each["doubts"])
         point = {"replicas": self._plan.settings.replica_count, "ranks": parts}
@@ -159,7 +165,7 @@ class ResumeState:
     @property
     def _place(self) -> dict[str, Any] | None:
         """The captured place in the input, unless the input must be read forward from its start."""
-        is_usable = self._graph.has_position and self._has_same_replicas and not self._plan.order_changes
+        is_usable = self._graph.has_position and self._has_same_replicas and self._keeps_order
         return self._part["input"] if self._part and is_usable else None
 
     def _doubts_at_start(self, *, can_compare_input: bool) -> Doubts:
@@ -170,7 +176,7 @@ class ResumeState:
         if graph.has_position:
             doubts.add(
                 unrepeatable_sources([plan.data.train, *graph.position.input_functions]),
-                unrepeatable_sources([plan.workload.model_fn]),
+                unrepeatable_sources(filter(is_the_workloads, [plan.workload.model_fn])),
             )
         else:
             doubts.add([], _beside_an_indexed_source(self._model.mirrors))
@@ -193,6 +199,11 @@ class ResumeState:
     def _raise_at_signal(self) -> None:
         if self._model.signal.received:
             raise Interrupted
+
+
+def _digest_of_weights(session: tf.compat.v1.Session) -> int:
+    weights = session.run(session.graph.get_collection(_KEYS.TRAINABLE_VARIABLES))
+    return functools.reduce(lambda digest, array: zlib.crc32(array.tobytes(), digest), weights, 0)
 
 
 def _needless_variables(train_op: Any) -> set[tf.Operation]:

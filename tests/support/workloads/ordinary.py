@@ -22,6 +22,7 @@ class Habits(Flags):
     buffer: int = flag(COUNT)
     steps: int = flag(12)
     rate_by_evaluations: bool = flag(False)
+    rate_by_rank: bool = flag(False)
     growing_validation: bool = flag(False)
     killed_at: int = flag(0, "The step after which the process dies, once step 7 is saved.", replayed=False)
 
@@ -62,7 +63,8 @@ def model_fn(features, labels, mode, params, config):
     optimizer = params.wrap_optimizer(v1.train.GradientDescentOptimizer(rate))
     with tf.control_dependencies([optimizer.minimize(loss / total, v1.train.get_global_step())]):
         train_op = tf.group(total.assign_add(loss / 10))
-    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=[Rate(params, rate, loss)])
+    hook = Rate(params, rate, loss if params.rate_by_rank else params.mean_over_replicas(loss))
+    return tf.estimator.EstimatorSpec(mode, loss=loss, train_op=train_op, training_hooks=[hook])
 
 
 def augmented(index, _key=None):

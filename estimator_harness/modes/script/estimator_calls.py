@@ -45,6 +45,13 @@ def _patch_estimator(run: ScriptRun) -> None:
             graphs.begin_graph(graph)
         return stock(estimator, graph)
 
+    # With a distribution strategy, the input is made before the global step.
+    @_around(estimator_class, "_get_iterator_from_input_fn")
+    def begin_input(stock: Any, *arguments: Any, **named: Any) -> Any:
+        if graphs := sys.modules.get(_GRAPHS):
+            graphs.begin_graph(sys.modules["tensorflow"].compat.v1.get_default_graph())
+        return stock(*arguments, **named)
+
     @_around(estimator_class, "_call_model_fn")
     def call_model_fn(stock: Any, *arguments: Any, **named: Any) -> Any:
         spec = stock(*arguments, **named)

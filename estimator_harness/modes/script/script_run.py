@@ -19,6 +19,7 @@ from estimator_harness.modes.script.journal.script_folder import ScriptFolder
 from estimator_harness.modes.script.preemption import Preemption
 from estimator_harness.modes.script.process.ending import on_end
 from estimator_harness.modes.script.process.options import RunOptions
+from estimator_harness.modes.script.process.own_handlers import handled_signal, watch_own_handlers
 from estimator_harness.modes.script.process.seed import settle_seed
 from estimator_harness.modes.script.record.seed import recorded_seed
 from estimator_harness.modes.script.refusing import Refused, refusing
@@ -34,13 +35,15 @@ class ScriptRun:
         """The folders of the calls that are under way, outermost first."""
         self._preemption = Preemption(self._stop)
         self._nested: NestedCalls | None = None
-        self._failed_calls: dict[ScriptFolder, str] = {}
+        self._cut_calls: dict[ScriptFolder, str] = {}
+        """The error or the signal that has cut a folder's last `train` call short."""
         self._generators: dict[str, Any] = {}
         self._calls_made = 0
         self._folders_used = 0
         self._has_ended = False
         if options.is_main_process:
             on_end(self._end)
+            watch_own_handlers()
             if not find_launcher():
                 self._preemption.install()
 
@@ -73,10 +76,10 @@ class ScriptRun:
             with self.default_seeds.scope(None) if self.is_journaling_here else contextlib.nullcontext():
                 return record_only.train_and_record(call, self.options, reason) if call.kind == TRAIN else call.run()
         folder = self.folder(folder_at(call.estimator.model_dir))
-        if self.running or (folder in self._failed_calls and call.kind != TRAIN):
+        if self.running or (folder in self._cut_calls and call.kind != TRAIN) or folder.leaves_out(call):
             return self._make_aside(call, folder)
-        if error := self._failed_calls.pop(folder, None):
-            folder.lower(f"the script went on training after a call had raised {error}")
+        if cause := self._cut_calls.pop(folder, None):
+            folder.lower(f"the script went on training after {cause} had cut a call short")
         try:
             return self._make_journaled(call, folder)
         finally:
@@ -103,16 +106,17 @@ class ScriptRun:
                 return _evaluate_or_export(call, folder, entry, seed, folder)
             self._nested = NestedCalls(folder)
             try:
-                train(call, folder, entry, seed, self._nested, self._preemption)
+                if not train(call, folder, entry, seed, self._nested, self._preemption):
+                    self._cut_calls[folder] = str(handled_signal())
             except BaseException as error:
-                self._failed_calls[folder] = type(error).__name__
+                self._cut_calls[folder] = type(error).__name__
                 raise
             finally:
                 self._nested = None
             return call.estimator
 
     def _make_aside(self, call: Call, folder: ScriptFolder) -> Any:
-        """Makes a call that has no place of its own in the journal: one from a hook, or one after a failed `train`."""
+        """Makes a call that has no place in the journal: one from a hook, one after a cut `train`, or a new one."""
         from estimator_harness.modes.script.calls.prediction import start
 
         outer = self.running[0] if self.running else folder
@@ -152,11 +156,14 @@ class ScriptRun:
         self._has_ended = True
         self._preemption.uninstall()
         folders = [folder for folder in self.folders.values() if not folder.was_emptied]
+        record_only.end_launches(ending)
+        signal = handled_signal() or ("SIGINT" if KeyboardInterrupt.__name__ in self._cut_calls.values() else None)
+        if signal and ending.ended != "stopped" and ending.error in (None, SystemExit.__name__):
+            ending = End(ended="stopped", signal=signal)  # Whatever the script's status says, its run is not finished.
         for folder in () if Refused.has_happened else folders:
             folder.restart_if_misled(ending)
         for folder in folders:
             folder.end(ending)
-        record_only.end_launches(ending)
 
 
 def _evaluate_or_export(call: Call, ledger: Ledger, entry: Entry | None, seed: int, folder: ScriptFolder) -> Any:
@@ -173,11 +180,14 @@ def _graph_of(call: Call, seed: int, folder: ScriptFolder) -> Any:
     from estimator_harness.modes.script.training.repeatable_graph import RepeatableGraph
 
     graph = RepeatableGraph(seed)
+    may_refuse = call.kind == EVALUATE  # What a script predicts on may well be new.
 
     def see_data() -> tuple[()]:
         if folder.launch:
             with refusing():
-                folder.launch.see_data(call.estimator, graph.graph, call.input_fn, call=folder.index)
+                folder.launch.see_data(
+                    call.estimator, graph.graph, call.input_fn, call=folder.index, may_refuse=may_refuse
+                )
         return ()
 
     graph.when_finished = see_data

@@ -17,10 +17,13 @@ _EXPORT = re.compile(r"(?P<is_unfinished>temp-)?\d+")
 def export(call: Call, ledger: Ledger, entry: Entry | None) -> Any:
     base = call.arguments["export_dir_base"]
     if entry and entry.outcome:
+        if not (folder_at(base) / entry.outcome["name"]).is_dir():
+            _export_again(call, ledger, entry, entry.outcome["name"])
         ledger.pass_over()
         return _path_in(base, entry.outcome["name"])
     was_cut = entry is not None
     entry = ledger.start(call)
+    ledger.keep(entry.checkpoints.latest)
     name = _left_by_the_cut_call(base, entry.details["earlier"]) if was_cut else None
     if not name:
         entry.details["earlier"] = _exports_in(base)
@@ -29,6 +32,22 @@ def export(call: Call, ledger: Ledger, entry: Entry | None) -> Any:
             name = os.fsdecode(call.run()).rpartition("/")[2]
     ledger.finish(entry, {"name": name})
     return _path_in(base, name)
+
+
+def _export_again(call: Call, ledger: Ledger, entry: Entry, name: str) -> None:
+    """Makes a finished call's export again. Many scripts delete their last export before they make the next one."""
+    import tensorflow as tf
+
+    base = call.arguments["export_dir_base"]
+    checkpoint = call.arguments.get("checkpoint_path") or entry.checkpoints.latest_path(str(ledger.path))
+    if checkpoint and not tf.compat.v1.train.checkpoint_exists(os.fsdecode(checkpoint)):
+        ledger.lower(f"the export {os.fsdecode(_path_in(base, name))} is gone, and so is its checkpoint")
+        return
+    scratch = _path_in(base, f"temp-{name}")
+    with seeding.kept_generators():
+        exported = call.run(export_dir_base=scratch, checkpoint_path=checkpoint)
+    tf.io.gfile.rename(exported, _path_in(base, name))
+    tf.io.gfile.rmtree(scratch)
 
 
 def _left_by_the_cut_call(base: Any, earlier: list[str]) -> str | None:

@@ -21,6 +21,7 @@ class Ledger(Protocol):
     is_open: bool
 
     def pass_over(self) -> None: ...
+    def keep(self, name: str | None) -> None: ...
     def lower(self, reason: str) -> None: ...
     def start(self, call: Call) -> Entry: ...
     def write(self, entry: Entry) -> None: ...
@@ -38,7 +39,7 @@ class NestedCalls:
         self.path, self.is_open = folder.path, is_open
         self.step = 0
         """The step of the latest checkpoint."""
-        self.lower = folder.lower
+        self.lower, self.keep = folder.lower, folder.keep
         self._folder = folder
         self._met: list[Entry] = []
         self._ahead: list[dict[str, Any]] = []

@@ -2,7 +2,8 @@
 
 The call is a generator, which the script may read only in part, or between its other calls. So it takes its place in
 the journal with its first prediction, and the predictions are stored when the script has finished with it. If they are
-not stored, a relaunch predicts again from the same checkpoint, which is kept for that.
+not stored, a relaunch predicts again from the same checkpoint, which is kept for that. It also does so after the last
+`train` call, where the input may be new, as it is in a script that answers its user's questions.
 """
 
 import copy
@@ -29,8 +30,11 @@ def predict(call: Call, folder: ScriptFolder, entry: Entry | None, graph: Repeat
     """Starts the call, and returns the generator of its predictions."""
     file_name, effects = f"predictions-{folder.index}", Effects(call)
     if entry and entry.outcome:
-        return _repeat(call, folder, entry, graph, effects, folder.journal.read(file_name))
+        stored = folder.journal.read(file_name) if folder.has_training_ahead else None
+        return _repeat(call, folder, entry, graph, effects, stored)
     entry = folder.start(call)
+    if folder.is_open:
+        (folder.journal.folder / file_name).unlink(missing_ok=True)  # They are those of another call.
     predictions = start(call, graph)
     name = None if call.arguments.get("checkpoint_path") else entry.checkpoints.latest
     is_only_needed_here = bool(name) and not folder.kept.has(name or "")
@@ -96,7 +100,7 @@ def _storing(predictions: Predictions, folder: ScriptFolder, file_name: str, kep
             return
         try:
             folder.journal.write(file_name, {"predictions": copies, "are_all": are_all})
-        except plain_data.NotPlain:
+        except (plain_data.NotPlain, OSError):
             return
         if kept:
             folder.kept.release(kept)

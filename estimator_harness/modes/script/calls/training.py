@@ -13,20 +13,22 @@ from estimator_harness.modes.script.journal.effects import Effects
 from estimator_harness.modes.script.journal.entries import Entry
 from estimator_harness.modes.script.journal.script_folder import ScriptFolder
 from estimator_harness.modes.script.preemption import Preemption
+from estimator_harness.modes.script.process.own_handlers import handled_signal
 from estimator_harness.modes.script.training.repeatable_graph import RepeatableGraph
 from estimator_harness.run_folder import metrics, resume_points
 
 
 def train(
     call: Call, folder: ScriptFolder, entry: Entry | None, seed: int, nested: NestedCalls, preemption: Preemption
-) -> None:
+) -> bool:
+    """Returns whether the call has finished. It has not if the script has stopped it early because of a signal."""
     effects = Effects(call)
     if entry and entry.outcome:
         reasons = [*entry.outcome["not_exact"], *effects.check_generators(entry.details)]
         for reason in (*reasons, *effects.repeat(entry.outcome["effects"])):
             folder.lower(reason)
         folder.pass_over()
-        return
+        return True
     is_cut = entry is not None
     if entry and entry.text != call.text and not folder.has_shown_checkpoints:
         # The script may have worked out its `steps` from the folder's files, so they count from the present step.
@@ -43,8 +45,17 @@ def train(
     with loop.running(), graph.building():
         call.run(**length)
     listed = folder.listed()
-    outcome = {"latest": listed.latest, "step": checkpoint_list.step_of(folder.path, listed), "draws": loop.draw_count}
+    step = checkpoint_list.step_of(folder.path, listed)
+    if handled_signal() and loop.was_stopped_by_a_hook and step != _last_step(call, entry):
+        return False
+    outcome = {"latest": listed.latest, "step": step, "draws": loop.draw_count}
     folder.finish(entry, {**outcome, "not_exact": loop.not_exact, "effects": effects.capture()})
+    return True
+
+
+def _last_step(call: Call, entry: Entry) -> int | None:
+    steps = call.arguments.get("steps")
+    return call.arguments.get("max_steps") if steps is None else entry.details.get("counts_from", entry.step) + steps
 
 
 def _continue_cut_call(call: Call, folder: ScriptFolder, entry: Entry, loop: TrainingLoop) -> dict[str, Any]:
@@ -58,8 +69,7 @@ def _continue_cut_call(call: Call, folder: ScriptFolder, entry: Entry, loop: Tra
         loop.start_again()
         metric_rows.drop_rows_from(folder.path, entry.details["metrics_size"])
         return {}
-    steps, last_step = call.arguments.get("steps"), call.arguments.get("max_steps")
-    last_step = last_step if steps is None else entry.details.get("counts_from", entry.step) + steps
+    last_step = _last_step(call, entry)
     if not point:
         loop.is_restorable = False
         folder.lower(f"{listed.latest} has no intact resume point, so the input starts again")

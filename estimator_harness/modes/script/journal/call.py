@@ -7,10 +7,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from estimator_harness.modes.script.journal.call_site import CallSite, call_site
+from estimator_harness.modes.script.record.values.changes import TIMESTAMP
 
 TRAIN, EVALUATE, PREDICT, EXPORT = "train", "evaluate", "predict", "export"
 _COMPARED = ("steps", "max_steps", "name", "predict_keys")
 _PATHS = ("checkpoint_path", "export_dir_base")
+_LABELS = ("name", "export_dir_base")
+"""The arguments in which scripts put the time of the launch."""
 
 
 @dataclass
@@ -47,6 +50,8 @@ class Call:
         """The call as messages show it and as launches compare it, such as `train(read_data, steps=100)`."""
         given = {name: value for name, value in self.arguments.items() if value is not None}
         words = [_name_of(self.input_fn)] if self.input_fn else []
+        for name in given.keys() & _LABELS:
+            given[name] = TIMESTAMP.sub("<time>", os.fsdecode(given[name]) if name in _PATHS else str(given[name]))
         words += [f"{name}={_in_order(given[name])}" for name in _COMPARED if name in given]
         # The last part of a path stays the same when the folder is moved.
         words += [os.fsdecode(given[name]).rstrip("/").rpartition("/")[2] for name in _PATHS if name in given]

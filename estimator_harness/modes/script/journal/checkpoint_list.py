@@ -102,8 +102,11 @@ def repair(folder: AnyPath) -> list[SetAside]:
             shutil.rmtree(path)
     newest = checkpoints.newest(folder)
     point = resume_points.read(folder, newest.step) if newest else None
-    if point and tuple(_as_listed(folder)) in (point.get("listed_before"), point.get("listed_after")):
-        complete_save(folder, point)
+    if newest and point:
+        listed = _as_listed(folder)
+        was_edited = time_of(folder / checkpoints.STATE_FILE) > time_of(newest.index)
+        if listed == point.get("listed_after") or (listed == point.get("listed_before") and not was_edited):
+            complete_save(folder, point)
     damaged = find_damaged(folder)
     if damaged and not set(checkpoints.in_folder(folder)).difference(damaged):
         newest, reason = next(iter(damaged.items()))
@@ -117,6 +120,11 @@ def repair(folder: AnyPath) -> list[SetAside]:
     if (listed := read_list(folder)).latest and listed != _as_listed(folder):
         write_list(folder, listed)
     return [SetAside(checkpoint=each.name, reason=reason, moved_to=destination) for each, reason in damaged.items()]
+
+
+def time_of(path: AnyPath) -> float:
+    """Returns when a file was last written, or 0 if there is none."""
+    return path.stat().st_mtime_ns / 1e9 if path.is_file() else 0.0
 
 
 def _as_listed(folder: AnyPath) -> CheckpointList:

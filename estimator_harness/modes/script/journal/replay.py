@@ -17,9 +17,11 @@ def entries_up_to(entries: Sequence[Entry], listed: CheckpointList, step: int) -
     if not trainings:
         return None
     if outcome := entries[trainings[-1]].outcome:
-        if outcome["latest"] == listed.latest:
+        # After its training, the script may have saved a checkpoint of its own, such as an average.
+        known = [outcome["latest"], *(entry.checkpoints.latest for entry in entries[trainings[-1] + 1 :])]
+        if listed.latest in known or (listed.latest and outcome["step"] == step):
             return list(entries)
-        if outcome["step"] <= step:
+        if outcome["step"] < step:
             return None
     for index in reversed(trainings):
         entry = entries[index]

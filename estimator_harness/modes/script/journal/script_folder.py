@@ -1,6 +1,7 @@
 """Follows a script's calls in one `model_dir`: it passes over the finished ones, and journals those that run."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from estimator_harness.base import console
 from estimator_harness.base.paths import AnyPath
 from estimator_harness.hardware import seeding
-from estimator_harness.modes.script.journal import checkpoint_list, launch_view, metric_rows, replay
+from estimator_harness.modes.script.journal import checkpoint_list, held_checkpoints, launch_view, metric_rows, replay
 from estimator_harness.modes.script.journal.call import TRAIN, Call
 from estimator_harness.modes.script.journal.checkpoint_list import CheckpointList
 from estimator_harness.modes.script.journal.entries import Entry, Header, Journal
@@ -20,6 +21,9 @@ from estimator_harness.modes.script.record.launch import ScriptLaunch
 from estimator_harness.run_folder.history_events import End
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.run_folder.storage import files
+
+_ALREADY_THERE = ("FileExistsError", "AlreadyExistsError")
+"""The errors of a script that trips over its own output. Starting it again would only cost it the journal."""
 
 
 class ScriptFolder:
@@ -73,6 +77,11 @@ class ScriptFolder:
     def next_entry(self) -> Entry | None:
         return next(iter(self._ahead), None)
 
+    @property
+    def has_training_ahead(self) -> bool:
+        """Whether the journal has a `train` call that this launch has not passed over yet."""
+        return any(entry.kind == TRAIN for entry in self._ahead)
+
     def listed(self) -> CheckpointList:
         """Returns the checkpoints that the folder has now."""
         self.wait_for_writes()
@@ -110,6 +119,15 @@ class ScriptFolder:
         elif name:
             self._read_checkpoints.add(name)
 
+    def leaves_out(self, call: Call) -> bool:
+        """Returns whether a call is to run outside the journal, as it is new and finished training follows it."""
+        if not self.launch or call.kind == TRAIN or not self.has_training_ahead:
+            return False
+        if replay.find_entry(self._ahead, call, has_changed=self.has_changed) is not None:
+            return False
+        self.lower(replay.difference(self._ahead[0], call, self.index + 1))
+        return True
+
     def meet(self, call: Call, last_generators: Mapping[str, Any]) -> Entry | None:
         """Returns the journal's entry for the script's next call, or None if the call is new.
 
@@ -136,9 +154,10 @@ class ScriptFolder:
         if any(state not in (entry.generators[name], last_generators.get(name)) for name, state in states.items()):
             self.lower(f"the script has drawn other random numbers than before, by its call {self.index + 1}")
         seeding.set_generator_states(entry.generators)
-        is_after_training = all(later.kind != TRAIN for later in self._ahead)
-        if entry.outcome and self.has_changed and is_after_training:
-            self.forget_the_rest()  # The checkpoint is still there, so the changed code can give its own result.
+        if call.kind == TRAIN and all(later.kind != TRAIN for later in self._ahead[1:]):
+            self._return_to_the_present()
+        if entry.outcome and not self.has_training_ahead and (self.has_changed or self._has_other_files):
+            self.forget_the_rest()  # The checkpoint is still there, so the changed script can give its own result.
             return None
         return entry
 
@@ -154,7 +173,8 @@ class ScriptFolder:
 
     def depart(self, reason: str) -> None:
         """Gives up the rest of the journal, because the script does not do what it did before."""
-        if self.has_shown_checkpoints or (self._met and not self.launch):
+        was_shown_the_present = self.is_open and not self.has_training_ahead
+        if (self.has_shown_checkpoints and not was_shown_the_present) or (self._met and not self.launch):
             self._restart_in_the_present(reason)
         self._departure = reason
         self.forget_the_rest()
@@ -162,7 +182,10 @@ class ScriptFolder:
 
     def forget_the_rest(self) -> None:
         self._ahead = []
-        self._lend()
+        if self.launch:
+            self._return_to_the_present()
+        else:
+            self._lend()
 
     def lower(self, reason: str) -> None:
         if self.launch:
@@ -192,7 +215,9 @@ class ScriptFolder:
         if not self.is_open:
             script = Path(sys.argv[0]).name
             self._header = Header(script, launch_view.command_digest(), self._options.seed, self.ordinal or 0)
-            self.journal.begin_pass(self._header, self._met)
+            for path in self.kept.files():
+                path.unlink()
+            self.journal.begin_pass(self._header, [*self._met, entry])
             self.is_open = True
             for name in self._read_checkpoints:
                 self.kept.keep(name)
@@ -221,7 +246,7 @@ class ScriptFolder:
         if ending.ended == "finished" and not self.launch:
             self._restart_in_the_present("it did not continue the folder's unfinished run")
         # With the same code and flags, it did not fail here before, so it needs something that the past had.
-        if ending.ended == "failed" and not self.has_changed:
+        if ending.ended == "failed" and not self.has_changed and ending.error not in _ALREADY_THERE:
             self._restart_in_the_present(f"it failed with {ending.error} while its finished calls were passed over")
 
     def end(self, ending: End) -> None:
@@ -239,6 +264,10 @@ class ScriptFolder:
 
     def close(self) -> None:
         self._lock.close()
+
+    @functools.cached_property
+    def _has_other_files(self) -> bool:
+        return bool(self.launch and self.launch.has_other_files())
 
     def _claim(self, call: Call) -> None:
         """Makes this launch the one that trains in the folder, and finds where the folder's pass stands."""
@@ -263,7 +292,7 @@ class ScriptFolder:
         )
         self.has_changed = bool(launch.compare(call.estimator))
         self.launch = launch
-        self.kept.lend(None)
+        self._return_to_the_present()
         for event in checkpoint_list.repair(self.path):
             launch.note(event)
         for reason in dict.fromkeys(filter(None, [*self._unreported, self._departure])):
@@ -280,6 +309,8 @@ class ScriptFolder:
             self.depart("the folder's latest checkpoint is not one that its journal knows")
             return
         self._ahead, self.is_open = known[self.index :], True
+        if sum(entry.kind == TRAIN for entry in self._ahead) > 1:
+            held_checkpoints.hold(self.path)
         if self._header.seed != self._options.seed:
             self.lower(f"the seed is {self._options.seed}, and was {self._header.seed}")
 
@@ -290,6 +321,11 @@ class ScriptFolder:
         elif not self.launch and not self._sees_the_past:
             return
         self.kept.lend(self._ahead[0].checkpoints.latest if self._ahead else None)
+
+    def _return_to_the_present(self) -> None:
+        """Undoes what passing over calls has done to the folder's checkpoints."""
+        self.kept.lend(None)
+        held_checkpoints.put_back(self.path)
 
     def _restart_in_the_present(self, reason: str) -> None:
         self.forget_the_rest()

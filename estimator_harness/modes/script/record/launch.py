@@ -84,6 +84,13 @@ class ScriptLaunch:
             return self._comparison.differences() if self._comparison else []
         return [_NOT_RECORDED]
 
+    def has_other_files(self) -> bool:
+        """Returns whether a file that the unfinished run has read now has other content. Call `compare` first."""
+        with self._warning_on_failure():
+            comparison = self._comparison
+            return bool(comparison and comparison.continues_pass and comparison.data.changes_on_disk().other)
+        return True
+
     def begin(
         self,
         estimator: Any,
@@ -126,18 +133,20 @@ class ScriptLaunch:
             if reading.fingerprints:
                 self._data_log.add(reading)
 
-    def see_data(self, estimator: Any, graph: Any, input_fn: Any = None, *, call: int | None = None) -> None:
+    def see_data(
+        self, estimator: Any, graph: Any, input_fn: Any = None, *, call: int | None = None, may_refuse: bool = True
+    ) -> None:
         """Records the data of an evaluation or a prediction that is about to run.
 
         Raises:
-            ResumeRefused: The run is unfinished, its data has changed, and nothing has been written yet.
+            ResumeRefused: The run is unfinished, its data has changed, nothing has been written yet, and `may_refuse`.
         """
         with self._warning_on_failure():
             reading = reading_of(graph, input_fn, role=EVALUATION, call=call, run_folders=_run_folders)
             comparison = self._comparison
             is_first = EVALUATION not in self._compared_roles
             if is_first and comparison and comparison.continues_pass and not comparison.has_other_purpose:
-                found = self._compared_data(comparison, reading)
+                found = self._compared_data(comparison, reading, may_refuse)
                 other = [f"the evaluation's data has changed ({names_of(found.other)})"] * bool(found.other)
                 for reason in (*other, *found.doubts):
                     self.lower(reason, start_event.newest_step(self._folder))
@@ -270,12 +279,12 @@ class ScriptLaunch:
         while self._waiting:
             self.note(self._waiting.pop(0))
 
-    def _compared_data(self, comparison: Comparison, reading: Reading) -> DataChanges:
+    def _compared_data(self, comparison: Comparison, reading: Reading, may_refuse: bool = True) -> DataChanges:
         found = comparison.data.changes_in(reading) if reading.fingerprints else DataChanges()
         if not self.has_begun and comparison.continues_pass:
             found |= comparison.data.changes_on_disk()
         self._compared_roles.add(reading.role)
-        if found.other and comparison.is_protected and not (self._allow_changes or self.has_begun):
+        if found.other and may_refuse and comparison.is_protected and not (self._allow_changes or self.has_begun):
             refusal.refuse_other_data(found.other, comparison.record, comparison.places)
         return found
 

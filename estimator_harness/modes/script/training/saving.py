@@ -128,8 +128,8 @@ class CheckpointSaver:
         if not is_extra and 0 < definition.max_to_keep < len(names):
             # As in TensorFlow, one save displaces one checkpoint, even if an earlier launch was told to keep more.
             oldest = names.pop(0)
-            index = self._folder / f"{oldest}.index"
-            if definition.keep_checkpoint_every_n_hours > 0 and _time_of(index) > self._saver._next_checkpoint_time:
+            saved_at = checkpoint_list.time_of(self._folder / f"{oldest}.index")
+            if definition.keep_checkpoint_every_n_hours > 0 and saved_at > self._saver._next_checkpoint_time:
                 self._saver._next_checkpoint_time += definition.keep_checkpoint_every_n_hours * 3600
             elif "/" not in oldest and definition.keep_checkpoint_every_n_hours > 0:
                 displaced.append(oldest)
@@ -148,7 +148,3 @@ class CheckpointSaver:
         self._saver.save(source, str(prefix), write_meta_graph=False, write_state=False)
         written = children(self._folder, f"{prefix.name}.*")
         checkpoint.commit([path.name.removeprefix(files.UNFINISHED) for path in written])
-
-
-def _time_of(path: AnyPath) -> float:
-    return path.stat().st_mtime_ns / 1e9 if path.is_file() else 0.0

@@ -210,3 +210,12 @@ def test_a_large_checkpoint_is_written_in_the_background_and_stock_tensorflow_lo
         prefix = tf.train.latest_checkpoint(broken.run)
         tf.compat.v1.train.import_meta_graph(f"{prefix}.meta").restore(session, prefix)
         assert session.run(tf.compat.v1.train.get_global_step()) == 14
+
+
+def test_a_strategy_with_one_device_has_its_input_saved_too(pair):
+    broken, unbroken = pair("""
+        estimator(train_distribute=tf.distribute.OneDeviceStrategy("/cpu:0")).train(train_input, max_steps=8)
+    """)
+    broken.kill_at("step 6")
+    assert "Resuming from step 4: exact" in broken.launch()
+    assert broken.outcome() == unbroken

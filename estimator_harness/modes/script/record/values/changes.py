@@ -13,9 +13,7 @@ from estimator_harness.options.secrets import has_changed, redact
 from estimator_harness.planning.changes import Change
 from estimator_harness.run_folder.history import Launch
 
-_TIMESTAMP = re.compile(
-    r"(?<!\d)(20\d\d[-_/.]?\d\d[-_/.]?\d\d([-_T ]?\d\d([-_:.]?\d\d){1,2})?|[12]\d{9})(\.\d+)?(?!\d)"
-)
+TIMESTAMP = re.compile(r"(?<!\d)(20\d\d[-_/.]?\d\d[-_/.]?\d\d([-_T ]?\d\d([-_:.]?\d\d){1,2})?|[12]\d{9})(\.\d+)?(?!\d)")
 _LABEL = re.compile(r"(?i)(.*[._])?(name|id|tag|dir|path|file|prefix|suffix|stamp|timestamp|logdir)")
 _NAMES_A_PATH = re.compile(r"(?i)dir|path|file|folder|data|(\b|_)(in|out)(put)?(\b|_)")
 
@@ -94,7 +92,7 @@ def is_of_a_path(change: Change) -> bool:
 def _is_harmless(name: str, old: Any, new: Any) -> bool:
     if not _are_texts(old, new):
         return False
-    differs_in_time = _TIMESTAMP.sub("", old) == _TIMESTAMP.sub("", new)
+    differs_in_time = TIMESTAMP.sub("", old) == TIMESTAMP.sub("", new)
     return (differs_in_time and bool(_LABEL.fullmatch(name))) or _are_paths(name, old, new)
 
 

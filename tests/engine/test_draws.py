@@ -311,7 +311,7 @@ def test_state_that_is_not_saved_is_named(build, reason):
 def test_a_vectorized_map_draws_for_each_row_and_is_named():
     model = built(lambda: tf.vectorized_map(lambda _: uniform(), tf.range(3)))
     assert_independent([model.run(), model.run()])
-    assert "stateful random op" in find_unsaved_state(model.fetches)[0]
+    assert "vectorized_map" in find_unsaved_state(model.fetches)[0]
 
 
 def test_saved_and_harmless_state_is_not_named():

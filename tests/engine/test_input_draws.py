@@ -169,7 +169,7 @@ def test_a_draw_that_cannot_get_a_key_is_still_random_and_is_named():
 
     reader = opened(make)
     assert list(reader.take(20)) != list(range(20))
-    assert "stateful random op" in find_unsaved_state(reader.element)[0]
+    assert "group_by_window" in find_unsaved_state(reader.element)[0]
 
 
 def test_a_given_key_replaces_the_running_number():

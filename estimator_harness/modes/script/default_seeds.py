@@ -21,6 +21,12 @@ def mixed(*parts: object) -> int:
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:4], "little") >> 1
 
 
+def _builds_for_the_main_thread() -> bool:
+    """A mirrored strategy calls the `model_fn` on a thread, for which the main thread waits."""
+    thread = threading.current_thread()
+    return thread is threading.main_thread() or type(thread).__name__ == "_MirroredReplicaThread"
+
+
 class DefaultSeeds:
     """Numbers the main thread's ops within a scope, so that the calls which a relaunch passes over do not count."""
 
@@ -48,11 +54,7 @@ class DefaultSeeds:
 
         @functools.wraps(get_seed)
         def with_default(op_seed: Any) -> Any:
-            if (
-                op_seed is None
-                and threading.current_thread() is threading.main_thread()
-                and (scope := self._scopes[-1])
-            ):
+            if op_seed is None and _builds_for_the_main_thread() and (scope := self._scopes[-1]):
                 shared = context.global_seed() if tf.executing_eagerly() else tf.compat.v1.get_default_graph().seed
                 if shared is None:
                     return scope[0], next(scope[1])

@@ -55,12 +55,20 @@ def test_queues_with_one_thread_each_are_read_forward():
     assert len(batches) == 10
 
 
+def test_a_shuffling_producer_repeats_and_two_with_one_seed_stay_aligned():
+    def input_fn():
+        return [tf.train.range_input_producer(9, seed=seed).dequeue() for seed in (3, 3, None)]
+
+    images, masks, others = zip(*check_resumes(input_fn, [5], 18)[0], strict=True)
+    assert images == masks != others and images[:9] != images[9:]
+
+
 @pytest.mark.parametrize(
     ("input_fn", "reason"),
     [
         (lambda: tf.train.batch([numbers()], 2, num_threads=2), "several threads"),
         (lambda: tf.train.shuffle_batch([numbers()], 2, 9, 3), "how far its thread is ahead"),
-        (lambda: tf.train.range_input_producer(7).dequeue(), "queue runner's thread"),
+        (lambda: [tf.train.batch([noise], 2) for noise in [tf.random.uniform([])] * 2], "share a random op"),
     ],
 )
 def test_queues_that_depend_on_timing_are_named(input_fn, reason):

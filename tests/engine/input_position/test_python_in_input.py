@@ -8,6 +8,7 @@ import pytest
 import tensorflow.compat.v1 as tf
 from support.watched_inputs import check_resumes, is_saved, launch
 
+from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.hardware import seeding
 
 Dataset = tf.data.Dataset
@@ -70,6 +71,55 @@ def test_what_cannot_repeat_is_named(input_fn, reason):
         run.take(2)
     [named] = run.position.unrepeatable
     assert reason in named
+
+
+steps_seen = 0
+
+
+def test_a_global_that_the_input_does_not_name_may_change():
+    global steps_seen
+    with launch(lambda: Dataset.range(9).map(calling(lambda _: 1.0), 4)) as run:
+        run.take(1)
+        steps_seen += 1
+        assert is_saved(run.capture()) and run.position.unrepeatable == []
+
+
+def shuffling_in_place(items, ahead, *, when="before", size=None):
+    def generate():
+        while True:
+            if when == "before":
+                np.random.shuffle(items)
+            yield from items[:2]
+            if when == "after":
+                np.random.shuffle(items)
+            if size is not None:
+                size.append(0)
+
+    return lambda: Dataset.from_generator(generate, tf.int64, []).prefetch(ahead)
+
+
+def read_with_lasting_changes(input_fn, others=()):
+    with launch(input_fn, lasting={"input_fn": input_fn}) as run:
+        run.position.allow_lasting_changes(PythonState({"hooks": others}), expects_the_end=False)
+        run.take(7)
+        run.capture()
+    run.position.close()
+    return run.position.unrepeatable
+
+
+@pytest.mark.parametrize("kind", [list, np.array])
+def test_what_a_generator_shuffles_in_place_ends_in_one_order_however_far_it_has_run_ahead(kind):
+    lists = [kind(range(20)), kind(range(20))]
+    for items, ahead in zip(lists, (1, 50), strict=True):
+        assert read_with_lasting_changes(shuffling_in_place(items, ahead)) == []
+    assert list(lists[0]) == list(lists[1]) != sorted(lists[0]) == list(range(20))
+
+
+@pytest.mark.parametrize(("options", "is_shared"), [({"when": "after"}, False), ({"size": []}, False), ({}, True)])
+def test_other_lasting_changes_are_named(options, is_shared):
+    items = list(range(20))
+    [reason] = read_with_lasting_changes(shuffling_in_place(items, 1, **options), [items] * is_shared)
+    assert "outlives the call" in reason
 
 
 def test_a_py_function_in_the_step_keeps_its_gradient():

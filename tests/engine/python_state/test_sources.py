@@ -87,6 +87,20 @@ def test_a_time_that_only_reaches_messages_is_not_named(root_of, source):
     assert unrepeatable_sources([root_of(source)]) == []
 
 
+@pytest.mark.parametrize(("result", "reasons"), [("0", []), ("notes.time", ["root uses the clock"])])
+def test_the_clock_in_a_hook_that_a_model_makes_counts_only_if_the_model_reads_it(root_of, result, reasons):
+    root = root_of(f"""
+        import types, tensorflow as tf
+        notes = types.SimpleNamespace()
+        class Timing(tf.compat.v1.train.SessionRunHook):
+            def after_run(self, context, values):
+                notes.time = time.time()
+                context.show(notes.time)
+        def root(): return Timing(), {result}
+        """)
+    assert unrepeatable_sources([root], without_hooks=True) == reasons
+
+
 def test_a_function_that_kept_the_original_global_generator_is_named():
     seeding.own_generators(0)
     (reason,) = unrepeatable_sources([lambda draw=generator_routing.shared.python.random: draw()])

@@ -103,7 +103,12 @@ def _patch(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
 
 
 def _make_op(interceptor: Interceptor, make: Any, op_type: str, /, name: str | None = None, **arguments: Any) -> Any:
-    outputs = interceptor.replacement(op_type, name, arguments, lambda: make(op_type, name, **arguments)[3])
+    try:
+        outputs = interceptor.replacement(op_type, name, arguments, lambda: make(op_type, name, **arguments)[3])
+    except Exception:  # TensorFlow raises the error again if it is the user's. Otherwise the op is named as stateful.
+        if "other_arguments" not in arguments and ("Dataset" in op_type or op_type == "MakeIterator"):
+            raise
+        outputs = None
     if outputs is None:
         return make(op_type, name, **arguments)
     return [None] * len(outputs), False, _Replaced(), outputs

@@ -18,6 +18,9 @@ from estimator_harness.engine.core.draws.counter import Counter
 from estimator_harness.engine.core.draws.loop_turns import LoopKey
 from estimator_harness.tf1.patches import graph_building as internals
 
+UNKEYED_DRAW = "unkeyed_draw"
+QUEUE_DRAW = "draw_for_a_queue"
+"""Names the stateful ops of queue runners. They repeat when a queue is read forward from its start."""
 _LOOP_GRAPHS = (
     internals.control_flow_v2_func_graphs.WhileBodyFuncGraph,
     internals.control_flow_v2_func_graphs.WhileCondFuncGraph,
@@ -108,13 +111,16 @@ class Keys:
         graph = tf.compat.v1.get_default_graph()
         return self._of(graph, graph._get_control_flow_context())
 
-    def unsaved(self) -> tf.Tensor:
-        """Returns a key from a stateful op, which draws afresh anywhere, and which `find_unsaved_state` names."""
-        seed, seed2 = hashed("unsaved", self.seed, self.input_seed, self.rank, next(self._places))
+    def unsaved(self, name: str = UNKEYED_DRAW, series: int = 0) -> tf.Tensor:
+        """Returns a key from a stateful op, which draws afresh anywhere, and which starts again in each session.
+
+        The ops of one series give the same keys, so that the user's ops with one seed still draw alike.
+        """
+        seed, seed2 = hashed("unsaved", self.seed, self.input_seed, self.rank, series)
         bounds = [tf.constant(bound, tf.int64) for bound in (0, tf.int64.max)]
         attributes = {"seed": tf.compat.v1.AttrValue(i=seed), "seed2": tf.compat.v1.AttrValue(i=seed2)}
         op = tf.compat.v1.get_default_graph().create_op(
-            "RandomUniformInt", [tf.constant([2]), *bounds], name="unkeyed_draw", attrs=attributes
+            "RandomUniformInt", [tf.constant([2]), *bounds], name=name, attrs=attributes
         )
         return op.outputs[0]
 
@@ -174,7 +180,7 @@ class Keys:
                 return self.unsaved()
         if self.stand_in is None:
             with building_in(self.graph):
-                self.stand_in = self.unsaved()
+                self.stand_in = self.unsaved(series=next(self._places))
         with building_in(graph):
             return graph.capture(self.stand_in)
 

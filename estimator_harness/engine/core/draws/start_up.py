@@ -8,7 +8,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from estimator_harness.engine.core.draws.keys import Keys, building_in, hashed, pair
+from estimator_harness.engine.core.draws.keys import QUEUE_DRAW, Keys, building_in, hashed, pair
 from estimator_harness.engine.core.graph_analysis.dataflow import all_inputs, reached
 
 ITERATOR_INITIALIZERS = ("MakeIterator", "MultiDeviceIteratorInit")
@@ -36,7 +36,7 @@ def take_off_the_counter(keys: Keys, originals: Originals) -> None:
             elif user in for_iterators:
                 _replace(user, keys.step_key, pair(hashed("iterators", keys.input_seed, keys.input_rank)))
             elif user in for_queues:
-                _replace(user, keys.step_key, keys.unsaved())
+                _replace(user, keys.step_key, keys.unsaved(QUEUE_DRAW))
 
 
 def collected_variables(graph: tf.Graph) -> list[Any]:

@@ -12,6 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness.engine.core.draws.counter import COUNTER_NAME
+from estimator_harness.engine.core.draws.keys import QUEUE_DRAW, UNKEYED_DRAW
 from estimator_harness.engine.core.draws.start_up import ITERATOR_INITIALIZERS, collected_variables
 from estimator_harness.engine.core.graph_analysis.dataflow import (
     Functions,
@@ -132,6 +133,12 @@ def _reason(node: Any, functions: Functions) -> str | None:
     if "Mutable" in node.op and "HashTable" in node.op:
         is_saved = _is_counter(node) or node.name.startswith(f"{_POSITION_SCOPE}/")
         return None if is_saved else f"the table {node.name} can change, and is not saved"
+    if QUEUE_DRAW in node.name:
+        return None
+    if UNKEYED_DRAW in node.name:
+        return "a random op is in a function that gets no keys, such as that of vectorized_map or group_by_window"
+    if node.op.startswith("LookupTableExport"):
+        return f"the op {named} lists a table, whose order is not saved"
     if node.op == "Timestamp":
         return f"the op {named} reads the clock"
     if node.op.startswith("SdcaOptimizer"):

@@ -15,6 +15,7 @@ from estimator_harness.tf1.patches.input_building import function_nodes
 
 _PASSING_THROUGH = {"Map", "ParallelMap", "Prefetch", "Options"}
 _ALTERNATING = {"Concatenate", "DirectedInterleave", "WeightedFlatMap"}
+_ENDING_EARLY = {"Take", "TakeWhile", "Zip", "DirectedInterleave", "WeightedFlatMap"}
 _REPEATING = {"Repeat", "ShuffleAndRepeat"}
 _PARALLEL_INTERLEAVES = {"ParallelInterleave", "LegacyParallelInterleave"}
 _PARALLEL = {"ParallelMap", "MapAndBatch", "ParallelFilter", *_PARALLEL_INTERLEAVES}
@@ -155,6 +156,14 @@ class Pipeline:
         """Returns the tokens of the Python functions that several branches of the dataset call."""
         uses = collections.Counter(token_of(node) for stage in self.stages for node in self._nodes[stage.op])
         return {token for token, count in uses.items() if token and count > 1}
+
+    def takes_turns(self) -> bool:
+        """Returns whether a stage has several sources, of which the step may never need one."""
+        return any(kind_of(node.op) in _ALTERNATING for node in self.nodes)
+
+    def may_end_early(self) -> bool:
+        """Returns whether the dataset may end before one of its sources has."""
+        return any(kind_of(node.op) in _ENDING_EARLY for node in self.nodes)
 
     def depends_on_cores(self) -> bool:
         """Returns whether an interleave takes its cycle length, and so its order, from the number of cores."""

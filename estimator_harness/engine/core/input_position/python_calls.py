@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from estimator_harness.engine.core.input_position.lasting_state import LastingState
 from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.hardware import seeding
 
@@ -24,6 +25,8 @@ class UserFunction:
     """The names under which the graph calls the function."""
     state: PythonState | None = None
     has_state: bool = False
+    awaits_first_element: bool = False
+    """Whether a generator has yet to make its first element, which the step is sure to need."""
     streams: Any = None
     """The private generators of a generator's latest invocation."""
     starts: int = 0
@@ -45,9 +48,9 @@ class PythonCalls:
         """The functions that run on the input's threads, ahead of the step."""
         self.numbers_starts = False
         """Whether generators get new streams when their iterator is initialized again."""
+        self.lasting: LastingState | None = None
         self._seed, self.report = seed, report
         self._building: UserFunction | None = None
-        self._lasting: PythonState | None = None
         self._shared: set[str] = set()
         self._parallel: set[str] = set()
 
@@ -98,13 +101,8 @@ class PythonCalls:
             user.invocations[key] += 1
             user.streams = seeding.own_generators((*seed, number, repr(key), user.starts, user.invocations[key]))
             running = _Running(self, user, user.streams)
-            with running:
-                elements = iter(generator(*(arguments[:-1] if is_keyed else arguments)))
-            while True:
-                with running:
-                    element = next(elements, user)
-                if element is user:
-                    return
+            elements = _started_late(generator, arguments[:-1] if is_keyed else arguments)
+            while (element := self._next_element(elements, running)) is not user:
                 yield element
 
         if is_keyed:
@@ -112,23 +110,41 @@ class PythonCalls:
         with self.unwatched(user):
             return build(with_own_generators, types, shapes, args, *more)
 
-    def watch_state(self, ahead: set[str], shared: set[str], parallel: set[str], lasting: Mapping[str, object]) -> None:
+    def _next_element(self, elements: Iterator[Any], running: "_Running") -> Any:
+        """Returns a generator's next element, or its `UserFunction` at the end."""
+        user, lasting = running.user, self.lasting
+        if lasting is None:
+            with running:
+                return next(elements, user)
+        with lasting.making_an_element(), running:
+            element = user if lasting.is_closed else next(elements, user)
+            if user.awaits_first_element:
+                user.awaits_first_element = False
+                if _has_changed(user.state):
+                    lasting.note_first_element()
+            return element
+
+    def watch_state(
+        self, ahead: set[str], shared: set[str], parallel: set[str], optional: set[str], lasting: Mapping[str, object]
+    ) -> None:
         """Takes the baseline of the functions that run ahead of the step.
 
         Args:
             ahead: The tokens of those functions.
             shared: The tokens that several branches of the input call.
             parallel: The tokens that a parallel stage calls.
+            optional: The tokens that the step may never need, although the input's threads call them.
             lasting: The objects that outlive the graph.
         """
         self.in_input = self._with(ahead)
         self._shared, self._parallel = shared, parallel
         for user in self.in_input:
-            user.state = PythonState({"function": user.function})
+            user.state = PythonState({"function": user.function}, only_named_globals=True)
+            user.awaits_first_element = not user.tokens & optional
         if self.in_input and lasting:
-            self._lasting = PythonState(lasting)
+            self.lasting = LastingState(lasting)
 
-    def check_state(self) -> bool:
+    def check_state(self, *, is_read_to_the_end: bool = False) -> bool:
         """Reports what reading forward cannot repeat, and returns whether a further function has shown state."""
         known = sum(user.has_state for user in self.in_input)
         for user in self.in_input:
@@ -141,10 +157,14 @@ class PythonCalls:
                 self.report(f"{user.name} changes Python state, and the input calls it on several threads")
         if len(changing) > 1:
             self.report(f"{_names(changing)} change Python state, which they may share across the input's threads")
-        if changing and _has_changed(self._lasting):
-            self._lasting = None
+        if changing and self.lasting and not self.lasting.repeats(is_read_to_the_end=is_read_to_the_end):
+            self.lasting = None
             self.report(f"{_names(changing)} runs ahead of the step, and changes state that outlives the call")
         return len(changing) > known
+
+    @property
+    def has_any_state(self) -> bool:
+        return any(user.has_state for user in self.in_input)
 
     def has_state(self, tokens: set[str]) -> bool:
         return any(user.has_state for user in self._with(tokens))
@@ -184,6 +204,10 @@ class _Running:
         self._streams.__exit__(*error)
 
 
+def _started_late(generator: Callable[..., Any], arguments: Iterable[Any]) -> Iterator[Any]:
+    yield from generator(*arguments)
+
+
 def note_draw() -> None:
     """Reports a user's function that runs one of TensorFlow's random ops, whose state all threads share."""
     if context := getattr(_running, "context", None):
@@ -201,7 +225,7 @@ def _draw_key() -> tf.Tensor:
 
 def _has_changed(state: PythonState | None) -> bool:
     try:
-        return state is not None and bool(state.changes() or state.unsaved)
+        return state is not None and bool(state.changed_objects())
     except RuntimeError:  # Another thread resized a container while it was read.
         return True
 

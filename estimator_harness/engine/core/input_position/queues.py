@@ -1,9 +1,11 @@
 """Keeps the place in queue runners' pipelines by reading forward, and says which of them do not repeat."""
 
+import collections
 from collections.abc import Callable, Iterator
 
 import tensorflow as tf
 
+from estimator_harness.engine.core.draws.keys import QUEUE_DRAW
 from estimator_harness.engine.core.graph_analysis.dataflow import VARIABLES, all_inputs, reached
 from estimator_harness.engine.core.input_position.counting import Counts
 from estimator_harness.engine.core.input_position.pipeline import nodes_of, token_of
@@ -66,8 +68,12 @@ class QueuePlaces:
             elif sources.count(queue) > 1:
                 yield f"several ops take from the queue {queue.name}"
         counting = {user for counter in self.epoch_counters for user in (counter, *counter.outputs[0].consumers())}
+        needed = [reached([getattr(op, "op", op) for op in each.enqueue_ops], all_inputs) for each in self._runners]
+        draws = collections.Counter(op for ops in needed for op in ops if QUEUE_DRAW in op.name)
+        if any(count > 1 for count in draws.values()):
+            yield "several queue runners share a random op"
         for op in self.ahead:
-            for node in nodes_of(op) if op not in counting else ():
+            for node in nodes_of(op) if op not in counting and op not in draws else ():
                 is_harmless = any(word in node.op for word in _HARMLESS) or node.op in ("If", "While", "Case")
                 if node.op == "QueueSizeV2" or (is_stateful(node.op) and not is_harmless):
                     yield f"a queue runner's thread runs {node.name} ({node.op}) ahead of the step"

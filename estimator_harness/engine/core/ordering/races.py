@@ -13,6 +13,7 @@ from estimator_harness.engine.core.ordering.sums import order_sums, unordered_su
 from estimator_harness.engine.core.ordering.turns import take_turns
 
 _PYTHON_CALLS = {"PyFunc", "EagerPyFunc"}
+_READS_OF_THE_STEP = "global_step_read_op_cache"
 
 
 def fix_order(graph: tf.Graph, train_op: Any) -> list[str]:
@@ -29,7 +30,7 @@ def fix_order(graph: tf.Graph, train_op: Any) -> list[str]:
     """
     fetches = [each for each in tf.nest.flatten(train_op, expand_composites=True) if each is not None]
     # Hooks fetch the global step, and some of them feed a learning rate that they compute from it.
-    fetches += graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP)
+    fetches += graph.get_collection(tf.compat.v1.GraphKeys.GLOBAL_STEP) + graph.get_collection(_READS_OF_THE_STEP)
     elements = [graph.as_graph_element(each) for each in fetches]
     definition = graph.as_graph_def()
     with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):

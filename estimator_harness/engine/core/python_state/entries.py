@@ -167,8 +167,14 @@ class ClassAttributes(Entries):
 class Globals(Entries):
     """The globals of a module. The walk enters only those that some function names."""
 
+    _names: Collection[str] | None = None
+
     def read(self) -> dict[Any, Any]:
-        return {name: value for name, value in self.owner.copy().items() if not str(name).startswith("__")}
+        found = {name: value for name, value in self.owner.copy().items() if not str(name).startswith("__")}
+        return found if self._names is None else {name: found[name] for name in found if name in self._names}
+
+    def narrow(self, names: Collection[str]) -> None:
+        self._names, self.baseline = names, {name: value for name, value in self.baseline.items() if name in names}
 
     def put(self, key: Any, value: Any) -> None:
         self.owner[key] = value

@@ -34,15 +34,18 @@ _ACTIVITIES = {
 }
 
 
-def unrepeatable_sources(functions: Iterable[object]) -> list[str]:
+def unrepeatable_sources(functions: Iterable[object], *, without_hooks: bool = False) -> list[str]:
     """Returns why the user's functions may give other results in another launch, such as "shuffled uses the clock".
 
     `functions` may also hold hooks and other objects, for their methods. The search follows the user's own functions
     and classes that they name, and does not enter libraries. A time that only reaches messages does not count.
+    With `without_hooks`, nor does one that stays within the hooks that the functions make, which the caller judges.
     """
     roots = list(functions)
     walk = _walk(roots)
     parsed = [_parsed(function, walk, roots) for function in walk.functions]
+    judged = _walk(roots, _hook_classes(walk)) if without_hooks else walk
+    counts = {each for each, function in zip(parsed, walk.functions, strict=True) if id(function) in judged.paths}
     found = [
         f"{function.name} uses {what}"
         for what, pattern in _ACTIVITIES.items()
@@ -51,8 +54,8 @@ def unrepeatable_sources(functions: Iterable[object]) -> list[str]:
     ]
     for what, pattern in _VALUES.items():
         flow = ValueFlow(parsed, re.compile(pattern), _names_of_values(walk, what))
-        unread = [function.name for function in parsed if not function.trees and _names(function, pattern)]
-        found += [f"{name} uses {what}" for name in [*flow.escapes(), *unread]]
+        unread = [function for function in parsed if not function.trees and _names(function, pattern)]
+        found += [f"{each.name} uses {what}" for each in [*flow.escapes(), *unread] if each in counts]
     for path, value in walk.objects.items():
         classes = [kinds.full_name(kind) for kind in (value if kinds.is_a(value, type) else type(value)).__mro__]
         if kinds.is_users(value) or not kinds.is_a(value, type):
@@ -67,12 +70,19 @@ def names_used(functions: Iterable[object]) -> set[str]:
     return _walk(list(functions)).names
 
 
-def _walk(roots: list[Any]) -> Walk:
+def _hook_classes(walk: Walk) -> list[type]:
+    """Returns the classes of hooks of which the walk has met no instance. Other code may use an instance's methods."""
+    with_instances = {kind for value in walk.objects.values() for kind in type(value).__mro__}
+    classes = [value for value in walk.objects.values() if kinds.is_a(value, type) and value not in with_instances]
+    return [kind for kind in classes if "SessionRunHook" in kinds.library_names(kind)]
+
+
+def _walk(roots: list[Any], apart_from: Iterable[object] = ()) -> Walk:
     named: dict[str, object] = {}
     for root in roots:
         name = root.__qualname__ if type(root) in (types.FunctionType, types.MethodType) else type(root).__name__
         named[name if name not in named else f"{name} {len(named)}"] = root
-    return Walk(named, only_called_methods=True)
+    return Walk(named, apart_from, only_called_methods=True)
 
 
 def _names(function: Function, pattern: str) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from estimator_harness.engine.core.python_state import digests, kinds
+from estimator_harness.engine.core.python_state import digests, entries, kinds
 from estimator_harness.engine.core.python_state.arrays import Numbers
 from estimator_harness.engine.core.python_state.descriptions import Builder, Describer
 from estimator_harness.engine.core.python_state.hidden_state import GENERATORS, Restorable
@@ -27,9 +27,12 @@ class PythonState:
     Args:
         roots: Hooks, listeners, functions and values. Another process must give them the same names.
         apart_from: Objects that are not entered.
+        only_named_globals: Whether to ignore a new value of a global that no function on the way names.
     """
 
-    def __init__(self, roots: Mapping[str, object], *, apart_from: Iterable[object] = ()) -> None:
+    def __init__(
+        self, roots: Mapping[str, object], *, apart_from: Iterable[object] = (), only_named_globals: bool = False
+    ) -> None:
         self.unsaved: list[str] = []
         """What the last call of `changes` could not save, or of `apply` could not put back."""
         self._walk = Walk(roots, apart_from)
@@ -37,6 +40,8 @@ class PythonState:
             f"{type(part).__name__} of {path}": part for path, parts in self._walk.parts.items() for part in parts
         }
         for name, part in list(self._parts.items()):
+            if only_named_globals and isinstance(part, entries.Globals):
+                part.narrow(self._walk.names)
             try:
                 part.remember()
             except Exception as error:
@@ -51,6 +56,22 @@ class PythonState:
         changed = {name: change for name, change in found.items() if change is not None and change is not MISSING}
         left = [name for name, change in found.items() if change is MISSING]
         return {"parts": changed, "left": left, "new": describer.table} if changed or left else {}
+
+    def changed_objects(self) -> list[Any]:
+        """Returns the objects that differ from the baseline. `None` stands for those that could not be inspected."""
+        changed: list[Any] = [None] if self._walk.failures else []
+        for part in self._parts.values():
+            describer = Describer(self._walk)
+            if describer.change_or_name(part) is not None or describer.unsaved:
+                changed.append(part.owner)
+        return changed
+
+    def reaches(self, value: Any) -> bool:
+        """Returns whether the roots reach an object, or an array that may share its memory."""
+        if value is None or id(value) in self._walk.paths:
+            return True
+        arrays = (part.array for part in self._parts.values() if isinstance(part, Numbers))
+        return kinds.is_a(value, np.ndarray) and any(np.may_share_memory(value, each) for each in arrays)
 
     def apply(self, changes: Mapping[str, Any]) -> None:
         """Makes the objects, in place, equal to the baseline with `changes`, and lists in `unsaved` where that failed.

@@ -16,6 +16,7 @@ _MESSAGES = re.compile(
 _CALCULATIONS = re.compile(
     r"int|float\d*|str|repr|round|abs|min|max|sum|len|divmod|sorted|list|tuple|dict|format|join|dumps|mean|median|std"
     r"|average|array|floor|ceil|timedelta|strftime|localtime|gmtime|ctime|asctime|fromtimestamp|total_seconds|Summary|Value"
+    r"|sub|replace|[lr]?strip|split|[lr]just|zfill"
 )
 _COLLECTING = re.compile(r"append(left)?|extend|add|insert|update|setdefault")
 _OWN_OBJECT = ("self", "cls")
@@ -46,12 +47,12 @@ class ValueFlow:
         self._parents = {child: node for _, node in everything for child in ast.iter_child_nodes(node)}
         self._definitions = [(function, node) for function, node in everything if isinstance(node, ast.FunctionDef)]
 
-    def escapes(self) -> list[str]:
-        """Returns the names of the functions in which the value may reach more than a message."""
+    def escapes(self) -> list[Function]:
+        """Returns the functions in which the value may reach more than a message."""
         while True:
             count = len(self._holders)
             escaped = [
-                function.name
+                function
                 for function in self._functions
                 for node in self._nodes[function]
                 if self._holds(function, node) and self._escapes(function, node)

@@ -15,18 +15,22 @@ from estimator_harness.run_folder.storage import plain_data
 def evaluate(call: Call, ledger: Ledger, entry: Entry | None, graph: RepeatableGraph) -> Any:
     effects = Effects(call)
     if entry and entry.outcome:
-        for reason in effects.repeat(entry.outcome["effects"]):
+        for reason in (*entry.outcome["not_exact"], *effects.repeat(entry.outcome["effects"])):
             ledger.lower(reason)
         ledger.pass_over()
         return dict(entry.outcome["result"])
     entry = ledger.start(call)
+    graph.lasting = {"input_fn": call.input_fn, "params": call.estimator._params}
     with graph.building():
         result = call.run()
+    not_exact = [f"in an evaluation, {reason}" for reason in graph.why_results_vary()]
+    for reason in not_exact:
+        ledger.lower(reason)
     name = call.arguments.get("name")
     if ledger.is_open:
         metric_rows.add_evaluation_row(ledger.path, result, name)
     # A result that cannot be stored gets no entry, so a relaunch says that it departs from the journal there.
     with contextlib.suppress(plain_data.NotPlain):
         copy = plain_data.decode(plain_data.encode(result))
-        ledger.finish(entry, {"result": copy, "name": name, "effects": effects.capture()})
+        ledger.finish(entry, {"result": copy, "name": name, "not_exact": not_exact, "effects": effects.capture()})
     return result

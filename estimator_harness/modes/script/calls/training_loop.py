@@ -17,6 +17,7 @@ from estimator_harness.modes.script.journal.entries import Entry
 from estimator_harness.modes.script.journal.script_folder import ScriptFolder
 from estimator_harness.modes.script.kernels import numerics_of_session
 from estimator_harness.modes.script.preemption import Preemption
+from estimator_harness.modes.script.process.own_handlers import handled_signal
 from estimator_harness.modes.script.process.seed import hash_seed
 from estimator_harness.modes.script.refusing import refusing
 from estimator_harness.modes.script.training import hook_habits, saving
@@ -66,6 +67,10 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         self._undo = contextlib.ExitStack()
         graph.wrap_hooks, graph.when_finished = self._take_over, lambda: [self]
 
+    @property
+    def was_stopped_by_a_hook(self) -> bool:
+        return self._phase == END and self._runner.stopped_by is not None
+
     def start_again(self) -> None:
         """Makes the call repeat its start, as it was cut before it saved any step."""
         self._is_cut = True
@@ -90,7 +95,10 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
     def begin(self) -> None:
         call, graph, hook = self._call, self._graph, self._saving_hook
         self._step_value = tf.identity(tf.compat.v1.train.get_global_step())
-        digest = step_digest(graph.graph, graph.spec.train_op)
+        digest, functions = None, graph.position.step_functions
+        with graph.attempting("inspect the training step"):
+            digest = step_digest(graph.graph, graph.spec.train_op)
+            functions += python_functions_of(graph.spec.train_op)
         if self._entry.details.setdefault("graph", digest) != digest:
             self._entry.details["graph"] = digest
             self._folder.lower("the training step's graph or its constants differ from those before this launch")
@@ -121,8 +129,9 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
                 not_exact=self.not_exact,
                 is_restorable=self.is_restorable,
             )
-        functions = [*graph.position.step_functions, *python_functions_of(graph.spec.train_op)]
         self._effects = Effects(call, hooks, self._listeners, functions, graph.position.input_functions)
+        has_a_length = any(call.arguments.get(name) is not None for name in ("steps", "max_steps"))
+        graph.position.allow_lasting_changes(self._effects.state, expects_the_end=not has_a_length)
         listed = self._folder.listed()
         self._saved_step = checkpoint_list.step_of(self._folder.path, listed) if listed.latest else None
         self._nested.begin_at(self._saved_step or 0, is_resumed=self._is_cut and not self._folder.has_changed)
@@ -194,6 +203,8 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         point = {"call": self._folder.index, "phase": self._phase}
         if self._phase != START:
             point |= self._capture(session)
+            if handled_signal():  # The script's hooks may be about to stop, and a relaunch must not.
+                point["call"] = None
         self._saver.save(session, step, point, is_extra=is_extra)
         self._writer.submit(self._saving_hook._summary_writer.flush)
         self._saved_step, self._folder.hidden_checkpoint = step, None
@@ -201,9 +212,12 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     def _capture(self, session: Any) -> dict[str, Any]:
         position = self._graph.position
-        place = None if self._phase == END else position.capture(session)
+        place = None
+        with self._graph.attempting("save the place in the input"):
+            if position.is_finished and (self._phase != END or position.has_lasting_changes):
+                place = position.capture(session)
         self._check_steering()
-        self._add_reasons(position.unrepeatable)
+        self._add_reasons([*position.unrepeatable, *self._graph.failures])
         try:
             results = plain_data.encode(
                 self._runner.results_from(self._after_saver) if self._phase == AFTER_STEP else None
@@ -238,7 +252,7 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         if point["is_extra"]:
             folder.hidden_checkpoint = self._saver.extra = prefix.rpartition("/")[2]
         self._variables.restore(session, point["variables"])
-        if point["input"] and not launch.has_other_data:
+        if point["input"] and graph.position.is_finished and not launch.has_other_data:
             graph.position.restore(session, point["input"])
         graph.draws.start_at(session, point["draws"])
         self._runs, self._loss = point["runs"], point["loss"]

@@ -7,6 +7,7 @@ from typing import Any
 from estimator_harness.engine.core.python_state.tracking import PythonState, generator_digest
 from estimator_harness.hardware import seeding
 from estimator_harness.modes.script.journal.call import Call
+from estimator_harness.modes.script.process.own_handlers import handled_signal
 from estimator_harness.tf1.patches import estimator_running as private
 
 _EVALUATING_LISTENER = "_NewCheckpointListenerForEvaluate"
@@ -47,7 +48,7 @@ class Effects:
             "functions": list(step_functions),
         }
         self._roots = roots
-        self._state = PythonState(roots, apart_from=[*self._evaluating, *(input_functions or ())])
+        self.state = PythonState(roots, apart_from=[*self._evaluating, *(input_functions or ())])
 
     def check_generators(self, details: dict[str, Any]) -> list[str]:
         """Notes the script's own generator objects in a call's details, and says if they differ from those noted."""
@@ -57,10 +58,12 @@ class Effects:
 
     def capture(self) -> dict[str, Any]:
         """Returns the effects so far as plain data."""
-        changes = self._state.changes()
+        changes, unsaved = self.state.changes(), list(self.state.unsaved)
+        if signal := handled_signal():
+            changes, unsaved = {}, [f"the script's objects were not saved after its own handler of {signal} had run"]
         return {
             "objects": changes,
-            "unsaved": list(self._state.unsaved),
+            "unsaved": unsaved,
             "generators": seeding.generator_states(),
             "model_dir": self._model_dir,
             "evaluating": [_state_of(listener) for listener in self._evaluating],
@@ -70,9 +73,9 @@ class Effects:
         """Gives the script's objects the captured state, and returns why that falls short, if it does."""
         for listener, state in zip(self._evaluating, captured["evaluating"], strict=False):
             _set_state(listener, moved(state, captured["model_dir"], self._model_dir))
-        self._state.apply(captured["objects"])
+        self.state.apply(captured["objects"])
         seeding.set_generator_states(captured["generators"])
-        return list(dict.fromkeys([*captured["unsaved"], *self._state.unsaved]))
+        return list(dict.fromkeys([*captured["unsaved"], *self.state.unsaved]))
 
 
 def is_evaluating(listener: object) -> bool:

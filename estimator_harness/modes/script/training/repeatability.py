@@ -12,19 +12,14 @@ from estimator_harness.modes.script.training.repeatable_graph import RepeatableG
 def unrepeatable_parts(call: Call, graph: RepeatableGraph) -> list[str]:
     """Returns the reasons why a resume of the call would not be exact."""
     train_op = graph.spec.train_op
-    functions = [
-        call.input_fn,
-        call.estimator._model_fn,
-        *graph.position.python_functions,
-        *python_functions_of(train_op),
-    ]
-    reasons = [
-        *find_unsaved_state(train_op),
-        *graph.position.unrepeatable,
-        *graph.unordered,
-        *unrepeatable_settings(graph.config),
-        *unrepeatable_sources(functions),
-    ]
+    reasons = []
+    with graph.attempting("inspect the training step"):
+        reasons += find_unsaved_state(train_op)
+    reasons += [*graph.position.unrepeatable, *graph.unordered, *unrepeatable_settings(graph.config)]
+    with graph.attempting("inspect the script's functions"):
+        functions = [call.input_fn, call.estimator._model_fn, *graph.position.python_functions]
+        reasons += unrepeatable_sources([*functions, *python_functions_of(train_op)], without_hooks=True)
+    reasons += graph.failures
     if seeding.seeded_from_the_clock() or seeding.looks_like_the_clock(graph.graph.seed):
         reasons.append("the script takes a seed from the clock")
     if hash_seed() is None:

@@ -11,10 +11,12 @@ import tensorflow as tf
 from estimator_harness.engine.core.draws.keying import Draws, key_draws
 from estimator_harness.engine.core.input_position.watching import InputPosition, watch_input
 from estimator_harness.engine.core.ordering.races import fix_order
+from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.modes.script.default_seeds import mixed
 from estimator_harness.modes.script.kernels import script_kernels, tuned_for_script
 
 Hook = Any
+_LONGEST_ERROR = 120
 _waiting = threading.local()
 _by_graph: "weakref.WeakKeyDictionary[tf.Graph, RepeatableGraph]" = weakref.WeakKeyDictionary()
 
@@ -42,7 +44,10 @@ class RepeatableGraph:
         """Is called once the graph is complete, but not yet finalized. It returns further hooks, which run last."""
         self.unordered: list[str] = []
         """Why the arithmetic of a step may depend on the timing of threads."""
-        self._seed, self._occasion, self._first_count, self._lasting = seed, occasion, first_count, lasting
+        self.failures: list[str] = []
+        """What the harness failed to do with this graph."""
+        self.lasting = lasting
+        self._seed, self._occasion, self._first_count = seed, occasion, first_count
         self._contexts = contextlib.ExitStack()
         self._is_training = False
 
@@ -57,6 +62,19 @@ class RepeatableGraph:
             if hasattr(self, "graph"):
                 _by_graph.pop(self.graph, None)
 
+    @contextlib.contextmanager
+    def attempting(self, task: str) -> Iterator[None]:
+        """Turns an error of the harness's own into a reason, since an unusual graph must not end the training."""
+        try:
+            yield
+        except Exception as error:
+            summary = f"{type(error).__name__}: {error}".splitlines()[0][:_LONGEST_ERROR]
+            self.failures.append(f"the harness could not {task} ({summary})")
+
+    def why_results_vary(self) -> list[str]:
+        """Returns why two unbroken runs of the graph may give different results."""
+        return [*self.position.varying, *self.unordered, *self.failures] if hasattr(self, "graph") else []
+
     def _begin(self, graph: tf.Graph) -> None:
         self.graph = graph
         _by_graph[graph] = self
@@ -64,7 +82,7 @@ class RepeatableGraph:
         enter(script_kernels(graph))
         self.draws = enter(key_draws(graph, seed=self._seed, input_seed=occasion))
         seed = mixed(self._seed, occasion)
-        self.position = enter(watch_input(graph, seed=seed, occasion=occasion, lasting=self._lasting))
+        self.position = enter(watch_input(graph, seed=seed, occasion=occasion, lasting=self.lasting))
 
     def _hooks_for(self, hooks: Sequence[Hook], creator: Any) -> list[Hook]:
         """Returns the session's hooks. The last one finishes the graph, as any other may still add to it."""
@@ -72,7 +90,8 @@ class RepeatableGraph:
         def finish() -> None:
             self._finish(creator)
             # The session is iterating over this list, so it goes on to begin the new hooks.
-            in_session.extend([*(self.position.hooks() if self._is_training else ()), *self.when_finished()])
+            is_watched = self.position.is_finished and self.spec.mode != "infer"
+            in_session.extend([*(self.position.hooks() if is_watched else ()), *self.when_finished()])
 
         first, last = tf.compat.v1.train.SessionRunHook(), tf.compat.v1.train.SessionRunHook()
         first.after_create_session = lambda session, coord: self.draws.start_at(session, self._first_count)
@@ -81,17 +100,14 @@ class RepeatableGraph:
         return in_session
 
     def _finish(self, creator: Any) -> None:
-        spec = self.spec
-        if self._is_training:
-            results = [spec.train_op, spec.loss]
-        elif spec.loss is not None and spec.mode == "eval":
-            results = [spec.loss, *(_update_of(metric) for metric in spec.eval_metric_ops.values())]
-        else:
-            results = spec.predictions
-        self.draws.finish()
-        self.position.finish(spec.train_op if self._is_training else None)
-        fetches = [each for each in tf.nest.flatten(results, expand_composites=True) if each is not None]
-        self.unordered = fix_order(self.graph, fetches)
+        with self.attempting("key the random ops"):
+            self.draws.finish()
+        with self.attempting("follow the input"):
+            self.position.finish(self.spec.train_op if self._is_training else None)
+        if not self._is_training:
+            self.position.allow_lasting_changes(PythonState({}), expects_the_end=True)
+        with self.attempting("fix the order of the ops"):
+            self.unordered = fix_order(self.graph, _results_of(self.spec))
         self.config = creator._config = tuned_for_script(creator._config)
 
 
@@ -114,6 +130,14 @@ def hooks_for_session(hooks: Sequence[Hook] | None, creator: Any) -> Sequence[Ho
     if graph not in _by_graph or not hasattr(_by_graph[graph], "spec"):
         return hooks
     return _by_graph.pop(graph)._hooks_for(hooks or (), creator)
+
+
+def _results_of(spec: Any) -> Any:
+    if spec.mode == "train":
+        return [spec.train_op, spec.loss]
+    if spec.mode == "eval" and spec.loss is not None:
+        return [spec.loss, *map(_update_of, spec.eval_metric_ops.values())]
+    return spec.predictions
 
 
 def _update_of(metric: Any) -> Any:

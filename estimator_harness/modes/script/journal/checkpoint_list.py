@@ -68,7 +68,11 @@ def write_list(folder: AnyPath, listed: CheckpointList) -> None:
 
 
 def step_of(folder: AnyPath, listed: CheckpointList) -> int:
-    """Returns the global step in the latest checkpoint, or 0 if there is none or it cannot be read."""
+    """Returns the global step in the latest checkpoint, or 0 if there is none.
+
+    If the checkpoint does not tell, the number in its name counts. An object-based one, as `model_to_estimator` writes,
+    has the step under another key.
+    """
     import tensorflow as tf
 
     from estimator_harness.engine.core.integrity import open_checkpoint
@@ -78,7 +82,8 @@ def step_of(folder: AnyPath, listed: CheckpointList) -> int:
     try:
         return int(open_checkpoint(as_path(path_in(str(folder), listed.latest))).get_tensor("global_step"))
     except (tf.errors.OpError, ValueError, IndexError, RuntimeError):
-        return 0
+        number = listed.latest.rpartition("-")[2]
+        return int(number) if number.isdecimal() else 0
 
 
 def complete_save(folder: AnyPath, point: dict[str, Any]) -> None:

@@ -28,7 +28,7 @@ from estimator_harness.run_folder.storage.files import UNFINISHED
 # The number of kills that a phase would draw over one unbroken run, however often the run enters it.
 _KILLS_PER_RUN = {
     phases.START_UP: 0.06,
-    phases.BUILDING: 0.3,
+    phases.BUILDING: 0.2,
     phases.STEPPING: 2.5,
     phases.SAVING: 2.5,
     phases.EVALUATING: 0.8,

@@ -13,7 +13,7 @@ from typing import Any
 
 from estimator_harness.base.import_hooks import after_import
 from estimator_harness.modes.script.folder_paths import folder_at
-from estimator_harness.modes.script.journal import checkpoint_list
+from estimator_harness.modes.script.journal import checkpoint_list, looks
 from estimator_harness.modes.script.journal.checkpoint_list import CheckpointList
 from estimator_harness.modes.script.record.callers import is_on_behalf_of_the_script
 from estimator_harness.modes.script.script_run import ScriptRun
@@ -56,9 +56,8 @@ def _checkpoints_to_show(run: ScriptRun, directory: Any) -> CheckpointList | Non
     elif (folder := run.folder(path)) in run.running:
         listed = folder.listed()
     else:
-        listed = folder.show_checkpoints()
-        folder.keep(listed.latest)
-        if folder.next_entry:
+        listed = looks.show_checkpoints(folder)
+        if folder.place.next_entry:
             return listed
     return listed if listed.latest else None
 
@@ -71,7 +70,7 @@ def _patch_step_reader(run: ScriptRun) -> None:
         if not (run.is_journaling_here and isinstance(checkpoint_dir, _PATH_TYPES)):
             return stock(checkpoint_dir)
         folder = run.folder(folder_at(checkpoint_dir))
-        return stock(checkpoint_dir) if folder in run.running else folder.show_step()
+        return stock(checkpoint_dir) if folder in run.running else looks.show_step(folder)
 
     _replace_everywhere(stock, load_step)
 
@@ -90,7 +89,7 @@ def _patch_file_readers(run: ScriptRun) -> None:
         if folder and noticing_one.acquire(blocking=False):  # What follows lists folders too.
             try:
                 if is_on_behalf_of_the_script(2):
-                    folder.note_reading(name)
+                    looks.note_reading(folder, name)
             finally:
                 noticing_one.release()
 

@@ -56,6 +56,10 @@ class ScriptRun:
             self.folders.pop(path).close()
         if path not in self.folders:
             self.folders[path] = ScriptFolder(path, self.options)
+        origin = None if self.folders[path].launch else self.folders[path].origin
+        if any(other.launch and str(other.path) == origin for other in self.folders.values()):
+            self.folders[path].close()
+            self.folders[path] = ScriptFolder(path, self.options, is_a_copy=True)
         return self.folders[path]
 
     def adopt(self, estimator: Any) -> None:

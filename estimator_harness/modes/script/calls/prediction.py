@@ -30,7 +30,7 @@ def predict(call: Call, folder: ScriptFolder, entry: Entry | None, graph: Repeat
     """Starts the call, and returns the generator of its predictions."""
     file_name, effects = f"predictions-{folder.index}", Effects(call)
     if entry and entry.outcome:
-        stored = folder.journal.read(file_name) if folder.has_training_ahead else None
+        stored = folder.journal.read(file_name) if folder.place.trainings_ahead else None
         return _repeat(call, folder, entry, graph, effects, stored)
     entry = folder.start(call)
     if folder.is_open:

@@ -37,7 +37,7 @@ def train(
     for reason in effects.check_generators(entry.details):
         folder.lower(reason)
     entry.details.setdefault("metrics_size", entry.metrics_size)
-    first_count = max(entry.step, folder.last_detail("draws") or 0)
+    first_count = max(entry.step, folder.place.last_detail("draws") or 0)
     lasting = {"input_fn": call.input_fn, "params": call.estimator._params}
     graph = RepeatableGraph(seed, mixed(entry.step, folder.index), first_count, lasting)
     loop = TrainingLoop(call, folder, entry, graph, nested, preemption)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from estimator_harness.engine.core.draws.unsaved_state import python_functions_of
 from estimator_harness.engine.core.unsaved_variables import UnsavedVariables
 from estimator_harness.modes.script.calls.ledger import NestedCalls
-from estimator_harness.modes.script.journal import checkpoint_list, metric_rows
+from estimator_harness.modes.script.journal import checkpoint_list
 from estimator_harness.modes.script.journal.call import Call
 from estimator_harness.modes.script.journal.effects import Effects
 from estimator_harness.modes.script.journal.entries import Entry
@@ -23,6 +23,7 @@ from estimator_harness.modes.script.refusing import refusing
 from estimator_harness.modes.script.training import hook_habits, saving
 from estimator_harness.modes.script.training.graph_digest import step_digest
 from estimator_harness.modes.script.training.hook_runner import HookRunner
+from estimator_harness.modes.script.training.loss_rows import LossRows
 from estimator_harness.modes.script.training.repeatability import unrepeatable_parts
 from estimator_harness.modes.script.training.repeatable_graph import RepeatableGraph
 from estimator_harness.run_folder.storage import plain_data
@@ -30,7 +31,6 @@ from estimator_harness.run_folder.storage import plain_data
 # The moments at which a checkpoint is saved: when the session starts, while the hooks are called after a step, when
 # they all have been, and while they are called at the end.
 START, AFTER_STEP, BETWEEN_STEPS, END = "start", "after step", "between steps", "end"
-_DEFAULT_STEPS_PER_ROW = 100
 
 
 class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
@@ -59,10 +59,7 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         self._is_cut = False
         self._phase = START
         self._first_to_end = 0
-        self._runs = 0
-        self._steps_per_row = call.estimator.config.log_step_count_steps or _DEFAULT_STEPS_PER_ROW
-        self._loss: Any = None
-        """The loss of the latest step, until it has its row."""
+        self._rows = LossRows(folder.path, self._writer, call.estimator.config.log_step_count_steps)
         self._context: Any = None
         self._undo = contextlib.ExitStack()
         graph.wrap_hooks, graph.when_finished = self._take_over, lambda: [self]
@@ -108,7 +105,7 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
             )
             left_out = graph.position.variables_of_queues
             self._variables = UnsavedVariables(graph.graph, self._saver.saved_tensors, left_out)
-            self._replace(hook, "_get_saver", lambda: _SaverStandIn(saver, self._save_for_hook))
+            self._replace(hook, "_get_saver", lambda: saving.SaverStandIn(saver, self._save_for_hook))
         self._listeners = list(hook._listeners) if hook else []
         hooks = self._runner.hooks
         self._waits_for_saves = hook_habits.looks_at_files(hooks, self._listeners)
@@ -117,18 +114,7 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         if not self._saver and any(isinstance(each, tf.compat.v1.train.CheckpointSaverHook) for each in hooks):
             reasons.append("the script's checkpoints are not named model.ckpt-<step>, so they get no resume point")
         self._add_reasons(reasons, is_reported=True)
-        launch = self._folder.launch
-        assert launch
-        with refusing(), self._folder.opening(self._entry):
-            launch.begin(
-                call.estimator,
-                graph.graph,
-                call=self._folder.index,
-                input_fn=call.input_fn,
-                numerics={**numerics_of_session(graph.config), "PYTHONHASHSEED": hash_seed()},
-                not_exact=self.not_exact,
-                is_restorable=self.is_restorable,
-            )
+        self._record_the_start()
         self._effects = Effects(call, hooks, self._listeners, functions, graph.position.input_functions)
         has_a_length = any(call.arguments.get(name) is not None for name in ("steps", "max_steps"))
         graph.position.allow_lasting_changes(self._effects.state, expects_the_end=not has_a_length)
@@ -156,10 +142,7 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         session = run_context.session
-        self._loss = self._loss_relay.values.results
-        if self._runs % self._steps_per_row == 0:
-            self._add_row(session)
-        self._runs += 1
+        self._rows.note_step(self._loss_relay.values.results, lambda: int(session.run(self._step_value)))
         self._phase, self._context = AFTER_STEP, run_context
         self._runner.after_run(run_context)
         self._phase = BETWEEN_STEPS
@@ -171,10 +154,11 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
 
     def end(self, session: Any) -> None:
         self._phase = END
-        if int(session.run(self._step_value)) == self._saved_step:
+        step = int(session.run(self._step_value))
+        if step == self._saved_step:
             self._preemption.has_unsaved_steps = False
             self._preemption.stop_if_asked()
-        self._add_row(session)
+        self._rows.add_row(step)
         self._check_steering()
         self._runner.end(session, self._first_to_end)
         self._add_reasons(self._graph.position.unrepeatable)
@@ -188,6 +172,22 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         fetches_loss = (relay for relay in self._runner.relays if type(relay.hook) is tf.compat.v1.train.NanTensorHook)
         self._loss_relay = next(fetches_loss)
         return list(self._runner.relays)
+
+    def _record_the_start(self) -> None:
+        """Writes the call's start to the history and the journal, or refuses the launch."""
+        call, graph = self._call, self._graph
+        launch = self._folder.launch
+        assert launch
+        with refusing(), self._folder.opening(self._entry):
+            launch.begin(
+                call.estimator,
+                graph.graph,
+                call=self._folder.index,
+                input_fn=call.input_fn,
+                numerics={**numerics_of_session(graph.config), "PYTHONHASHSEED": hash_seed()},
+                not_exact=self.not_exact,
+                is_restorable=self.is_restorable,
+            )
 
     def _save_for_hook(self, session: Any, step: int) -> None:
         if self._phase == START and step == self._saved_step:
@@ -233,8 +233,8 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
             "hooks": self._hook_names(),
             "results": results,
             "is_stopping": self._phase == AFTER_STEP and self._context.stop_requested,
-            "runs": self._runs,
-            "loss": self._loss,
+            "runs": self._rows.runs,
+            "loss": self._rows.loss,
             "time": time.time(),
             "not_exact": list(self.not_exact),
         }
@@ -255,7 +255,7 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         if point["input"] and graph.position.is_finished and not launch.has_other_data:
             graph.position.restore(session, point["input"])
         graph.draws.start_at(session, point["draws"])
-        self._runs, self._loss = point["runs"], point["loss"]
+        self._rows.runs, self._rows.loss = point["runs"], point["loss"]
         self._add_reasons(graph.position.unrepeatable)
         if point["hooks"] != self._hook_names():
             folder.lower("the script's hooks or listeners differ from those before this launch")
@@ -287,11 +287,6 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
             self._runner.after_run(context, self._after_saver)
         return bool(context.stop_requested)
 
-    def _add_row(self, session: Any) -> None:
-        if (loss := self._loss) is not None:
-            step, self._loss = int(session.run(self._step_value)), None
-            self._writer.submit(lambda: metric_rows.add_training_row(self._folder.path, step, loss))
-
     def _check_steering(self) -> None:
         steering = self._runner.steering
         self._add_reasons([hook_habits.steers_by_the_clock(hook) for hook in self._timed if hook in steering])
@@ -313,20 +308,3 @@ class TrainingLoop(tf.compat.v1.train.SessionRunHook):  # type: ignore[misc]
         else:
             self._undo.callback(delattr, hook, name)
         setattr(hook, name, value)
-
-
-class _SaverStandIn:
-    """Is the saver in all but `save`."""
-
-    def __init__(self, saver: Any, save: Any) -> None:
-        self._saver, self._save = saver, save
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._saver, name)
-
-    def save(self, sess: Any, save_path: str, global_step: Any = None, **named: Any) -> str:
-        if not str(save_path).endswith("model.ckpt") or global_step is None:
-            return str(self._saver.save(sess, save_path, global_step, **named))
-        step = int(sess.run(global_step) if tf.is_tensor(global_step) else global_step)
-        self._save(sess, step)
-        return f"{save_path}-{step}"

@@ -102,6 +102,8 @@ def repair(folder: AnyPath) -> list[SetAside]:
     if not folder.is_dir():
         return []
     checkpoints.remove_leftovers(folder)
+    for path in children(folder / resume_points.FOLDER, f"{files.UNFINISHED}*"):
+        path.unlink(missing_ok=True)
     for path in children(folder, f"{files.UNFINISHED}model.ckpt-*_temp"):  # A sharded saver writes its parts there.
         if isinstance(path, Path):
             shutil.rmtree(path)

@@ -24,6 +24,8 @@ class Header:
     seed: int
     ordinal: int
     """How many other folders the script had given an Estimator before this one. Each gets its own random numbers."""
+    folder: str
+    """Where the pass last ran."""
 
 
 @dataclass
@@ -74,6 +76,9 @@ class Journal:
             path.unlink(missing_ok=True)
         for index, entry in enumerate(entries):
             self.write_entry(index, entry)
+        self.write_header(header)
+
+    def write_header(self, header: Header) -> None:
         self.write(_HEADER, vars(header))
 
     def write_entry(self, index: int, entry: Entry) -> None:

@@ -29,6 +29,10 @@ def hold(model_dir: AnyPath) -> None:
         journal.write(_STATE, state.read_bytes())
 
 
+def are_held(model_dir: AnyPath) -> bool:
+    return (Journal(model_dir).folder / _STATE).is_file()
+
+
 def put_back(model_dir: AnyPath) -> None:
     """Undoes what has been done to the held checkpoints, and lets go of them. The caller must hold the lock."""
     journal = Journal(model_dir)

@@ -1,6 +1,7 @@
 """Follows a script's calls in one `model_dir`: it passes over the finished ones, and journals those that run."""
 
 import contextlib
+import dataclasses
 import functools
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,9 +16,11 @@ from estimator_harness.modes.script.journal.call import TRAIN, Call
 from estimator_harness.modes.script.journal.checkpoint_list import CheckpointList
 from estimator_harness.modes.script.journal.entries import Entry, Header, Journal
 from estimator_harness.modes.script.journal.kept_checkpoints import KeptCheckpoints
+from estimator_harness.modes.script.journal.place import Place
 from estimator_harness.modes.script.process.ending import remove_at_exit
 from estimator_harness.modes.script.process.options import RunOptions
 from estimator_harness.modes.script.record.launch import ScriptLaunch
+from estimator_harness.modes.script.refusing import refusing
 from estimator_harness.run_folder.history_events import End
 from estimator_harness.run_folder.lock import RunLock
 from estimator_harness.run_folder.storage import files
@@ -31,11 +34,17 @@ class ScriptFolder:
 
     Until the script calls `train`, the launch is a bystander, which takes no lock and writes nothing. So a script that
     only evaluates can run beside the one that trains.
+
+    Args:
+        path: The folder.
+        options: The options of this launch.
+        is_a_copy: Whether the script has copied another of its folders here, so that the journal is not this one's.
     """
 
-    def __init__(self, path: AnyPath, options: RunOptions) -> None:
+    def __init__(self, path: AnyPath, options: RunOptions, *, is_a_copy: bool = False) -> None:
         self.path = path
         self.journal = Journal(path)
+        self.place = Place()
         self.kept = KeptCheckpoints(path)
         self.launch: ScriptLaunch | None = None
         """The record of this launch, from its first `train` call on."""
@@ -46,7 +55,8 @@ class ScriptFolder:
         """A checkpoint that an unbroken run would not have, and that the script is therefore not shown."""
         self._options = options
         self._lock = RunLock(path, label="")
-        self._header = self.journal.header()
+        self._is_a_copy = is_a_copy
+        self._header = None if is_a_copy else self.journal.header()
         self.ordinal = self._header.ordinal if self._header else None
         """How many other folders the script used before this one, or None until the first call."""
         self.has_changed = False
@@ -54,63 +64,33 @@ class ScriptFolder:
         self.has_shown_checkpoints = False
         self._unreported: list[str] = []
         self._departure = launch_view.known_departure(path)
-        self._met: list[Entry] = []
-        self._ahead: list[Entry] = []
         self._read_checkpoints: set[str] = set()
         self._has_run_a_call = False
+        self._has_lent = False
         is_same_command = self._header and self._header.command == launch_view.command_digest()
         self._sees_the_past = bool(is_same_command or launch_view.is_told_to_see_the_past(path)) and not self._departure
         if self._header and self._sees_the_past:
-            self._ahead = self.journal.entries()
+            self.place.ahead = self.journal.entries()
 
     @property
     def index(self) -> int:
         """The number of calls that this pass has made before the current one."""
-        return len(self._met)
+        return len(self.place.met)
 
     @property
     def was_emptied(self) -> bool:
-        """Whether the script has deleted the folder's run since this launch found or began it."""
-        return bool(self._header) and not self.journal.is_unfinished
+        """Whether the script has deleted or replaced the folder's run since this launch found or began it."""
+        return bool(self._header) and self.journal.header() != self._header
 
     @property
-    def next_entry(self) -> Entry | None:
-        return next(iter(self._ahead), None)
-
-    @property
-    def has_training_ahead(self) -> bool:
-        """Whether the journal has a `train` call that this launch has not passed over yet."""
-        return any(entry.kind == TRAIN for entry in self._ahead)
+    def origin(self) -> str | None:
+        """The path at which the folder's unfinished pass last ran, if that is another one."""
+        return self._header.folder if self._header and self._header.folder != str(self.path) else None
 
     def listed(self) -> CheckpointList:
         """Returns the checkpoints that the folder has now."""
         self.wait_for_writes()
         return checkpoint_list.read_list(self.path).without({self.hidden_checkpoint or ""})
-
-    def show_checkpoints(self) -> CheckpointList:
-        """Returns the checkpoints that the script is to see between two calls."""
-        self.has_shown_checkpoints = True
-        if not self._ahead:
-            return self.listed()
-        self._lend()
-        return self._ahead[0].checkpoints
-
-    def show_step(self) -> int:
-        """Returns the global step that the script is to see between two calls."""
-        self.has_shown_checkpoints = True
-        return self._ahead[0].step if self._ahead else checkpoint_list.step_of(self.path, self.listed())
-
-    def note_reading(self, file_name: str | None) -> None:
-        """Is told that the script lists the folder, or reads a checkpoint's file or the state file, between calls."""
-        if not self._ahead:
-            self.keep(self.listed().latest)
-            return
-        self._lend()
-        past = self._ahead[0].checkpoints
-        is_there = not past.latest or (self.path / f"{past.latest}.index").exists()
-        is_of_the_past = not file_name or any(f"{file_name}.".startswith(f"{name}.") for name in past.names)
-        if past.latest != self.listed().latest and not (is_there and is_of_the_past):
-            self.lower("the script reads the folder's checkpoint files itself, and they have changed since it last did")
 
     def keep(self, name: str | None) -> None:
         """Keeps a checkpoint that the script reads by itself until the pass ends."""
@@ -119,13 +99,24 @@ class ScriptFolder:
         elif name:
             self._read_checkpoints.add(name)
 
+    def lend(self) -> None:
+        """Puts the checkpoint of the script's place in the journal back into the folder, if it was kept."""
+        entry = self.place.next_entry
+        name = entry.checkpoints.latest if entry else None
+        if not self.launch and name and self.kept.has(name):
+            with refusing():
+                self._lock.reserve()
+            self._has_lent = True
+        if self.launch or self._has_lent:
+            self.kept.lend(name)
+
     def leaves_out(self, call: Call) -> bool:
         """Returns whether a call is to run outside the journal, as it is new and finished training follows it."""
-        if not self.launch or call.kind == TRAIN or not self.has_training_ahead:
+        if not self.launch or call.kind == TRAIN or not self.place.trainings_ahead:
             return False
-        if replay.find_entry(self._ahead, call, has_changed=self.has_changed) is not None:
+        if replay.find_entry(self.place.ahead, call, has_changed=self.has_changed) is not None:
             return False
-        self.lower(replay.difference(self._ahead[0], call, self.index + 1))
+        self.lower(replay.difference(self.place.ahead[0], call, self.index + 1))
         return True
 
     def meet(self, call: Call, last_generators: Mapping[str, Any]) -> Entry | None:
@@ -138,54 +129,53 @@ class ScriptFolder:
         """
         if call.kind == TRAIN and not self.launch:
             self._claim(call)
-        if not self._ahead:
+        if not self.place.ahead:
             return None
-        found = replay.find_entry(self._ahead, call, has_changed=self.has_changed)
-        if found != 0 or self._ahead[0].text != call.text:
-            reason = replay.difference(self._ahead[0], call, self.index + 1)
+        found = replay.find_entry(self.place.ahead, call, has_changed=self.has_changed)
+        if found != 0 or self.place.ahead[0].text != call.text:
+            reason = replay.difference(self.place.ahead[0], call, self.index + 1)
             if found is None or not self.launch:
                 self.depart(reason)
                 return None
             self.lower(reason)
-            self._met += self._ahead[:found]
-            del self._ahead[:found]
-        entry = self._ahead[0]
+            self.place.advance(found)
+        entry = self.place.ahead[0]
         states = seeding.generator_states()
         if any(state not in (entry.generators[name], last_generators.get(name)) for name, state in states.items()):
             self.lower(f"the script has drawn other random numbers than before, by its call {self.index + 1}")
         seeding.set_generator_states(entry.generators)
-        if call.kind == TRAIN and all(later.kind != TRAIN for later in self._ahead[1:]):
+        if call.kind == TRAIN and self.place.trainings_ahead == 1:
             self._return_to_the_present()
-        if entry.outcome and not self.has_training_ahead and (self.has_changed or self._has_other_files):
+        if entry.outcome and not self.place.trainings_ahead and (self.has_changed or self._has_other_files):
             self.forget_the_rest()  # The checkpoint is still there, so the changed script can give its own result.
             return None
         return entry
 
     def pass_over(self) -> None:
         """Moves on from the next entry, which has finished."""
-        if self.launch and not any(entry.kind == TRAIN for entry in self._met):
-            count = sum(bool(entry.outcome) for entry in self._ahead)
+        if self.launch and not any(entry.kind == TRAIN for entry in self.place.met):
+            count = sum(bool(entry.outcome) for entry in self.place.ahead)
             console.say(f"Passing over {count} finished Estimator call{'s' * (count != 1)} in {self.path}.")
-        self._met.append(self._ahead.pop(0))
-        self._lend()
-        if self.launch and not self._ahead:
-            metric_rows.drop_rows_from(self.path, self._met[-1].metrics_size)
+        self.place.advance()
+        self.lend()
+        if self.launch and not self.place.ahead:
+            metric_rows.drop_rows_from(self.path, self.place.met[-1].metrics_size)
 
     def depart(self, reason: str) -> None:
         """Gives up the rest of the journal, because the script does not do what it did before."""
-        was_shown_the_present = self.is_open and not self.has_training_ahead
-        if (self.has_shown_checkpoints and not was_shown_the_present) or (self._met and not self.launch):
+        was_shown_the_present = self.is_open and not self.place.trainings_ahead
+        if (self.has_shown_checkpoints and not was_shown_the_present) or (self.place.met and not self.launch):
             self._restart_in_the_present(reason)
         self._departure = reason
         self.forget_the_rest()
         self.lower(reason)
 
     def forget_the_rest(self) -> None:
-        self._ahead = []
+        self.place.ahead = []
         if self.launch:
             self._return_to_the_present()
         else:
-            self._lend()
+            self.lend()
 
     def lower(self, reason: str) -> None:
         if self.launch:
@@ -196,7 +186,7 @@ class ScriptFolder:
     def start(self, call: Call) -> Entry:
         """Returns the entry of a call that is about to run. A cut call keeps its own."""
         self._has_run_a_call = True
-        cut = self.next_entry
+        cut = self.place.next_entry
         self.forget_the_rest()
         if cut:
             cut.text, cut.site = call.text, call.site
@@ -213,11 +203,11 @@ class ScriptFolder:
         self._lock.acquire()
         yield
         if not self.is_open:
-            script = Path(sys.argv[0]).name
-            self._header = Header(script, launch_view.command_digest(), self._options.seed, self.ordinal or 0)
+            script, command = Path(sys.argv[0]).name, launch_view.command_digest()
+            self._header = Header(script, command, self._options.seed, self.ordinal or 0, str(self.path))
             for path in self.kept.files():
                 path.unlink()
-            self.journal.begin_pass(self._header, [*self._met, entry])
+            self.journal.begin_pass(self._header, [*self.place.met, entry])
             self.is_open = True
             for name in self._read_checkpoints:
                 self.kept.keep(name)
@@ -233,15 +223,11 @@ class ScriptFolder:
     def finish(self, entry: Entry, outcome: dict[str, Any]) -> None:
         entry.outcome, entry.metrics_size = outcome, metric_rows.size_of_rows(self.path)
         self.write(entry)
-        self._met.append(entry)
-
-    def last_detail(self, name: str) -> Any:
-        """Returns a value from the outcome of the latest call that has one by that name, or None."""
-        return next((entry.outcome[name] for entry in reversed(self._met) if name in (entry.outcome or ())), None)  # type: ignore[index]
+        self.place.met.append(entry)
 
     def restart_if_misled(self, ending: End) -> None:
         """Starts the script again if it has ended early after being shown the folder's past."""
-        if not self._ahead or self._has_run_a_call or not (self._met or self.has_shown_checkpoints):
+        if not self.place.ahead or self._has_run_a_call or not (self.place.met or self.has_shown_checkpoints):
             return
         if ending.ended == "finished" and not self.launch:
             self._restart_in_the_present("it did not continue the folder's unfinished run")
@@ -254,12 +240,14 @@ class ScriptFolder:
         if not self.launch:
             return
         is_finished = ending.ended == "finished"
-        if is_finished and self._ahead:
-            self.lower(f"the script ended before its call {self.index + 1}, which was {self._ahead[0].text}")
+        if is_finished and self.place.ahead:
+            self.lower(f"the script ended before its call {self.index + 1}, which was {self.place.ahead[0].text}")
         self.forget_the_rest()
         self.launch.end(ending)
         if is_finished and self._header:
-            for path in (*self.journal.files(), *self.kept.files()):
+            header, *others = self.journal.files()
+            remove_at_exit(header, is_urgent=True)  # The passes of all the script's folders end at one moment.
+            for path in (*others, *self.kept.files()):
                 remove_at_exit(path)
 
     def close(self) -> None:
@@ -272,14 +260,14 @@ class ScriptFolder:
     def _claim(self, call: Call) -> None:
         """Makes this launch the one that trains in the folder, and finds where the folder's pass stands."""
         self._lock.reserve()
-        self._header = self.journal.header()
-        is_unfinished = self.journal.is_unfinished
+        self._header = None if self._is_a_copy else self.journal.header()
+        is_unfinished = self.journal.is_unfinished and not self._is_a_copy
         if self._header and self._header.script != Path(sys.argv[0]).name:
             self._departure = self._departure or f"the folder's unfinished run is that of {self._header.script}"
         elif is_unfinished and not self._header:
             self._departure = "the journal is damaged"
         is_continuing = bool(self._header) and not self._departure
-        if is_continuing and not self._sees_the_past and (self._met or self.has_shown_checkpoints):
+        if is_continuing and not self._sees_the_past and (self.place.met or self.has_shown_checkpoints):
             self.close()
             launch_view.restart_in_the_past(self.path)
         options = self._options
@@ -308,19 +296,14 @@ class ScriptFolder:
         if known is None or len(known) <= self.index:
             self.depart("the folder's latest checkpoint is not one that its journal knows")
             return
-        self._ahead, self.is_open = known[self.index :], True
-        if sum(entry.kind == TRAIN for entry in self._ahead) > 1:
+        self.place.ahead, self.is_open = known[self.index :], True
+        if self.origin:
+            self._header = dataclasses.replace(self._header, folder=str(self.path))
+            self.journal.write_header(self._header)
+        if self.place.trainings_ahead > 1:
             held_checkpoints.hold(self.path)
         if self._header.seed != self._options.seed:
             self.lower(f"the seed is {self._options.seed}, and was {self._header.seed}")
-
-    def _lend(self) -> None:
-        """Puts the checkpoint of the script's place in the journal back into the folder, if it was kept."""
-        if self._ahead and not self.launch and self.kept.has(self._ahead[0].checkpoints.latest or ""):
-            self._lock.reserve()
-        elif not self.launch and not self._sees_the_past:
-            return
-        self.kept.lend(self._ahead[0].checkpoints.latest if self._ahead else None)
 
     def _return_to_the_present(self) -> None:
         """Undoes what passing over calls has done to the folder's checkpoints."""

@@ -32,14 +32,15 @@ def on_end(callback: Callable[[End], None]) -> None:
     _callbacks.append(callback)
 
 
-def remove_at_exit(path: AnyPath) -> None:
+def remove_at_exit(path: AnyPath, *, is_urgent: bool = False) -> None:
     """Deletes a file as the last act of this process, whatever its exit status, unless a signal kills the process.
 
-    Files are deleted in the order of the calls. Shutting TensorFlow down takes up to a second, and a kill in that
-    time leaves them in place. A URL needs TensorFlow, so it is deleted right after the `on_end` callbacks.
+    Files are deleted in the order of the calls, after the urgent ones. Shutting TensorFlow down takes up to a second,
+    and a kill in that time leaves them in place. A URL needs TensorFlow, so it is deleted right after the `on_end`
+    callbacks.
     """
     watch_ending()
-    _to_remove.append(path.absolute() if isinstance(path, Path) else path)
+    _to_remove.insert(0 if is_urgent else len(_to_remove), path.absolute() if isinstance(path, Path) else path)
 
 
 @functools.cache

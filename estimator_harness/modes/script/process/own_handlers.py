@@ -27,7 +27,7 @@ def watch_own_handlers() -> None:
         is_watched = signalnum in _SIGNALS and callable(handler) and handler is not signal.default_int_handler
         return _as_given(install(signalnum, _Watched(handler) if is_watched else handler))
 
-    signal.signal = install_watched  # type: ignore[assignment]
+    signal.signal = install_watched
     signal.getsignal = functools.wraps(look_up)(lambda signalnum: _as_given(look_up(signalnum)))
 
 

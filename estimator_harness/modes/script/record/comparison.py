@@ -17,7 +17,7 @@ from estimator_harness.modes.script.record.values import changes as value_change
 from estimator_harness.modes.script.record.values.changes import Places
 from estimator_harness.modes.script.record.values.in_force import FLAGS, Sources, Values
 from estimator_harness.planning.changes import Change
-from estimator_harness.run_folder import checkpoints, history, history_events, records
+from estimator_harness.run_folder import history, history_events, records
 from estimator_harness.run_folder.code import recorded_code
 from estimator_harness.run_folder.code.launch_code import LaunchCode
 from estimator_harness.run_folder.history import Launch
@@ -26,7 +26,7 @@ from estimator_harness.run_folder.provenance import machine
 
 
 class Comparison:
-    """This launch, beside the launch `record` that saved the newest checkpoint.
+    """This launch, beside the launch `record` that saved the latest checkpoint.
 
     A script may change its values as it runs, so only like is compared with like: the values at the first Estimator
     call with those at the first call, and the values of a later call with those of the same call.
@@ -34,7 +34,7 @@ class Comparison:
     Args:
         folder: The run folder.
         launches: All the folder's launches.
-        record: The launch that saved the newest checkpoint.
+        record: The launch that saved the latest checkpoint.
         first_values: This process's values at its first Estimator call.
         is_unfinished: Whether the folder's journal has a pass through the script that did not finish.
     """
@@ -50,7 +50,7 @@ class Comparison:
         is_cut = bool(last.start.runner) and (is_unfinished or last.start.seed is None) and not _has_finished(last)
         self.continues_pass = is_cut and record.start.seed is not None and pass_of(record) == pass_of(last)
         is_of_this_run = self.continues_pass or (last.start.seed is None and record.mode == history_events.SCRIPT)
-        self.is_protected = is_cut and is_of_this_run and start_event.newest_step(folder) > 0
+        self.is_protected = is_cut and is_of_this_run and bool(start_event.latest_step(folder))
         """Whether this launch continues an unfinished run that has steps to lose."""
         # A later launch has left no step behind. What it saw counts only if it was a true continuation.
         self._earlier = [
@@ -67,8 +67,8 @@ class Comparison:
     @classmethod
     def of(cls, folder: AnyPath, first_values: Values, is_unfinished: bool) -> "Comparison | None":
         """Returns None if the folder has no checkpoint, or no record of it."""
-        launches, newest = records.launches_in(folder, None), checkpoints.newest(folder)
-        record = history.launch_that_saved(launches, newest.step) if newest else None
+        launches, step = records.launches_in(folder, None), start_event.latest_step(folder)
+        record = None if step is None else history.launch_that_saved(launches, step)
         return cls(folder, launches, record, first_values, is_unfinished) if record else None
 
     def refuse_forgotten_flags(self) -> None:

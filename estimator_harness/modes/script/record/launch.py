@@ -16,7 +16,7 @@ from estimator_harness.modes.script.record.data.reading import EVALUATION, TRAIN
 from estimator_harness.modes.script.record.values.changes import Places, value_changes
 from estimator_harness.modes.script.record.values.in_force import Values, values_in_force
 from estimator_harness.planning.changes import Change
-from estimator_harness.run_folder import checkpoints, history
+from estimator_harness.run_folder import history
 from estimator_harness.run_folder.code import imports
 from estimator_harness.run_folder.code.launch_code import LaunchCode
 from estimator_harness.run_folder.history_events import End, Event, Lowered
@@ -149,7 +149,7 @@ class ScriptLaunch:
                 found = self._compared_data(comparison, reading, may_refuse)
                 other = [f"the evaluation's data has changed ({names_of(found.other)})"] * bool(found.other)
                 for reason in (*other, *found.doubts):
-                    self.lower(reason, start_event.newest_step(self._folder))
+                    self.lower(reason, start_event.latest_step(self._folder) or 0)
             self._data_log.add(reading)
 
     def note(self, event: Event) -> None:
@@ -192,7 +192,8 @@ class ScriptLaunch:
         self._first_values = self._first_values or values
         # A damaged checkpoint may have been set aside since `compare`.
         comparison = self._comparison = Comparison.of(self._folder, self._first_values, self._is_unfinished)
-        newest = checkpoints.newest(self._folder)
+        step = start_event.latest_step(self._folder)
+        has_weights = step is not None
         differences: list[str] = []
         changes: list[Change] = []
         if comparison:
@@ -204,7 +205,7 @@ class ScriptLaunch:
             changes = [*comparison.changes, *found.as_changes()]
             differences = comparison.reasons() + found.doubts + comparison.unexplained_paths(reading)
             differences += numerics_changes(same.start.numerics or {}, numerics)
-        lost = self._why_only_weights_are_kept(is_restorable, not_exact) if newest else []
+        lost = self._why_only_weights_are_kept(is_restorable, not_exact) if has_weights else []
         reasons = list(dict.fromkeys([*lost, *self._reasons, *not_exact, *differences]))
         level = WEIGHTS_ONLY if lost else SAME_DATA if reasons else EXACT
         guarantee = Guarantee(level, mask_message("; ".join(reasons or filter(None, [_UNCHANGED, reading.caveat]))))
@@ -218,14 +219,14 @@ class ScriptLaunch:
             pass_began=pass_of(comparison.record) if comparison and self._has_resumed else None,
             numerics=numerics,
             data=reading.summary,
-            guarantee=guarantee.level if newest else None,
-            guarantee_reason=guarantee.reason if newest else None,
+            guarantee=guarantee.level if has_weights else None,
+            guarantee_reason=guarantee.reason if has_weights else None,
         )
         self.has_begun = True
-        if newest:
+        if has_weights:
             for change in changes:
-                warn(f"Changed from step {newest.step} on: {change}")
-            tell(f"Resuming from step {newest.step}: {guarantee}.")
+                warn(f"Changed from step {step} on: {change}")
+            tell(f"Resuming from step {step}: {guarantee}.")
         else:
             tell(f"Starting with seed {self._seed}. {self._forecast(reading)}")
 
@@ -291,7 +292,7 @@ class ScriptLaunch:
     def _add_reasons(self, reasons: Sequence[str]) -> None:
         for reason in reasons:
             if self._has_resumed:
-                self.lower(reason, start_event.newest_step(self._folder))
+                self.lower(reason, start_event.latest_step(self._folder) or 0)
             elif reason not in self._reasons:
                 self._reasons.append(reason)
                 tell(f"A resume will not be exact, because {reason}.")

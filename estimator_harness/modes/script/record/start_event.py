@@ -16,15 +16,15 @@ from estimator_harness.run_folder.storage import files
 
 
 def start_of(folder: AnyPath, values: Values, runner: Sequence[str], **fields: Any) -> Start:
-    """Returns the start event of a launch that begins at the folder's newest checkpoint, without its code."""
-    newest = checkpoints.newest(folder)
+    """Returns the start event of a launch that begins at the folder's latest checkpoint, without its code."""
+    step = latest_step(folder)
     return Start(
         mode=history_events.SCRIPT,
         argv=redact_words(command_line() if runner else sys.argv, values.secret_flags),
         runner=redact_words(runner, {}),
         model_dir=without_secrets(str(folder.resolve())),
-        first_step=newest.step if newest else 0,
-        resumed=newest is not None,
+        first_step=step or 0,
+        resumed=step is not None,
         **values.as_recorded(),
         **surroundings(),
         **fields,
@@ -52,18 +52,25 @@ def write_start(folder: AnyPath, start: Start, code: LaunchCode, *, replaces_any
 
 
 def write_end(folder: AnyPath, number: int, ending: End) -> None:
-    """Ends launch `number` at the newest checkpoint, unless it has ended or the script has deleted the history."""
+    """Ends launch `number` at the latest checkpoint, unless it has ended or the script has deleted the history."""
     if is_open(folder, number):
-        history.append(folder, number, dataclasses.replace(ending, last_step=newest_step(folder)))
+        history.append(folder, number, dataclasses.replace(ending, last_step=latest_step(folder) or 0))
 
 
 def is_open(folder: AnyPath, number: int | None) -> bool:
     return any(launch.number == number and not launch.end for launch in history.read(folder)[-1:])
 
 
-def newest_step(folder: AnyPath) -> int:
-    newest = checkpoints.newest(folder)
-    return newest.step if newest else 0
+def latest_step(folder: AnyPath) -> int | None:
+    """Returns the step of the checkpoint that TensorFlow would restore, or None if there is no numbered one.
+
+    That is not the newest if the user has edited the state file in order to go back.
+    """
+    named, newest = checkpoints.named_in_state(folder) or "", checkpoints.newest(folder)
+    basename, _, number = named.rpartition("-")
+    if number.isdecimal() and (basename == "model.ckpt" or not newest) and (folder / f"{named}.index").is_file():
+        return int(number)
+    return newest.step if newest else None
 
 
 def _has_foreign_hparams(folder: AnyPath) -> bool:

@@ -148,3 +148,20 @@ class CheckpointSaver:
         self._saver.save(source, str(prefix), write_meta_graph=False, write_state=False)
         written = children(self._folder, f"{prefix.name}.*")
         checkpoint.commit([path.name.removeprefix(files.UNFINISHED) for path in written])
+
+
+class SaverStandIn:
+    """Is the saver in all but `save`."""
+
+    def __init__(self, saver: Any, save: Any) -> None:
+        self._saver, self._save = saver, save
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._saver, name)
+
+    def save(self, sess: Any, save_path: str, global_step: Any = None, **named: Any) -> str:
+        if not str(save_path).endswith("model.ckpt") or global_step is None:
+            return str(self._saver.save(sess, save_path, global_step, **named))
+        step = int(sess.run(global_step) if tf.is_tensor(global_step) else global_step)
+        self._save(sess, step)
+        return f"{save_path}-{step}"

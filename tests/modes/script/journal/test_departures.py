@@ -95,3 +95,10 @@ def test_early_stopping_and_exporting_by_the_clock_are_named(project):
     """).launch()
     assert "A resume will not be exact, because early stopping goes by the clock" in said
     assert "the clock decides which checkpoints BestExporter sees" in said
+
+
+def test_a_user_who_edits_the_state_file_goes_back_to_that_checkpoint(project):
+    script = project("estimator().train(train_input, max_steps=10)")
+    script.kill_at("step 9")
+    (script.run / "checkpoint").write_text('model_checkpoint_path: "model.ckpt-4"\n')
+    assert "Resuming from step 4: exact" in script.launch()

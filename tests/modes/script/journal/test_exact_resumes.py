@@ -219,3 +219,21 @@ def test_a_strategy_with_one_device_has_its_input_saved_too(pair):
     broken.kill_at("step 6")
     assert "Resuming from step 4: exact" in broken.launch()
     assert broken.outcome() == unbroken
+
+
+def test_a_keras_model_with_its_checkpoints_of_objects_ends_at_its_last_step(pair):
+    broken, unbroken = pair("""
+        layers = tf.keras.layers
+        model = tf.keras.Sequential([layers.Dropout(0.2, input_shape=[4]), layers.Dense(1)])
+        model.compile(tf.keras.optimizers.legacy.SGD(), "mse")
+        config = tf.estimator.RunConfig(save_checkpoints_steps=4)
+        model = tf.keras.estimator.model_to_estimator(model, model_dir="run", config=config)
+        for epoch in range(2):
+            model.train(train_input, [Mortal()], steps=6)
+    """)
+    broken.kill_at("step 11")
+    (leftover := broken.run / "journal" / ".unfinished-0a").touch()
+    assert "Resuming from step 10: exact" in broken.launch(status=75, DIE="step 11:SIGTERM")
+    assert not leftover.exists()
+    broken.launch()
+    assert broken.outcome() == unbroken

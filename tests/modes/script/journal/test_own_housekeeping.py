@@ -96,3 +96,17 @@ def test_results_after_the_training_are_those_of_the_present_data(project):
     assert first[0] != second[0]
     assert first[1] != second[1]
     assert saved_steps(script.run)[-1] == 2
+
+
+def test_a_copy_of_the_whole_folder_is_no_unfinished_run_and_names_the_checkpoint_of_its_time(project):
+    script = project("""
+        model = estimator()
+        model.train(train_input, steps=2)
+        shutil.rmtree("best", ignore_errors=True)
+        shutil.copytree("run", "best")
+        model.train(train_input, steps=6)
+        report(tf.train.latest_checkpoint("best"))
+    """)
+    script.kill_at("step 7")
+    assert "starts again" not in script.launch()
+    assert script.outcome()["report"] == "best/model.ckpt-2"

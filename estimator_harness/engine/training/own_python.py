@@ -1,7 +1,6 @@
 """The Python state of a workload's own training hooks, and of the functions that its steps call."""
 
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +11,6 @@ from estimator_harness.engine.core.python_state.sources import names_used, unrep
 from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.hardware import seeding
 
-_HARNESS = Path(__file__).parents[2]
 _STEERING_NAMES = {"request_stop", "feed_dict", "assign", "assign_add", "assign_sub", "load", "restore"}
 
 
@@ -26,7 +24,7 @@ class OwnPython:
         self, spec: tf.estimator.EstimatorSpec, train_op: Any, position: InputPosition, apart_from: Iterable[object]
     ) -> None:
         hooks = (*spec.training_chief_hooks, *spec.training_hooks)
-        own = list(filter(is_the_workloads, hooks))
+        own = [hook for hook in hooks if not type(hook).__module__.startswith("estimator_harness.")]
         is_fed = bool(own) and _can_be_fed(train_op)
         self._steering = [*(hook for hook in own if is_fed or _can_steer(hook)), *position.step_functions]
         self._all = _by_name([*own, *position.step_functions])
@@ -63,12 +61,6 @@ class OwnPython:
         self._state.apply(captured["changes"])
         seeding.set_generator_states(captured["generators"])
         return list(self._state.unsaved) if self.steers else []
-
-
-def is_the_workloads(hook_or_function: object) -> bool:
-    """Returns false for a hook or function that the harness has added, as `verify` does from its main module."""
-    code = getattr(getattr(hook_or_function, "after_run", hook_or_function), "__code__", None)
-    return code is None or not Path(code.co_filename).is_relative_to(_HARNESS)
 
 
 def _by_name(objects: Iterable[Any]) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.engine.core.snapshots import copies_of
 from estimator_harness.engine.core.unsaved_variables import UnsavedVariables
 from estimator_harness.engine.model.workload_model import Model
-from estimator_harness.engine.training.own_python import OwnPython, is_the_workloads
+from estimator_harness.engine.training.own_python import OwnPython
 from estimator_harness.planning.plan import Plan
 from estimator_harness.run_folder import resume_points
 from estimator_harness.run_folder.storage import plain_data
@@ -176,7 +176,7 @@ class ResumeState:
         if graph.has_position:
             doubts.add(
                 unrepeatable_sources([plan.data.train, *graph.position.input_functions]),
-                unrepeatable_sources(filter(is_the_workloads, [plan.workload.model_fn])),
+                unrepeatable_sources([plan.workload.model_fn]),
             )
         else:
             doubts.add([], _beside_an_indexed_source(self._model.mirrors))

@@ -16,7 +16,7 @@ _PYTHON_CALLS = {"PyFunc", "EagerPyFunc"}
 _READS_OF_THE_STEP = "global_step_read_op_cache"
 
 
-def fix_order(graph: tf.Graph, train_op: Any) -> list[str]:
+def fix_order(graph: tf.Graph, train_op: Any, *, may_fuse: bool = False) -> list[str]:
     """Makes the arithmetic of one step on a CPU independent of thread timing and of what else is fetched.
 
     The session must also have Grappler's arithmetic optimizer and remapper off.
@@ -24,6 +24,7 @@ def fix_order(graph: tf.Graph, train_op: Any) -> list[str]:
     Args:
         graph: A complete graph that is not yet finalized, and that no session has run.
         train_op: What each step runs: anything that a session can fetch, or a nested structure of such things.
+        may_fuse: Whether TensorFlow may still join operations. That is safe if every launch fetches the same at a step.
 
     Returns:
         The reasons why the step may still not repeat. Each is a clause that can follow "because".
@@ -36,13 +37,14 @@ def fix_order(graph: tf.Graph, train_op: Any) -> list[str]:
     with graph.as_default(), graph.name_scope(None), graph.control_dependencies(None):
         body = GraphBody(graph, definition)
         last = [body.nodes[getattr(each, "op", each).name] for each in elements]
-        return list(dict.fromkeys(_Library(definition).fix(body, last)))
+        return list(dict.fromkeys(_Library(definition, may_fuse).fix(body, last)))
 
 
 class _Library:
     """Fixes a body and, once each, the functions that it calls."""
 
-    def __init__(self, definition: tf.compat.v1.GraphDef) -> None:
+    def __init__(self, definition: tf.compat.v1.GraphDef, may_fuse: bool) -> None:
+        self._may_fuse = may_fuse
         self._functions = {function.signature.name: function for function in definition.library.function}
         # An operation whose type is a function, as `Defun` makes it, points into that function's definition.
         self._irreplaceable = {node.op for node in definition.node}.intersection(self._functions)
@@ -53,7 +55,8 @@ class _Library:
         """Fixes the order of all sums in the body, and of everything in the step that ends in `last`."""
         others = list(body.nodes.values())
         order_sums(body)
-        keep_apart(body, needed_by(last))
+        if not self._may_fuse:
+            keep_apart(body, needed_by(last))
         step = needed_by(last)
         reasons = unordered_sums(step)
         reasons += take_turns(

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_harness.engine.core.ordering.races import fix_order
+from estimator_harness.engine.model.repeatable_graph import RepeatableGraph
 from estimator_harness.modes.script.kernels import tuned_for_script
 
 v1 = tf.compat.v1
@@ -29,7 +30,7 @@ def control_flow(version):
         (v1.enable_control_flow_v2 if was_v2 else v1.disable_control_flow_v2)()
 
 
-def outcomes(build, *, is_resource, version=2):
+def outcomes(build, *, is_resource, version=2, fix=fix_order):
     """Returns the distinct values of the variables after one step, with side 0 or side 1 of the race held up."""
 
     def pause(is_held_up):
@@ -45,7 +46,7 @@ def outcomes(build, *, is_resource, version=2):
         held_up = v1.placeholder(tf.int32, [])
         step = build(lambda value: v1.Variable(value, use_resource=is_resource), late)
         variables, initializer = v1.global_variables(), v1.global_variables_initializer()
-        assert fix_order(graph, step) == []
+        assert fix(graph, step) == []
     found = set()
     with session_of(graph) as session:
         for side in (0, 1):
@@ -263,3 +264,14 @@ def test_a_kernel_without_a_fixed_order_is_named_only_if_the_step_needs_it():
             step = v1.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_sum(crops))
             reasons = fix_order(graph, step if is_needed else crops)
         assert ["CropAndResizeGradImage" in reason for reason in reasons] == [True] * is_needed
+
+
+def test_a_workload_without_draws_or_an_input_fn_is_ordered_too():
+    def ordered_as_a_workload(graph, step):
+        with RepeatableGraph() as repeatable:
+            graph.seed = 0
+            repeatable.begin()
+            repeatable.finish(step)
+        return repeatable.unordered
+
+    assert len(outcomes(two_writes, is_resource=True, fix=ordered_as_a_workload)) == 1

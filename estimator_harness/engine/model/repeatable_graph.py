@@ -1,7 +1,6 @@
 """Builds a workload's graph so that its draws, its input and its arithmetic repeat."""
 
 import contextlib
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -13,14 +12,11 @@ from estimator_harness.engine.core.draws.keying import Draws, key_draws
 from estimator_harness.engine.core.input_position.watching import InputPosition, watch_input
 from estimator_harness.engine.core.ordering.races import fix_order
 
-_RACING_KERNELS = re.compile(r"(Resource)?Scatter(Add|Sub|Mul|Div)|AccumulateNV2|CropAndResizeGradImage")
-
 
 class RepeatableGraph(contextlib.ExitStack):
     """Keys the draws of the default graph and watches its input, from `begin` until `finish` or the end of the block.
 
-    An indexed source is a function of the step, so its pipeline is not watched. Ordering blocks fused kernels, so a
-    graph with such a source is ordered only if it has a stateful draw or a kernel whose threads race.
+    An indexed source is a function of the step, so its pipeline is not watched.
     """
 
     draws: Draws
@@ -49,7 +45,5 @@ class RepeatableGraph(contextlib.ExitStack):
         self.draws.finish()
         if self.has_position:
             self.position.finish(train_op)
-        races = any(_RACING_KERNELS.fullmatch(op.type) for op in self._graph.get_operations())
-        if self.has_position or self.draws.is_used or races:
-            self.unordered = fix_order(self._graph, results)
+        self.unordered = fix_order(self._graph, results, may_fuse=not (self.has_position or self.draws.is_used))
         self.close()

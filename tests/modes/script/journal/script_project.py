@@ -9,8 +9,10 @@ import signal
 import subprocess
 import sys
 import textwrap
+import traceback
 from pathlib import Path
 
+import numpy as np
 from support.command_line import PRELOADED, history
 
 IMPORTS = "import glob, os, shutil, sys\nimport numpy as np\nimport tensorflow as tf\nfrom lab import *\n"
@@ -44,7 +46,7 @@ class Project:
         import tensorflow as tf
 
         reader = tf.train.load_checkpoint(str(self.folder / folder))
-        return {name: reader.get_tensor(name).tobytes() for name in reader.get_variable_to_shape_map()}
+        return {name: np.asarray(reader.get_tensor(name)).tobytes() for name in reader.get_variable_to_shape_map()}
 
     def outcome(self):
         """Returns all that must be equal after a broken and an unbroken run."""
@@ -75,4 +77,10 @@ def _run(words, variables, folder, log):
     sys.argv = command[1:]
     sys.path.insert(0, str(folder))
     run_script.prepare_interpreter(command)
-    runpy.run_path("train.py", run_name="__main__")
+    try:
+        runpy.run_path("train.py", run_name="__main__")
+    except SystemExit as leaving:  # `multiprocessing` would catch it, and hide the outcome from the exit handlers.
+        os._exit(leaving.code)
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)

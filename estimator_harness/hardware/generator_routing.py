@@ -75,7 +75,7 @@ class OwnGenerators(Generators):
 
 
 shared = Generators(None)
-shared.python = random._inst  # type: ignore[attr-defined]
+shared.python = random._inst
 seed_watchers: list[Callable[[object], None]] = []
 """The functions that are called with each seed that a generator of Python's, or NumPy's global one, is given."""
 
@@ -104,14 +104,14 @@ def is_unrouted(value: object) -> bool:
 
 
 def is_installed() -> bool:
-    return random._inst is not shared.python  # type: ignore[attr-defined]
+    return random._inst is not shared.python
 
 
 @functools.cache
 def install() -> None:
     """Starts the routing, at once for `random`, and for NumPy when it is imported."""
     _route(shared.python, _stand_in_class(random.Random, "python")())
-    random.Random.seed = _seed  # type: ignore[assignment]
+    random.Random.seed = _seed  # type: ignore[method-assign]
     os.register_at_fork(after_in_child=_forget_seeds)
     after_import("numpy.random", _route_numpy)
 

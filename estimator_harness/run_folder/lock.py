@@ -48,7 +48,13 @@ class RunLock:
 
     def acquire(self) -> None:
         """Takes the lock, or raises `FolderInUse`. Call this before the first write."""
-        if self._descriptor is not None or not isinstance(self._path, Path):
+        if not isinstance(self._path, Path):
+            return
+        if self._descriptor is not None:
+            # A process loses its lock by closing any descriptor of the file, as when a script copies its folder.
+            with contextlib.suppress(OSError):
+                if not _try_lock(self._descriptor, fcntl.LOCK_EX):
+                    raise FolderInUse(self._path.parent, self._label)
             return
         try:
             descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_EXCL * self._expects_no_file, 0o666)

@@ -82,7 +82,7 @@ atexit.register(print, "at exit")
         ("1 / 0", 1),
         ("def broken(:", 1),
         ("raise KeyboardInterrupt", -signal.SIGINT),
-        ("os.kill(os.getpid(), 15)", -signal.SIGTERM),
+        ("os.kill(os.getpid(), 1)", -signal.SIGHUP),
     ],
 )
 def test_all_is_as_under_python(tmp_path, ending, status):
@@ -90,6 +90,12 @@ def test_all_is_as_under_python(tmp_path, ending, status):
     words, options = ["script.py", "--help", "a b", "--tf1"], {"status": status, "cwd": tmp_path, "input": "typed\n"}
     ours, pythons = program("run", *words, **options), command(sys.executable, *words, **options)
     assert (ours.stdout, ours.stderr) == (pythons.stdout, pythons.stderr)
+
+
+def test_sigterm_outside_training_ends_the_script_at_once_with_status_75(tmp_path):
+    script = written(tmp_path, "import os\ntry:\n    os.kill(os.getpid(), 15)\nfinally:\n    print('went on')")
+    done = program("run", script, status=75)
+    assert (done.stdout, done.stderr.partition(".")[0]) == ("", "Stopped by SIGTERM with nothing left to save")
 
 
 def test_a_module_runs_too_and_the_user_s_sitecustomize_stays(tmp_path):

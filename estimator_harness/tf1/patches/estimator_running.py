@@ -11,6 +11,7 @@ _PLACES = {
     "CheckpointState": "tensorflow.python.training.checkpoint_state_pb2:CheckpointState",
     "EvalResult": "tensorflow_estimator.python.estimator.training:_EvalResult",
     "MonitoredSession": "tensorflow.python.training.monitored_session:_MonitoredSession",
+    "SavedModel": "tensorflow.core.protobuf.saved_model_pb2:SavedModel",
     "Saver": "tensorflow.python.training.saver:Saver",
     "checkpoint_management": "tensorflow.python.checkpoint.checkpoint_management:",
     "context": "tensorflow.python.eager.context:",

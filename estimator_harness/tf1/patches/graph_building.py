@@ -10,7 +10,10 @@ from tensorflow.python.framework.func_graph import FuncGraph
 from tensorflow.python.ops import control_flow_ops, control_flow_util, control_flow_v2_func_graphs, script_ops
 from tensorflow.python.ops.parallel_for import control_flow_ops as vectorizing
 
+KERAS_BACKENDS = ("keras.src.backend", "tf_keras.src.backend", "tensorflow.python.keras.backend")
+
 __all__ = [
+    "KERAS_BACKENDS",
     "ConcreteFunction",
     "FuncGraph",
     "control_flow_ops",

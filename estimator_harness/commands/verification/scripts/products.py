@@ -3,10 +3,9 @@
 from collections import defaultdict
 from pathlib import Path
 
-from tensorflow.core.protobuf import saved_model_pb2
-
 from estimator_harness.commands.verification.diagnosis import differing_tensors
 from estimator_harness.run_folder import checkpoints
+from estimator_harness.tf1.patches import estimator_running as private
 
 _GRAPH_FILE = "saved_model.pb"
 
@@ -60,7 +59,7 @@ def _assets(export: Path) -> dict[Path, bytes]:
 
 def _nodes(export: Path) -> list[tuple[str, str, list[str], bytes]]:
     """Returns the graph's ops and constants. Its bytes also hold names that count the process's earlier graphs."""
-    model = saved_model_pb2.SavedModel.FromString((export / _GRAPH_FILE).read_bytes())
+    model = private.SavedModel.FromString((export / _GRAPH_FILE).read_bytes())
     return [
         (node.name, node.op, list(node.input), node.attr["value"].SerializeToString() if node.op == "Const" else b"")
         for meta_graph in model.meta_graphs

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 
 from estimator_harness.base.import_hooks import after_import
 from estimator_harness.run_folder import checkpoints, history
+from estimator_harness.tf1.patches.file_writers import FILE_WRITERS
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _DEVICES = ("/dev", "/proc")
@@ -31,18 +32,6 @@ _ENTRY_EVENTS: dict[str, list[tuple[int, int | None]]] = {
 }
 _CONTENT_EVENTS = ("os.chmod", "os.truncate", "os.utime", "sqlite3.connect")
 
-_FILE_IO = "tensorflow.python.lib.io._pywrap_file_io"
-# Each row has a module, a function in it, and the place and name of an argument that is a changed path.
-_TENSORFLOW_WRITERS = [
-    *((_FILE_IO, name, 0, "") for name in ("DeleteFile", "DeleteRecursively", "RenameFile", "WritableFile")),
-    *((_FILE_IO, name, 0, "") for name in ("CreateDir", "RecursivelyCreateDir")),
-    *((_FILE_IO, name, 1, "") for name in ("CopyFile", "RenameFile")),
-    ("tensorflow.python.lib.io.tf_record", "TFRecordWriter.__init__", 1, "path"),
-    ("tensorflow.python.training.saver", "Saver.save", 2, "save_path"),
-    ("tensorflow.python.summary.writer.event_file_writer", "EventFileWriter.__init__", 1, "logdir"),
-    ("tensorflow.python.checkpoint.checkpoint", "TrackableSaver.save", 1, "file_prefix"),
-    ("tensorflow.python.ops.gen_summary_ops", "create_summary_file_writer", 1, "logdir"),
-]
 _CHANGE_ALL_OPERANDS = ("mkdir", "mv", "rm", "rmdir", "tee", "touch")
 _CHANGE_LAST_OPERAND = ("cp", "ln", "rsync")
 
@@ -59,7 +48,7 @@ class WriteGuard:
     def install(self) -> None:
         """Guards this process for the rest of its life."""
         sys.addaudithook(self._audit)
-        for module, *writer in _TENSORFLOW_WRITERS:
+        for module, *writer in FILE_WRITERS:
             after_import(module, functools.partial(self._guard_function, *writer))  # type: ignore[arg-type]
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:

@@ -5,7 +5,8 @@ import threading
 from collections.abc import Mapping
 from typing import Any
 
-_KERAS_BACKENDS = ("keras.src.backend", "tf_keras.src.backend", "tensorflow.python.keras.backend")
+from estimator_harness.tf1.patches.graph_building import KERAS_BACKENDS
+
 _latest = threading.local()
 
 
@@ -27,7 +28,7 @@ def _is_invented_by_keras(op_seed: Any) -> bool:
     """Returns whether a function such as `keras.backend.dropout` got no seed, and drew this one from NumPy."""
     frame, is_invented = inspect.currentframe(), False
     while frame is not None and frame.f_back is not None:
-        if frame.f_globals.get("__name__") in _KERAS_BACKENDS and "seed" in frame.f_code.co_varnames:
+        if frame.f_globals.get("__name__") in KERAS_BACKENDS and "seed" in frame.f_code.co_varnames:
             dispatcher = frame.f_back.f_locals  # TensorFlow's wrapper still holds the arguments as they were given.
             if "args" in dispatcher and "kwargs" in dispatcher and frame.f_locals.get("seed") is op_seed:
                 is_invented = not any(each is op_seed for each in (*dispatcher["args"], *dispatcher["kwargs"].values()))

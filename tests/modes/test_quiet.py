@@ -36,8 +36,9 @@ tf.app.run()
 @pytest.mark.slow
 def test_notices_are_dropped_and_no_line_is_doubled(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
-    real_warning, *lines = program("run", "--tf1", "script.py", cwd=tmp_path).stderr.splitlines()
+    real_warning, guarantee, *lines = program("run", "--tf1", "--seed=1", "script.py", cwd=tmp_path).stderr.splitlines()
     assert "params are not passed to Estimator" in real_warning
+    assert guarantee.startswith("Starting with seed 1.")
     assert [line.partition("UserWarning: ")[2] or line for line in lines] == [
         "INFO:tensorflow:under absl",
         "WARNING:tensorflow:--old_flag is deprecated",

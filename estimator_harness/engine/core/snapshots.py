@@ -119,7 +119,8 @@ def _as_range(extent: str) -> slice:
 
 
 def _entries(op: tf.Operation, tensors: list[tf.Tensor]) -> Iterator[tuple[Entry, tf.Tensor]]:
-    names, slices = (tf.get_static_value(op.inputs[index]) for index in (1, 2))
+    # `tf.get_static_value` would forbid feeding these constants, which restoring under other names needs.
+    names, slices = (tf.make_ndarray(op.inputs[index].op.get_attr("value")) for index in (1, 2))
     for name, part, tensor in zip(names, slices, tensors, strict=True):
         yield Entry(name.decode(), part.decode()), tensor
 

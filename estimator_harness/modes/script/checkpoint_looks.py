@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from estimator_harness.base.import_hooks import after_import
@@ -117,7 +118,9 @@ def _replace_everywhere(stock: Any, replacement: Any) -> None:
     functools.update_wrapper(replacement, stock)
     names = {stock.__name__, stock.__name__.removesuffix("_v2"), "listdir"}
     for module_name, module in list(sys.modules.items()):
-        if module_name.startswith("tensorflow"):
+        if module_name.startswith("tensorflow") and isinstance(module, ModuleType):
+            # `vars` would make a module of old names look all of them up, while TensorFlow is still being imported.
+            present = object.__getattribute__(module, "__dict__")
             for name in names:
-                if getattr(module, "__dict__", {}).get(name) is stock:
+                if present.get(name) is stock:
                     setattr(module, name, replacement)

@@ -24,8 +24,9 @@ _SETTINGS = (
 
 
 def _subfolders(model_dir):
-    """Leaves out the folder in which `run` stores the script's code."""
-    return sorted(each.name for each in Path(model_dir).iterdir() if each.is_dir() and each.name != "stored_code")
+    """Leaves out the folders in which `run` keeps the script's code and its journal."""
+    ours = ("stored_code", "journal")
+    return sorted(each.name for each in Path(model_dir).iterdir() if each.is_dir() and each.name not in ours)
 
 
 def _folder():

@@ -60,6 +60,7 @@ def test_a_script_that_stops_at_a_signal_by_itself_is_continued(project):
                     run_context.request_stop()
 
         stop = Stop()
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         signal.signal(signal.SIGUSR1, lambda *_: setattr(stop, "is_asked", True))
         try:

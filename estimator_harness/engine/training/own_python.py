@@ -7,11 +7,9 @@ import tensorflow as tf
 
 from estimator_harness.engine.core.graph_analysis.dataflow import all_inputs, as_operation, changed_by, reached
 from estimator_harness.engine.core.input_position.watching import InputPosition
-from estimator_harness.engine.core.python_state.sources import names_used, unrepeatable_sources
+from estimator_harness.engine.core.python_state.sources import STEERING_NAMES, names_used, unrepeatable_sources
 from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.hardware import seeding
-
-_STEERING_NAMES = {"request_stop", "feed_dict", "assign", "assign_add", "assign_sub", "load", "restore"}
 
 
 class OwnPython:
@@ -82,4 +80,4 @@ def _can_steer(hook: object) -> bool:
     """Returns whether a hook's code can stop the training or set a variable, or holds an op that sets one."""
     held = tf.nest.flatten(list(getattr(hook, "__dict__", {}).values()))
     ops = [getattr(each, "op", each) for each in held if isinstance(each, tf.Operation) or tf.is_symbolic_tensor(each)]
-    return bool(names_used([hook]) & _STEERING_NAMES) or any(any(changed_by(op)) for op in reached(ops, all_inputs))
+    return bool(names_used([hook]) & STEERING_NAMES) or any(any(changed_by(op)) for op in reached(ops, all_inputs))

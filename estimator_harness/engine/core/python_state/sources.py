@@ -13,6 +13,8 @@ from estimator_harness.engine.core.python_state.value_flow import Function, Valu
 from estimator_harness.engine.core.python_state.walk import Walk
 from estimator_harness.hardware import generator_routing, seeding
 
+STEERING_NAMES = {"request_stop", "feed_dict", "assign", "assign_add", "assign_sub", "load", "restore"}
+"""The names in a hook's code with which it can stop the training or set a variable."""
 _CLOCK = "the clock"
 # These count only where their values reach more than a message.
 _VALUES = {

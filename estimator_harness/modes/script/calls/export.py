@@ -11,7 +11,7 @@ from estimator_harness.modes.script.folder_paths import folder_at
 from estimator_harness.modes.script.journal.call import Call
 from estimator_harness.modes.script.journal.entries import Entry
 
-_EXPORT = re.compile(r"(?P<is_unfinished>temp-)?\d+")
+_EXPORT = re.compile(r"(temp-)?\d+")
 
 
 def export(call: Call, ledger: Ledger, entry: Entry | None) -> Any:

@@ -107,11 +107,10 @@ def _storing(predictions: Predictions, folder: ScriptFolder, file_name: str, kep
 
     try:
         for prediction in predictions:
-            if (
-                copies is not None
-                and (size := size + sum(map(sys.getsizeof, _copied(prediction, copies)))) > MAX_STORED_BYTES
-            ):
-                copies = None
+            if copies is not None:
+                size += sum(map(sys.getsizeof, _copied(prediction, copies)))
+                if size > MAX_STORED_BYTES:
+                    copies = None
             yield prediction
         are_all = True
     except GeneratorExit:

@@ -6,10 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from estimator_harness.engine.core.graph_analysis.dataflow import all_inputs, changed_by, reached
-from estimator_harness.engine.core.python_state.sources import names_used, unrepeatable_sources
+from estimator_harness.engine.core.python_state.sources import STEERING_NAMES, names_used, unrepeatable_sources
 from estimator_harness.modes.script.journal.effects import is_evaluating
 
-_STEERING = {"request_stop", "feed_dict", "assign", "assign_add", "assign_sub", "load", "restore"}
 _ON_FILES = {
     *("glob", "iglob", "listdir", "scandir", "iterdir", "walk", "exists", "isfile", "copy", "copy2", "copyfile"),
     *("copytree", "link", "system", "Popen", "check_call", "Glob", "ListDirectory", "Exists", "Copy", "restore"),
@@ -83,7 +82,7 @@ def _can_steer(hook: object) -> bool:
     held = [item for each in _attributes(hook) for item in (each if isinstance(each, list | tuple) else [each])]
     ops = [getattr(each, "op", each) for each in held if isinstance(each, tf.Operation) or tf.is_symbolic_tensor(each)]
     writers = (op for op in reached(ops, all_inputs) if "/Assign" not in op.name or op in ops)
-    return bool(names_used([hook]) & _STEERING) or any(True for op in writers for _ in changed_by(op))
+    return bool(names_used([hook]) & STEERING_NAMES) or any(True for op in writers for _ in changed_by(op))
 
 
 def _attributes(owner: object) -> list[Any]:

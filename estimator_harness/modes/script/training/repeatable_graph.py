@@ -49,7 +49,6 @@ class RepeatableGraph:
         self.lasting = lasting
         self._seed, self._occasion, self._first_count = seed, occasion, first_count
         self._contexts = contextlib.ExitStack()
-        self._is_training = False
 
     @contextlib.contextmanager
     def building(self) -> Iterator[None]:
@@ -100,11 +99,12 @@ class RepeatableGraph:
         return in_session
 
     def _finish(self, creator: Any) -> None:
+        is_training = self.spec.mode == "train"
         with self.attempting("key the random ops"):
             self.draws.finish()
         with self.attempting("follow the input"):
-            self.position.finish(self.spec.train_op if self._is_training else None)
-        if not self._is_training:
+            self.position.finish(self.spec.train_op if is_training else None)
+        if not is_training:
             self.position.allow_lasting_changes(PythonState({}), expects_the_end=True)
         with self.attempting("fix the order of the ops"):
             self.unordered = fix_order(self.graph, _results_of(self.spec))
@@ -121,7 +121,7 @@ def begin_graph(graph: tf.Graph) -> None:
 def note_spec(spec: Any) -> None:
     """Is told what each `model_fn` has returned. If one calls another, the outer one is last."""
     if building := _by_graph.get(tf.compat.v1.get_default_graph()):
-        building.spec, building._is_training = spec, spec.mode == "train"
+        building.spec = spec
 
 
 def hooks_for_session(hooks: Sequence[Hook] | None, creator: Any) -> Sequence[Hook] | None:

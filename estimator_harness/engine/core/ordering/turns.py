@@ -12,6 +12,8 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+import tensorflow as tf
+
 from estimator_harness.engine.core.ordering import nodes
 from estimator_harness.engine.core.ordering.accesses import Accesses
 from estimator_harness.engine.core.ordering.bodies import Body
@@ -133,6 +135,7 @@ class _Turns:
     def _wait(self, unit: _Unit, awaited: Sequence[_Unit], level: int) -> None:
         starts = self._edge_nodes(unit, nodes.ENTERS, level)
         ends = [node for other in awaited for node in self._edge_nodes(other, nodes.EXITS, level)]
+        ends += [result for end in list(ends) if end.type in ("If", "Case") for result in self._results_of(end)]
         if any(other.may_be_skipped for other in awaited):
             # Whatever waits for an operation of a branch that is not taken is skipped too, except a `ControlTrigger`.
             trigger = self._body.add(starts[0], "ControlTrigger").node
@@ -140,6 +143,14 @@ class _Turns:
             ends = [trigger]
         for start in starts:
             self._body.wait(start, ends)
+
+    def _results_of(self, branching: Node) -> list[Node]:
+        """Returns a node for each output of an `If` or a `Case`, whose control output does not wait for its reads."""
+        results = []
+        for port, dtype in enumerate(branching.definition.attr["Tout"].list.type):
+            output = nodes.Output(branching, port, f"{branching.name}:output:{port}")
+            results.append(self._body.add(branching, "Identity", [output], T=tf.as_dtype(dtype)).node)
+        return results
 
     def _runs_as_a_whole(self, unit: _Unit) -> bool:
         """Returns false for loops and calls, of which one part can end before another has its inputs."""

@@ -65,14 +65,14 @@ class Running:
     def pause(self) -> None:
         self._signal(signal.SIGSTOP)
 
-    def turn(self, steps: int) -> float:
-        """Lets the paused program run `steps` steps, not counting the paused one, and returns the seconds per step."""
+    def turn(self, steps: int) -> list[float]:
+        """Lets the paused program finish its step and run `steps` more, and returns the time at which each ended."""
         resumed = time.monotonic()
         self._signal(signal.SIGCONT)
         first = next(stamp for stamp in self._stamps("step") if stamp.time > resumed)
-        last = self.take("step", steps)[-1]
+        others = self.take("step", steps)
         self.pause()
-        return (last.time - first.time) / steps
+        return [stamp.time for stamp in (first, *others)]
 
     def peak_bytes(self) -> int:
         return peak_bytes(self._process.pid)
@@ -120,7 +120,13 @@ def _family(parent: int) -> list[int]:
 
 
 def take_turns(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int = 3) -> dict[str, list[float]]:
-    """Returns each program's seconds per step in each turn.
+    """Returns each program's seconds per step in each turn."""
+    ends = turns_of(programs, turns, steps, warm_up)
+    return {name: [(turn[-1] - turn[0]) / steps for turn in series] for name, series in ends.items()}
+
+
+def turns_of(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int) -> dict[str, list[list[float]]]:
+    """Returns the times at which the steps of each program's turns ended.
 
     One program runs while the others are paused, so that the machine's slow spells affect all of them alike.
     """
@@ -133,8 +139,8 @@ def take_turns(programs: Mapping[str, Program], turns: int, steps: int, warm_up:
         sizes = {name: told for name, each in running.items() if (told := each.values("parameters"))}
         if len({tuple(size) for size in sizes.values()}) > 1:
             raise Failed(f"The networks differ in their numbers of parameters: {sizes}")
-        seconds: dict[str, list[float]] = {name: [] for name in running}
+        ends: dict[str, list[list[float]]] = {name: [] for name in running}
         for turn in range(turns):
             for name in list(running)[:: -1 if turn % 2 else 1]:
-                seconds[name].append(running[name].turn(steps))
-        return seconds
+                ends[name].append(running[name].turn(steps))
+        return ends

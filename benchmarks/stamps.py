@@ -1,4 +1,6 @@
-"""Prints stamps: the lines by which a timed program reports what it has done, and when. It needs only Python."""
+"""Prints stamps: the lines by which a timed program reports what it has done, and when. It runs on Python 3.7."""
+
+from __future__ import annotations
 
 import time
 from pathlib import Path

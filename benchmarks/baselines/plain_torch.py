@@ -1,12 +1,9 @@
-"""A plain PyTorch trainer: eager, float32 and channels-last.
+"""A PyTorch trainer, with the channels last and fused optimizers."""
 
-python -m benchmarks.baselines.plain_torch NETWORK DATA
-"""
-
+import argparse
 import itertools
 import math
 import random
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -64,27 +61,40 @@ def _volumes(data: Path, recipe: recipes.Segmenter) -> Iterator[tuple[Any, Any]]
         yield torch.from_numpy(image)[None, ..., None].movedim(-1, 1), torch.from_numpy(labels)[None]
 
 
-def main(name: str, data: str) -> None:
-    if classifier := recipes.CLASSIFIERS.get(name):
-        network = torch_networks.resnet(classifier).to(memory_format=torch.channels_last)
-        batches, loss_of = _images(Path(data), classifier), torch.nn.functional.cross_entropy
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("network", choices=[*recipes.CLASSIFIERS, "efficientnet", *recipes.SEGMENTERS])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--compile", action="store_true", help="compile the network and its loss with torch.compile")
+    parser.add_argument("--bfloat16", action="store_true", help="compute in bfloat16, under torch.autocast")
+    options = parser.parse_args()
+    if segmenter := recipes.SEGMENTERS.get(options.network):
+        network = torch_networks.UNet(segmenter).to(memory_format=torch.channels_last_3d)
+        batches, loss_of = _volumes(options.data, segmenter), torch_networks.dice_and_cross_entropy
+        decay = recipes.WEIGHT_DECAY * segmenter.is_nnunet
+        optimizer = torch.optim.Adam(network.parameters(), recipes.ADAM_RATE, weight_decay=decay, fused=True)
+    else:
+        classifier = recipes.CLASSIFIERS.get(options.network, recipes.EFFICIENTNET)
+        build = torch_networks.resnet if options.network in recipes.CLASSIFIERS else torch_networks.efficientnet
+        network = build(classifier).to(memory_format=torch.channels_last)
+        batches, loss_of = _images(options.data, classifier), torch.nn.functional.cross_entropy
         optimizer = torch.optim.SGD(
             network.parameters(), recipes.RATE, recipes.MOMENTUM, weight_decay=recipes.WEIGHT_DECAY, fused=True
         )
-    else:
-        segmenter = recipes.SEGMENTERS[name]
-        network = torch_networks.UNet(segmenter).to(memory_format=torch.channels_last_3d)
-        batches, loss_of = _volumes(Path(data), segmenter), torch_networks.dice_and_cross_entropy
-        decay = recipes.WEIGHT_DECAY * segmenter.is_nnunet
-        optimizer = torch.optim.Adam(network.parameters(), recipes.ADAM_RATE, weight_decay=decay, fused=True)
+
+    @torch.compile(disable=not options.compile)  # type: ignore[untyped-decorator]
+    def forward(features: Any, labels: Any) -> Any:
+        with torch.autocast("cpu", torch.bfloat16, enabled=options.bfloat16):
+            return loss_of(network(features), labels)
+
     stamp("parameters", sum(each.numel() for each in network.parameters()))
     for features, labels in batches:
         optimizer.zero_grad()
-        loss = loss_of(network(features), labels)
+        loss = forward(features, labels)
         loss.backward()
         optimizer.step()
         stamp("step", loss.item())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

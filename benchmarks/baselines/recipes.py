@@ -1,4 +1,4 @@
-"""The settings of the four networks that the baselines train. The harness gets the same settings as flags."""
+"""The settings of the networks that the baselines train. The harness gets the same settings as flags."""
 
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ CLASSIFIERS = {
     "resnet20": Classifier(32, 128, 10, (3, 3, 3), (125.3, 123.0, 113.9), (63.0, 62.1, 66.7)),
     "resnet50": Classifier(112, 16, 1000, (3, 4, 6, 3), (123.68, 116.78, 103.94), (1.0, 1.0, 1.0)),
 }
+EFFICIENTNET = Classifier(112, 16, 1000, (1, 2, 2, 3, 3, 4, 1), (123.68, 116.28, 103.53), (58.4, 57.12, 57.38))
 SEGMENTERS = {
     "unet3d": Segmenter((32, 32, 32), (32, 64, 128, 256, 320, 320), is_nnunet=False),
     "nnunet": Segmenter((32, 48, 32), (32, 64, 128, 256), is_nnunet=True),

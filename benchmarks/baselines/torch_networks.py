@@ -1,4 +1,4 @@
-"""The four networks and their losses in PyTorch."""
+"""The networks and their losses in PyTorch."""
 
 from typing import Any
 
@@ -34,8 +34,41 @@ def resnet(recipe: Classifier) -> Any:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, recipe.classes))
 
 
-def _normed(inputs: int, channels: int, size: int, stride: int = 1) -> list[Any]:
-    return [nn.Conv2d(inputs, channels, size, stride, size // 2, bias=False), nn.BatchNorm2d(channels)]
+def _normed(inputs: int, channels: int, size: int, stride: int = 1, groups: int = 1) -> list[Any]:
+    return [nn.Conv2d(inputs, channels, size, stride, size // 2, groups=groups, bias=False), nn.BatchNorm2d(channels)]
+
+
+class InvertedBlock(nn.Module):  # type: ignore[misc]
+    def __init__(self, inputs: int, channels: int, size: int, stride: int, expansion: int, drop_rate: float) -> None:
+        super().__init__()
+        wide, narrow = inputs * expansion, inputs // 4
+        widening = [*_normed(inputs, wide, 1), nn.SiLU()] if expansion > 1 else []
+        self.widen = nn.Sequential(*widening, *_normed(wide, wide, size, stride, groups=wide), nn.SiLU())
+        self.gate = nn.Sequential(nn.Linear(wide, narrow), nn.SiLU(), nn.Linear(narrow, wide), nn.Sigmoid())
+        self.project = nn.Sequential(*_normed(wide, channels, 1))
+        self.drop_rate = drop_rate if stride == 1 and inputs == channels else None
+
+    def forward(self, x: Any) -> Any:
+        wide = self.widen(x)
+        branch = self.project(wide * self.gate(wide.mean((2, 3)))[..., None, None])
+        if self.drop_rate is None:
+            return branch
+        return x + branch * functional.dropout(x.new_ones(len(x), 1, 1, 1), self.drop_rate)
+
+
+def efficientnet(recipe: Classifier) -> Any:
+    stages = zip(
+        recipe.blocks, (16, 24, 40, 80, 112, 192, 320), (3, 3, 5, 3, 5, 5, 3), (1, 2, 2, 2, 1, 2, 1), strict=True
+    )
+    blocks: list[Any] = []
+    inputs = 32
+    for count, channels, size, stride in stages:
+        for place in range(count):
+            drop_rate = 0.2 * len(blocks) / sum(recipe.blocks)
+            blocks.append(InvertedBlock(inputs, channels, size, 1 if place else stride, 6 if blocks else 1, drop_rate))
+            inputs = channels
+    top = [*_normed(inputs, 1280, 1), nn.SiLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Dropout(0.2)]
+    return nn.Sequential(*_normed(3, 32, 3, 2), nn.SiLU(), *blocks, *top, nn.Linear(1280, recipe.classes))
 
 
 class InstanceNorm(nn.BatchNorm3d):  # type: ignore[misc]

@@ -19,7 +19,7 @@ def against_no_exchange(bench: Bench) -> Iterator[Figure]:
     if len(os.sched_getaffinity(0)) < 2:
         raise Failed("Two ranks need two cores.")
     names = bench.transports or [name for name in TRANSPORTS if name == "mpi" or not lack]
-    for network in bench.networks:
+    for network in bench.estimator_networks:
         programs = {name: _two_ranks(bench, network, name) for name in names}
         # The most that ranks could reach: busy cores slow each other, and a step waits for the slower.
         programs["lockstep"] = bench.harness(network, probe="in_lockstep")

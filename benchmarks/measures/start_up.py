@@ -13,7 +13,7 @@ def first_step(program: Program) -> float:
 
 
 def against_estimator(bench: Bench) -> Iterator[Figure]:
-    for network in bench.networks:
+    for network in bench.estimator_networks:
         resumed = (bench.harness(network), bench.estimator(network, "--steps=2"))
         # These two launches also fill the caches, ours of the data's index and the system's of its files.
         with Running(resumed[0]) as run:

@@ -1,29 +1,45 @@
 """Measures training throughput in examples per second, including the input and its augmentation."""
 
 import dataclasses
+import statistics
 import subprocess
 import sys
 from collections.abc import Iterator
 
 from benchmarks.bench import RECIPES, TITLES, Bench
 from benchmarks.figures import Figure
+from estimator_harness.hardware.precision import has_bfloat16_instructions
 
-STEPS_PER_TURN = {"resnet20": 3, "resnet50": 2, "unet3d": 2, "nnunet": 2}
-_OVER_PYTORCH = {"resnet20": 1.0, "resnet50": 1.0, "unet3d": 1.2, "nnunet": 1.2}
+STEPS_PER_TURN = {"resnet20": 3, "resnet50": 2, "efficientnet": 2, "unet3d": 2, "nnunet": 2}
+_OVER_PYTORCH = {"resnet20": 1.3, "resnet50": 1.3, "efficientnet": 1.3, "unet3d": 1.75, "nnunet": 1.5}
 _OVER_STOCK_KERNELS = {"resnet20": 1.6, "resnet50": 1.3, "unet3d": 4.0, "nnunet": 1.0}
 _AS_AN_OLDER_CPU = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 
 
 def against_pytorch(bench: Bench) -> Iterator[Figure]:
+    """Compares with the faster of eager and compiled PyTorch, in float32 and, where the CPU has it, in bfloat16."""
     for network in bench.networks:
-        ours, theirs = bench.harness(network), bench.pytorch(network)
-        rates = bench.rates(ours, theirs, RECIPES[network].batch, STEPS_PER_TURN[network])
-        yield Figure(f"{TITLES[network]}, against PyTorch", "ex/s", *rates, _OVER_PYTORCH[network])
+        yield _against_the_best_pytorch(bench, network, in_bfloat16=False)
+        if has_bfloat16_instructions():
+            yield _against_the_best_pytorch(bench, network, in_bfloat16=True)
+
+
+def _against_the_best_pytorch(bench: Bench, network: str, *, in_bfloat16: bool) -> Figure:
+    flags, options = (["--use_amp", "--amp_dtype=bfloat16"], ["--bfloat16"]) if in_bfloat16 else ([], [])
+    programs = {
+        "ours": bench.harness(network, *flags),
+        "eager": bench.pytorch(network, *options),
+        "compiled": bench.pytorch(network, *options, "--compile"),
+    }
+    rates = bench.rates_by_name(programs, RECIPES[network].batch, STEPS_PER_TURN[network])
+    best = max(("eager", "compiled"), key=lambda mode: statistics.median(rates[mode]))
+    name = f"{TITLES[network]} in {'bfloat16' if in_bfloat16 else 'float32'}, against {best} PyTorch"
+    return Figure(name, "ex/s", rates["ours"], rates[best], 1.0 if in_bfloat16 else _OVER_PYTORCH[network])
 
 
 def against_estimator(bench: Bench) -> Iterator[Figure]:
     has_onednn = _stock_tensorflow_uses_onednn()
-    for network in bench.networks:
+    for network in bench.estimator_networks:
         ours, theirs = bench.harness(network), bench.estimator(network)
         rates = bench.rates(ours, theirs, RECIPES[network].batch, STEPS_PER_TURN[network])
         target = 1.0 if has_onednn else _OVER_STOCK_KERNELS[network]
@@ -32,7 +48,7 @@ def against_estimator(bench: Bench) -> Iterator[Figure]:
 
 def as_on_an_older_cpu(bench: Bench) -> Iterator[Figure]:
     """Compares with Estimator while both are limited to AVX2, on which stock TensorFlow does not use oneDNN."""
-    for network in bench.networks if _stock_tensorflow_uses_onednn() else ():
+    for network in bench.estimator_networks if _stock_tensorflow_uses_onednn() else ():
         stock = {**_AS_AN_OLDER_CPU, "TF_ENABLE_ONEDNN_OPTS": "0"}
         ours = dataclasses.replace(bench.harness(network), variables=_AS_AN_OLDER_CPU)
         theirs = dataclasses.replace(bench.estimator(network), variables=stock)

@@ -41,16 +41,24 @@ def uses_onednn() -> bool:
     return os.environ.get("TF_ENABLE_ONEDNN_OPTS", "").lower() in ("1", "true")
 
 
+def onednn_limit() -> str:
+    """Returns the newest instruction set that the environment allows oneDNN, or "" if it sets no limit."""
+    return next(filter(None, map(os.environ.get, _LIMIT_VARIABLES)), "").upper()
+
+
 def onednn_is_limited_to_avx2() -> bool:
     """Returns whether the CPU or an environment variable limits oneDNN to AVX2 instructions."""
     features = machine.hardware()["cpu_features"].split()
-    is_limited = any(os.environ.get(name, "").upper() in _LIMITS_AT_AVX2 for name in _LIMIT_VARIABLES)
-    return "avx2" in features and (is_limited or "avx512f" not in features)
+    return "avx2" in features and (onednn_limit() in _LIMITS_AT_AVX2 or "avx512f" not in features)
+
+
+def has_bfloat16_instructions() -> bool:
+    return not _BFLOAT16_UNITS.isdisjoint(machine.hardware()["cpu_features"].split())
 
 
 def why_not_bfloat16() -> str | None:
     """Returns the reason why fast bfloat16 kernels are not available, or None if they are."""
-    if _BFLOAT16_UNITS.isdisjoint(machine.hardware()["cpu_features"].split()):
+    if not has_bfloat16_instructions():
         return "this CPU has no bfloat16 instructions"
     if not uses_onednn():
         return "TF_ENABLE_ONEDNN_OPTS turns the bfloat16 kernels off"

@@ -49,7 +49,11 @@ fall_back() {
 }
 
 # Prints what the stamp must hold. That includes the checkout's path, as a virtual environment cannot be moved.
-wanted() { printf '%s\n' "$root" "$(<"$root/$pins")" "$(<"$root/pyproject.toml")" "${without_dependencies[*]:-}"; }
+# It includes the CPU kernels and their sources too, as the install is what compiles them.
+wanted() {
+  printf '%s\n' "$root" "$(<"$root/$pins")" "$(<"$root/pyproject.toml")" "${without_dependencies[*]:-}"
+  LC_ALL=C cksum -- "$root"/estimator_harness/hardware/cpu_kernels/{building.py,native/*} 2>/dev/null | LC_ALL=C sort || true
+}
 is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wanted)" ]]; }
 # Succeeds if the environment was complete once, in this checkout, even if the pins have changed since.
 is_usable() { [[ -x $venv/bin/python && -f $stamp && $(head -n 1 -- "$stamp") == "$root" ]]; }
@@ -174,7 +178,7 @@ swap() {
 }
 
 install_pins() {
-  local words=(--requirements "$pins" --editable .)
+  local words=(--requirements "$pins" --editable . --reinstall-package estimator-harness)
   if is_installed; then return; fi
   find_uv
   if [[ -f $cuda_stamp ]]; then words+=('tensorflow[and-cuda]'); fi

@@ -54,6 +54,17 @@ def session_config(hardware: Hardware, first_gpu: int | None = None) -> tf.compa
     return config
 
 
+def for_cpu_kernels(config: tf.compat.v1.ConfigProto, *, in_bfloat16: bool) -> tf.compat.v1.ConfigProto:
+    """Returns a copy of a session config that leaves a graph's operations as the harness's CPU kernels know them."""
+    tuned = tf.compat.v1.ConfigProto()
+    tuned.CopyFrom(config)
+    rewrites = tuned.graph_options.rewrite_options
+    rewrites.remapping = rewrites.OFF
+    if in_bfloat16:  # The kernels round their own factors, which needs no casts.
+        rewrites.auto_mixed_precision_onednn_bfloat16 = rewrites.OFF
+    return tuned
+
+
 def for_inference(config: tf.compat.v1.ConfigProto) -> tf.compat.v1.ConfigProto:
     """Returns a copy of a session config for a graph that evaluates or predicts."""
     tuned = tf.compat.v1.ConfigProto()

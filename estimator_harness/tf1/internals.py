@@ -61,3 +61,10 @@ def has_a_cuda_driver() -> bool:
 def unwrapped(module: ModuleType) -> ModuleType:
     """Returns the real module behind one of TensorFlow's 1.x module wrappers."""
     return getattr(module, "_tfmw_wrapped_module", module)
+
+
+def parse_tensor_properties(serialized: bytes) -> Any:
+    """Parses what Grappler has inferred about a tensor."""
+    from tensorflow.core.grappler.costs.op_performance_data_pb2 import OpInfo
+
+    return OpInfo.TensorProperties.FromString(serialized)

@@ -21,6 +21,9 @@ from estimator_harness.engine.core.graph_analysis.per_rank_state import per_rank
 from estimator_harness.engine.core.integrity import open_checkpoint, variable_shapes
 from estimator_harness.engine.model.model_input import ModeKeys, ModelInput, Part, features_and_labels
 from estimator_harness.engine.model.repeatable_graph import RepeatableGraph
+from estimator_harness.hardware.configs import for_cpu_kernels
+from estimator_harness.hardware.cpu_kernels.choice import instruction_set, multiplies_in_bfloat16
+from estimator_harness.hardware.cpu_kernels.sessions import use_cpu_kernels
 from estimator_harness.hardware.precision import uses_onednn
 from estimator_harness.hardware.signals import StopSignal
 from estimator_harness.hardware.volume_gradients import fastest_filter_gradients
@@ -46,6 +49,10 @@ class Model:
         self.mirrors = config.train_distribute.num_replicas_in_sync if config.train_distribute else 1
         self.input = ModelInput(plan, cluster.shard, self.mirrors, self.params(), config)
         self._training_specs: list[tf.estimator.EstimatorSpec] = []
+        settings = plan.settings
+        self._runs_on_onednn = uses_onednn() and not (settings.num_gpus or settings.use_xla)
+        self._has_cpu_kernels = self._runs_on_onednn and bool(instruction_set())
+        self._in_bfloat16 = settings.use_amp and settings.amp_dtype == "bfloat16" and multiplies_in_bfloat16()
 
     @contextlib.contextmanager
     def training(self) -> Iterator[Callable[[], Any]]:
@@ -58,7 +65,10 @@ class Model:
         """Completes the training graph after its hooks have begun, and returns the op that trains all its replicas."""
         specs = self._training_specs
         train_op = tf.group([spec.train_op for spec in specs]) if len(specs) > 1 else specs[0].train_op
-        self.training_graph.finish([train_op, [spec.loss for spec in specs]], train_op)
+        step = [train_op, [spec.loss for spec in specs]]
+        self.training_graph.finish(step, train_op)
+        if self._has_cpu_kernels:
+            use_cpu_kernels(step, self.config.session_config, in_bfloat16=self._in_bfloat16)
         return train_op
 
     def build(self, features: Any, labels: Any, mode: str) -> tf.estimator.EstimatorSpec:
@@ -103,7 +113,10 @@ class Model:
         """Returns an Estimator of the workload's `model_fn`, whose specs pass through `finish`."""
         # Mirroring would put the workload's code through AutoGraph, which training on one device does not.
         build = without_autograph_within(lambda *batch: finish(self.build(*batch)))
-        return tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=self.config)
+        made = tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=self.config)
+        if self._has_cpu_kernels:  # Evaluations keep the run config's own settings, as they use TensorFlow's kernels.
+            made._session_config = for_cpu_kernels(made._session_config, in_bfloat16=self._in_bfloat16)
+        return made
 
     def params(self, **extras: Any) -> Params:
         """Returns the `params` that the workload's functions receive, with `extras` added."""
@@ -149,9 +162,7 @@ class Model:
         return replica.finish(spec)
 
     def _kernel_selection(self, mode: str) -> contextlib.AbstractContextManager[None]:
-        settings = self._plan.settings
-        runs_on_onednn = uses_onednn() and not (settings.num_gpus or settings.use_xla)
-        if mode == ModeKeys.TRAIN and runs_on_onednn:
+        if mode == ModeKeys.TRAIN and self._runs_on_onednn:
             return fastest_filter_gradients()
         return contextlib.nullcontext()
 

@@ -4,6 +4,7 @@ from estimator_harness.distributed.cluster import Cluster
 from estimator_harness.engine.core.guarantee import Guarantee, Resume, assess
 from estimator_harness.engine.core.numerics import describe_numerics
 from estimator_harness.engine.training.resume_state import ResumeState
+from estimator_harness.hardware.cpu_kernels import choice
 from estimator_harness.hardware.devices import gpu_names
 from estimator_harness.inputs.fingerprints import FILES
 from estimator_harness.options.settings import Settings
@@ -18,6 +19,8 @@ def numerics_of(settings: Settings, cluster: Cluster) -> dict[str, str]:
     kernel_options = ["use_xla"] * settings.use_xla + [f"use_amp={settings.amp_dtype}"] * settings.use_amp
     if settings.num_gpus and settings.deterministic:
         kernel_options.append("deterministic")
+    if not (settings.num_gpus or settings.use_xla) and (own := choice.description()):
+        kernel_options.append(own)
     return describe_numerics(
         cluster,
         intra_op_threads=settings.intra_op_parallelism_threads,

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from estimator_harness.base.import_hooks import around_import
 from estimator_harness.distributed.launchers import find_launcher
+from estimator_harness.hardware.cpu_kernels import choice
 from estimator_harness.hardware.environment import choose_kernels
 from estimator_harness.tf1.internals import onednn_is_on, op_determinism_is_on
 
@@ -72,6 +73,19 @@ def tuned_for_script(config: tf.compat.v1.ConfigProto | None) -> tf.compat.v1.Co
     return tuned
 
 
+def give_cpu_kernels(step: Any, config: tf.compat.v1.ConfigProto) -> None:
+    """Gives a training step the harness's CPU kernels, if a session with this config can use them."""
+    from estimator_harness.hardware.cpu_kernels.sessions import use_cpu_kernels
+
+    if _can_use_cpu_kernels(config):
+        use_cpu_kernels(step, config)
+
+
+def _can_use_cpu_kernels(config: tf.compat.v1.ConfigProto) -> bool:
+    is_optimized = not config.graph_options.rewrite_options.disable_meta_optimizer
+    return is_optimized and not (_gpus(config) or {"XLA", "remapping"}.intersection(_kernel_options(config)))
+
+
 def unrepeatable_settings(config: tf.compat.v1.ConfigProto) -> list[str]:
     """Returns why the steps of a session with this config may not repeat, as clauses that can follow "because"."""
     reasons = [
@@ -93,6 +107,8 @@ def numerics_of_session(config: tf.compat.v1.ConfigProto) -> dict[str, Any]:
     pools = tf.config.threading
     # A script may change oneDNN's variable after TensorFlow has read it.
     options = [*["oneDNN"] * onednn_is_on(), *["deterministic"] * op_determinism_is_on(), *_kernel_options(config)]
+    if _can_use_cpu_kernels(config) and (own := choice.description()):
+        options.append(own)
     return describe_numerics(
         Cluster(),
         intra_op_threads=config.intra_op_parallelism_threads or pools.get_intra_op_parallelism_threads(),

@@ -13,7 +13,7 @@ from estimator_harness.engine.core.input_position.watching import InputPosition,
 from estimator_harness.engine.core.ordering.races import fix_order
 from estimator_harness.engine.core.python_state.tracking import PythonState
 from estimator_harness.modes.script.default_seeds import mixed
-from estimator_harness.modes.script.kernels import script_kernels, tuned_for_script
+from estimator_harness.modes.script.kernels import give_cpu_kernels, script_kernels, tuned_for_script
 
 Hook = Any
 _LONGEST_ERROR = 120
@@ -109,6 +109,9 @@ class RepeatableGraph:
         with self.attempting("fix the order of the ops"):
             self.unordered = fix_order(self.graph, _results_of(self.spec))
         self.config = creator._config = tuned_for_script(creator._config)
+        if is_training and not creator._master:  # The other tasks of a cluster do not have the kernels.
+            with self.attempting("load its CPU kernels"):
+                give_cpu_kernels(_results_of(self.spec), self.config)
 
 
 def begin_graph(graph: tf.Graph) -> None:

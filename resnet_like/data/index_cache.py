@@ -31,21 +31,25 @@ class Index(NamedTuple):
         tables, extents = zip(*parts, strict=True)
         return cls(np.concatenate(tables), as_extents(np.concatenate(extents)))
 
-
-def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
-    """Returns `compute()`, or its cached result if the files have not changed."""
-
-    def serialized() -> bytes:
+    def to_bytes(self) -> bytes:
         buffer = io.BytesIO()
-        for array in compute():
+        for array in self:
             np.save(buffer, array)
         return buffer.getvalue()
 
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Index":
+        stored = io.BytesIO(content)
+        return cls(load_array(stored), as_extents(load_array(stored)))
+
+
+def cached(paths: Sequence[str], compute: Callable[[], Index]) -> Index:
+    """Returns `compute()`, or its cached result if the files have not changed."""
     try:
-        stored = io.BytesIO(cached_for_files(paths, _PURPOSE, serialized))
+        stored = cached_for_files(paths, _PURPOSE, lambda: compute().to_bytes())
     except OSError as error:
         raise BadFiles(f"{error.filename or paths[0]} cannot be read: {error.strerror}") from None
-    return Index(load_array(stored), as_extents(load_array(stored)))
+    return Index.from_bytes(stored)
 
 
 def digest_of(content: bytes) -> int:

@@ -16,8 +16,9 @@ from resnet_like.data.discovery import open_dataset
 from resnet_like.data.folders import folder_reader
 from resnet_like.data.pixels.geometry import parse_preprocessing_type
 from resnet_like.data.record import Record
+from resnet_like.data.shards.records import LOGITS_KEY
 from resnet_like.data.shards.shard_classes import names_by_stored_label
-from resnet_like.data.shards.shard_reader import DISTRACTOR, LOGITS_KEY
+from resnet_like.data.shards.shard_reader import DISTRACTOR
 from resnet_like.data.sources import as_data
 from resnet_like.resnet.data_files import (
     find_files,

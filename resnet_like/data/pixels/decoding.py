@@ -18,6 +18,7 @@ from resnet_like.data.pixels.high_bit_depth import Extent, PixelRange
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
 _JPEG_FORMATS = ("JPEG", "MPO")  # Phones write MPO: a JPEG with further pictures behind it.
 _PIXELS_LOST = re.compile("premature end|bad Huffman code|bad arithmetic code|instead of RST", re.IGNORECASE)
+_START_OF_JPEG = b"\xff\xd8\xff"
 _START_OF_SCAN = b"\xff\xda"
 _FAINT_LEVELS = 20
 
@@ -43,14 +44,15 @@ class Findings(NamedTuple):
 def inspect(content: bytes, *, obey_orientation: bool) -> Findings:
     """Decodes the image to verify that it is intact. Raises `Unreadable` if it is not."""
     try:
+        if _needs_no_pillow(content, obey_orientation) and (picture := _digest_of_flawless_jpeg(content)) is not None:
+            return Findings(True, picture)
         with _open(content) as image:
             if (values := high_bit_depth.stored_values(image, lambda: _open(content))) is not None:
                 return Findings(
                     False, digest_of(values.astype("<f8").tobytes()), high_bit_depth.extent_of(values, image)
                 )
             is_plain = image.format in _JPEG_FORMATS and image.mode in ("RGB", "L")
-            if is_plain and (preview := _preview_of_flawless_jpeg(content)):
-                picture = digest_of(preview + content[content.rfind(_START_OF_SCAN) :])
+            if is_plain and (picture := _digest_of_flawless_jpeg(content)) is not None:
                 is_turned = obey_orientation and image.getexif().get(ExifTags.Base.Orientation, 1) != 1
                 if is_turned:
                     _as_seen(image)
@@ -63,17 +65,30 @@ def inspect(content: bytes, *, obey_orientation: bool) -> Findings:
         raise Unreadable(str(error).rstrip(".")) from None
 
 
-def _preview_of_flawless_jpeg(content: bytes) -> bytes | None:
-    """Returns the pixels at 1/8 of the size, which takes reading the whole file, or None if libjpeg has a warning.
+def _needs_no_pillow(content: bytes, obey_orientation: bool) -> bool:
+    """Returns whether the file is an plain, upright JPEG. Pillow takes longer to open a small one than to check it."""
+    may_be_turned = obey_orientation and (b"Exif" in content or b"Orientation" in content)
+    if may_be_turned or not content.startswith(_START_OF_JPEG):
+        return False
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+    except (ValueError, KeyError):  # The second is for an unusual subsampling.
+        return False
+    return colours in ("YCbCr", "Gray") and bool(height * width <= (Image.MAX_IMAGE_PIXELS or 0))
+
+
+def _digest_of_flawless_jpeg(content: bytes) -> int | None:
+    """Decodes at 1/8 of the size, which takes reading the whole file. Returns None if libjpeg has a warning.
 
     Pillow hides those warnings, and TensorFlow would print them, or fail, in the middle of training.
     """
     try:
-        return bytes(simplejpeg.decode_jpeg(content, min_height=1, min_width=1, strict=True).tobytes())
+        preview = simplejpeg.decode_jpeg(content, min_height=1, min_width=1, strict=True)
     except ValueError as error:
         if _PIXELS_LOST.search(str(error)):
             raise
         return None
+    return digest_of(preview.tobytes() + content[content.rfind(_START_OF_SCAN) :])
 
 
 def is_faint_grey(jpeg: bytes) -> bool:

@@ -17,7 +17,7 @@ from resnet_like.data.overlap import check_overlap
 from resnet_like.data.pixels.high_bit_depth import PixelRange
 from resnet_like.data.pixels.pixel_ranges import RANGE_FILE, check_scaling, find_scaling, range_file_text
 from resnet_like.data.record import NO_RECORD
-from resnet_like.data.shards import shard_reader
+from resnet_like.data.shards import records
 from resnet_like.data.shards.conversion_flags import Conversion
 
 
@@ -93,10 +93,10 @@ def _write_split(images: LabelledImages, paths: Sequence[AnyPath]) -> None:
                 for index in indices:
                     example = tf.train.Example()
                     features = example.features.feature
-                    features[shard_reader.IMAGE_KEY].bytes_list.value.append(images.encoded(index))
-                    features[shard_reader.LABEL_KEY].int64_list.value.append(images.labels[index])
+                    features[records.IMAGE_KEY].bytes_list.value.append(images.encoded(index))
+                    features[records.LABEL_KEY].int64_list.value.append(images.labels[index])
                     features["image/format"].bytes_list.value.append(b"JPEG")
-                    features[shard_reader.FILE_NAME_KEY].bytes_list.value.append(
+                    features[records.FILE_NAME_KEY].bytes_list.value.append(
                         os.fsencode(Path(images.describe(index)).name)
                     )
                     writer.write(example.SerializeToString(deterministic=True))

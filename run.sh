@@ -51,8 +51,9 @@ fall_back() {
 # Prints what the stamp must hold. That includes the checkout's path, as a virtual environment cannot be moved.
 # It includes the CPU kernels and their sources too, as the install is what compiles them.
 wanted() {
+  local LC_ALL=C # The order of the files must not depend on the caller.
   printf '%s\n' "$root" "$(<"$root/$pins")" "$(<"$root/pyproject.toml")" "${without_dependencies[*]:-}"
-  LC_ALL=C cksum -- "$root"/estimator_harness/hardware/cpu_kernels/{building.py,native/*} 2>/dev/null | LC_ALL=C sort || true
+  cksum -- "$root"/estimator_harness/hardware/cpu_kernels/{building.py,native/*} 2>/dev/null || true
 }
 is_installed() { [[ -x $venv/bin/python && -f $stamp && $(<"$stamp") == "$(wanted)" ]]; }
 # Succeeds if the environment was complete once, in this checkout, even if the pins have changed since.

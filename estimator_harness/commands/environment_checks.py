@@ -15,6 +15,7 @@ from estimator_harness.base.errors import HarnessError
 from estimator_harness.commands.installing.toolchain import Toolchain
 from estimator_harness.distributed import transport
 from estimator_harness.distributed.cluster import Unusable
+from estimator_harness.hardware.cpu_kernels.choice import instruction_set
 from estimator_harness.hardware.precision import why_not_bfloat16
 from estimator_harness.options.common import Hardware
 from estimator_harness.run_folder.provenance import machine
@@ -66,7 +67,8 @@ def _cpu() -> Iterator[Finding]:
     about = machine.hardware()
     yield Finding("CPU", f"{about['cpu']}, {about['cores']} cores to use\n{about['cpu_features']}".strip())
     if any("Mkl" in op for op in _ops_of_a_convolution(use_xla=False)):
-        yield Finding("CPU kernels", "oneDNN")
+        own = instruction_set()
+        yield Finding("CPU kernels", f"oneDNN, and for training the harness's own with {own}" if own else "oneDNN")
     else:
         is_off = os.environ.get("TF_ENABLE_ONEDNN_OPTS") == "0"
         yield Finding("CPU kernels", "Eigen", "Unset TF_ENABLE_ONEDNN_OPTS, as oneDNN is mostly faster." * is_off)

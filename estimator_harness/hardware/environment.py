@@ -39,7 +39,7 @@ def prepare_environment() -> None:
     choose_kernels()
     if is_on is not None:
         _state_the_cpu_kernels(is_on)
-    around_import("tensorflow", _frozen_for_gc)
+    around_import("tensorflow", frozen_for_gc)
     hide_start_up_notices()
     enable_estimator()
     logging.getLogger("tensorflow").addFilter(_is_worth_logging)
@@ -77,7 +77,7 @@ def _state_the_cpu_kernels(is_on: bool) -> None:
 
 
 @contextlib.contextmanager
-def _frozen_for_gc() -> Iterator[None]:
+def frozen_for_gc() -> Iterator[None]:
     """Hides the objects made in the block from the garbage collector.
 
     TensorFlow's modules are never garbage, and scanning them takes a second at start-up and another at exit.

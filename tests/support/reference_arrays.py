@@ -55,10 +55,13 @@ def training_graph():
 
 
 def session_with(values):
-    """Opens a session on the default graph. `values` sets variables by name, and the others are initialized."""
+    """Opens a session with the kernels of a real run. `values` sets variables by name, and the rest are initialized."""
     import tensorflow as tf
 
-    session, every = tf.compat.v1.Session(), tf.compat.v1.global_variables()
+    from support.kernel_runs import kernel_session
+
+    every = tf.compat.v1.global_variables()
+    session = kernel_session([op for op in tf.compat.v1.get_default_graph().get_operations() if "Conv" in op.type])
     feeds = {each.initializer.inputs[1]: values[each.op.name] for each in every if each.op.name in values}
     session.run([each.initializer for each in every], feeds)
     return session

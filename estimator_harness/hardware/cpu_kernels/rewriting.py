@@ -1,4 +1,4 @@
-"""Replaces a graph's convolutions, matrix products and batch normalizations with the harness's operations.
+"""Replaces a graph's convolutions, matrix products, softmaxes and batch normalizations with the harness's operations.
 
 Whether a node is replaced depends on its attributes and static shapes, and never on what a run fetches.
 """
@@ -11,6 +11,7 @@ from estimator_harness.hardware.cpu_kernels.nodes import (
     MOST_AXES,
     Graph,
     Node,
+    Sides,
     controls,
     float_bits,
     has_channels_last,
@@ -39,6 +40,7 @@ _NORMALIZATIONS = {"FusedBatchNorm": 5, "FusedBatchNormV2": 5, "FusedBatchNormV3
 """The number of outputs of each kind."""
 _NORMALIZATION_GRADIENTS = ("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
 _DEFAULT_EPSILON = 1e-4
+_LONGEST_SOFTMAX = 8
 
 
 def rewrite(graph: Graph) -> None:
@@ -51,6 +53,8 @@ def rewrite(graph: Graph) -> None:
             _replace_convolution(graph, node)
         elif node.op in _PRODUCTS and len(graph.shape(node.name) or ()) <= MOST_AXES:
             graph.become(node, "HarnessMatMul", [int(node.attr[name].b) for name in _PRODUCTS[node.op]])
+        elif node.op in ("Softmax", "LogSoftmax") and _has_short_rows(graph.shape(node.name) or ()):
+            graph.become(node, "HarnessSoftmax", [int(node.op == "LogSoftmax")])
         elif node.op in _NORMALIZATIONS and is_training:
             normalizations.append(node)
         elif node.op in _NORMALIZATION_GRADIENTS and is_training:
@@ -58,6 +62,10 @@ def rewrite(graph: Graph) -> None:
     _split_normalizations(graph, normalizations)
     join_into_formulas(graph)
     graph.drop_removed_nodes()
+
+
+def _has_short_rows(shape: Sides) -> bool:
+    return 0 < len(shape) <= MOST_AXES and 0 < shape[-1] <= _LONGEST_SOFTMAX
 
 
 def _replace_convolution(graph: Graph, node: Node) -> None:

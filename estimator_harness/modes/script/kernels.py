@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from estimator_harness.base.import_hooks import around_import
 from estimator_harness.distributed.launchers import find_launcher
 from estimator_harness.hardware.cpu_kernels import choice
-from estimator_harness.hardware.environment import choose_kernels
+from estimator_harness.hardware.environment import choose_kernels, frozen_for_gc
 from estimator_harness.tf1.internals import onednn_is_on, op_determinism_is_on
 
 if TYPE_CHECKING:
@@ -31,7 +31,8 @@ def prepare_script_environment() -> None:
     @contextlib.contextmanager
     def choosing() -> Iterator[None]:
         choose_kernels()
-        yield
+        with frozen_for_gc():
+            yield
 
     around_import("tensorflow", choosing)
     if launcher := find_launcher():

@@ -6,6 +6,7 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
+from scipy import special
 from support.kernel_runs import assert_close, computed, kernel_session, needs_kernels, normal, traced, v1
 
 pytestmark = needs_kernels
@@ -66,6 +67,17 @@ def test_a_long_chain_is_cut_into_several_formulas():
     result, ran = computed(chain, x, y)
     np.testing.assert_array_equal(result, chain(x, y))
     assert ran["HarnessFormula"] == 4
+
+
+@pytest.mark.parametrize("classes", [1, 3, 8])
+def test_the_softmax_of_a_few_classes(classes):
+    (logits,) = normal((50, 99, classes))
+    logits[1] *= 1000
+    logits[2, :, 1:] = -np.inf
+    (plain, logarithm), ran = computed(lambda x: [tf.nn.softmax(x), tf.nn.log_softmax(x)], logits)
+    assert ran["HarnessSoftmax"] == 2
+    np.testing.assert_allclose(plain, special.softmax(logits.astype(float), -1), rtol=1e-5, atol=2e-38)
+    np.testing.assert_allclose(logarithm, special.log_softmax(logits.astype(float), -1), rtol=1e-6, atol=3e-7)
 
 
 @pytest.mark.parametrize("share", [1.0, 0.25])

@@ -3,6 +3,7 @@
 // Each operation rounds its result as it would alone. How a chain is cut into formulas therefore changes no bit.
 #pragma once
 
+#include "exponentials.h"
 #include "shapes.h"
 #include "threads.h"
 
@@ -21,25 +22,7 @@ struct Step {
 
 constexpr long MOST_VALUES = 64, STRETCH = 512, LONGEST_PERIOD = 4096;
 
-INLINE Vector clamped(Vector x, float low, float high) { return x < low ? filled(low) : x > high ? filled(high) : x; }
-
 INLINE Vector root(Vector x) { return __builtin_elementwise_sqrt(x); }
-
-// Returns exp(x) - 1 for x from -87 to 88, by splitting off a power of two and summing the series of what remains.
-INLINE Vector exp_minus_one(Vector x) {
-  constexpr float LOG_2_HIGH = 0.693359375, LOG_2_LOW = 0.6931471805599453 - 0.693359375;
-  Vector twos = __builtin_elementwise_roundeven(x * (1 / (LOG_2_HIGH + LOG_2_LOW)));
-  Vector rest = x - twos * LOG_2_HIGH - twos * LOG_2_LOW, series = filled(1.0f / 5040);
-  constexpr float FACTORIALS[] = {720, 120, 24, 6, 2};
-  UNROLL for (float factorial : FACTORIALS) series = series * rest + 1 / factorial;
-  Vector power = (Vector)((Integers)(twos + (0x1p23f + 127)) << 23);
-  return power * (rest + series * (rest * rest)) + (power - 1);
-}
-
-INLINE Vector hyperbolic_tangent(Vector x) {
-  Vector grown = exp_minus_one(2 * clamped(x, -10, 10));
-  return grown / (grown + 2);
-}
 
 inline void apply(const Step& step, float* to, const float* left, const float* right, long size) {
   auto each = [=](auto function) __attribute__((always_inline)) {
@@ -59,7 +42,7 @@ inline void apply(const Step& step, float* to, const float* left, const float* r
     case RELU: return each([](Vector a, Vector) { return a < 0 ? Vector{} : a; });
     case RELU_GRADIENT: return each([](Vector a, Vector b) { return a * (b > 0 ? filled(1) : Vector{}); });
     case LEAKY_RELU_GRADIENT: return each([=](Vector a, Vector b) { return b > 0 ? a : a * constant; });
-    case SIGMOID: return each([](Vector a, Vector) { return 1 / (2 + exp_minus_one(clamped(-a, -87, 88))); });
+    case SIGMOID: return each([](Vector a, Vector) { return sigmoid(a); });
     case SIGMOID_GRADIENT: return each([](Vector y, Vector b) { return b * y * (1 - y); });
     case TANH: return each([](Vector a, Vector) { return hyperbolic_tangent(a); });
     case TANH_GRADIENT: return each([](Vector y, Vector b) { return b * (1 - y * y); });

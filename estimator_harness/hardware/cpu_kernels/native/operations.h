@@ -5,6 +5,7 @@
 #include "direct.h"
 #include "formulas.h"
 #include "normalization.h"
+#include "softmax.h"
 #include "tensorflow_interface.h"
 #include "winograd.h"
 
@@ -106,6 +107,15 @@ inline void formula(Call& call) {
   for (int index = 0; index < inputs; index++) operands[index] = {tensors[index].data, {tensors[index].shape, shape}};
   long steps = call.argument_count * sizeof(long) / sizeof(formulas::Step);
   formulas::evaluate(operands, inputs, (const formulas::Step*)call.arguments, steps, result, shape.size(), call.settings.threads);
+}
+
+// The argument says whether to take the logarithm.
+inline void short_softmax(Call& call) {
+  Tensor logits = call.input(0);
+  float* result = call.output(0, logits.shape, 1);
+  if (call.has_failed() || !logits.shape.size()) return;
+  long columns = logits.shape.from_end(0);
+  softmax(logits.data, logits.shape.size() / columns, columns, call.arguments[0], result, call.settings.threads);
 }
 
 inline float float_argument(const Call& call, int index) { return __builtin_bit_cast(float, (int)call.arguments[index]); }

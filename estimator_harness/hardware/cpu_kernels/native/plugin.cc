@@ -110,6 +110,7 @@ EXPORT const char* start(void* tensorflow, const char* graph_mark, decltype(rewr
   register_operation("HarnessConvBackpropFilter", compute<convolution<FILTER_GRADIENT>>, status);
   register_operation("HarnessMatMul", compute<matrix_product>, status);
   register_operation("HarnessFormula", compute<formula>, status);
+  register_operation("HarnessSoftmax", compute<short_softmax>, status);
   register_operation("HarnessBatchNormStatistics", compute<batch_statistics>, status);
   register_operation("HarnessBatchNormGrad", compute<batch_norm_gradients>, status);
   TF_DeleteStatus(status);

@@ -63,10 +63,15 @@ class Broadcast {
 
   // Writes `count` elements from `first` on. Up to a vector more may be written.
   void gather(float* to, const float* from, long first, long count) const {
-    for (long done = 0, run; done < count; done += run) {
-      run = smaller(count - done, sides_[0] - (first + done) % sides_[0]);
-      const float* source = from + source_of(first + done);
-      for_vectors(run, [&](long at, long lanes) { store(to + done + at, strides_[0] ? load(source + at, lanes) : filled(*source)); });
+    const long side = sides_[0], stride = strides_[0], outer_stride = axes_ > 1 ? strides_[1] : 0;
+    for (long done = 0; done < count;) {  // Each round goes to the end of the second axis.
+      long skipped = (first + done) % side, runs = axes_ > 1 ? sides_[1] - (first + done) / side % sides_[1] : 1;
+      for (const float* start = from + source_of(first + done - skipped); runs-- && done < count; start += outer_stride) {
+        long run = smaller(count - done, side - skipped);
+        const float* source = start + skipped * stride;
+        for_vectors(run, [=](long at, long lanes) { store(to + done + at, stride ? load(source + at, lanes) : filled(*source)); });
+        done += run, skipped = 0;
+      }
     }
   }
 

@@ -16,8 +16,15 @@ class Tiles {
   int first_depth_point() const { return is_deep_ ? 0 : FLAT; }
   int depth_points() const { return is_deep_ ? SIDE : 1; }
 
-  Window input(long tile, long channel) const { return window(tile, shape_.inputs, channel, true); }
-  Window output(long tile, long channel) const { return window(tile, shape_.outputs, channel, false); }
+  // Writes the windows of a range of tiles.
+  void find(Span range, Window* inputs, Window* outputs) const {
+    long at[4] = {range.first};
+    for (int axis = 2; axis >= 0; at[0] /= along(axis--)) at[axis + 1] = at[0] % along(axis);
+    for (long tile = 0; tile < range.size; tile++) {
+      inputs[tile] = window(at, shape_.inputs, true), outputs[tile] = window(at, shape_.outputs, false);
+      for (int axis = 3; ++at[axis], axis && at[axis] == along(axis - 1);) at[axis--] = 0;
+    }
+  }
 
   Window filter(long input, long output) const {
     long matrix = shape_.inputs * shape_.outputs;
@@ -28,18 +35,19 @@ class Tiles {
   long side(int axis) const { return axis || is_deep_ ? TILE : 1; }
   long along(int axis) const { return axis || is_deep_ ? parts_of(shape_.axes[axis].output, TILE) : shape_.axes[0].output; }
 
-  INLINE Window window(long tile, long channels, long channel, bool of_input) const {
-    Window window = {channel};
+  // `at` holds the tile's example, and its place along each axis.
+  INLINE Window window(const long* at, long channels, bool of_input) const {
+    Window window = {};
     long stride = channels;
     UNROLL for (int axis = 2; axis >= 0; axis--) {
       const Axis& sizes = shape_.axes[axis];
       long size = of_input ? sizes.input : sizes.output;
-      long corner = tile % along(axis) * side(axis) - (of_input ? sizes.padding : 0);
+      long corner = at[axis + 1] * side(axis) - (of_input ? sizes.padding : 0);
       auto below = [&](long limit) { return (1u << larger(0, smaller(SIDE, limit - corner))) - 1; };
       window.start += corner * stride, window.strides[axis] = stride, window.inside[axis] = below(size) & ~below(0);
-      stride *= size, tile /= along(axis);
+      stride *= size;
     }
-    window.start += tile * stride;
+    window.start += at[0] * stride;
     return window;
   }
 
@@ -62,6 +70,28 @@ inline bool suits(const Convolution& shape) {
 }
 
 constexpr long BLOCK = 64;  // The most channels that a task multiplies at once.
+constexpr long MOST_TILES = 96;
+
+// The tiles that are multiplied together.
+struct Group {
+  long count;
+  Window inputs[MOST_TILES], outputs[MOST_TILES];
+
+  void move_to(const Tiles& tiles, long first, long end) { tiles.find({first, count = larger(0, end - first)}, inputs, outputs); }
+
+  // These ask for a 36th of the tiles, so that all of them arrive while the 36 products are computed.
+  void prefetch_inputs(int point, const float* tensor, Span channels) const {
+    for (long tile = count * point / POINTS; tile < count * (point + 1) / POINTS; tile++) {
+      prefetch<SIDE>(tensor + channels.first, inputs[tile], channels.size);
+    }
+  }
+
+  void prefetch_outputs(int point, const float* tensor, Span channels) const {
+    for (long tile = count * point / POINTS; tile < count * (point + 1) / POINTS; tile++) {
+      prefetch<TILE>(tensor + channels.first, outputs[tile], channels.size);
+    }
+  }
+};
 
 // Memory for one matrix at each point of the transform.
 struct Matrices {
@@ -76,58 +106,96 @@ struct Matrices {
 
 inline void transform_filter(const Tiles& tiles, const float* filter, int depth_point, Span inputs, Span outputs, Matrices to) {
   for (long row = 0; row < inputs.size; row++) {
-    if (depth_point == FLAT) prefetch<TAPS>(filter, tiles.filter(inputs.first + row + 2, outputs.first), outputs.size);
+    if (depth_point == FLAT) prefetch<TAPS>(filter, tiles.filter(inputs.first + row + 4, outputs.first), outputs.size);
     to_points<Filter>(filter, tiles.filter(inputs.first + row, outputs.first), depth_point, outputs.size, to.at(0, row), to.point_stride);
   }
 }
 
-inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output, Settings settings) {
-  Tiles tiles(shape);
-  long width = even_part(shape.outputs, BLOCK, LANES), columns = parts_of(shape.outputs, width);
-  auto outputs_of = [&](long column) { return Span{column * width, smaller(width, shape.outputs - column * width)}; };
+// The forward pass. The channels are cut into blocks: the inputs' into slices, and the outputs' into columns.
+//
+// With many tiles, the filter is transformed once for all tasks. With few, the transformed filter would be read only
+// once, so each task transforms the block that it needs next, and that never leaves the cache.
+class Forward {
+ public:
+  Forward(const Convolution& shape, const float* input, const float* filter, float* output)
+      : shape_(shape), input_(input), filter_(filter), output_(output) {}
 
-  // With many tiles, the filter is transformed once for all tasks. With few, the transformed filter would be read only
-  // once, so each task transforms the piece that it needs next, and no more than that leaves the cache.
-  bool is_shared = tiles.count() > 64;
-  long depth = is_shared ? shape.inputs : even_part(shape.inputs, 32), piece = Matrices::size(depth, width);
-  long shared_size = is_shared ? tiles.depth_points() * columns * piece : 0;
-  Buffer shared(shared_size);
-  for_tasks(settings.threads, shared_size / piece, [&](long task) {
-    transform_filter(tiles, filter, tiles.first_depth_point() + task / columns, {0, depth}, outputs_of(task % columns),
-                     {shared.floats + task * piece, depth, width});
-  });
-
-  // A filter too large for the cache is fetched anew by each task, and so has to serve more tiles.
-  long most = !is_shared ? 64 : shared_size > 2'500'000 ? 4 * ROW_GROUP : shared_size > 500'000 ? 2 * ROW_GROUP : ROW_GROUP;
-  long height = even_part(tiles.count(), most, is_shared ? ROW_GROUP : 1), groups = parts_of(tiles.count(), height);
-  long shares = smaller(columns, parts_of(2 * settings.threads, groups));
-  for_tasks(settings.threads, groups * shares, [&](long task) {
-    long first = task / shares * height, count = smaller(height, tiles.count() - first), share = task % shares;
-    long room = Matrices::size(height, shape.inputs) + Matrices::size(height, width) + (is_shared ? 0 : piece);
-    Matrices inputs(scratch(room), height, shape.inputs), products(inputs.end(), height, width);
-    for (int step = 0; step < tiles.depth_points(); step++) {
-      int depth_point = tiles.first_depth_point() + step;
-      for (long tile = 0; tile < count; tile++) {
-        to_points<Inputs>(input, tiles.input(first + tile, 0), depth_point, shape.inputs, inputs.at(0, tile), inputs.point_stride);
+  void compute(long threads) const {
+    for_tasks(threads, shared_size_ / block_size_, [&](long task) {
+      Matrices block(shared_.floats + task * block_size_, depth_, width_);
+      transform_filter(tiles_, filter_, tiles_.first_depth_point() + task / columns_, slice(0), column(task % columns_), block);
+    });
+    long groups = parts_of(tiles_.count(), height_), parts = smaller(groups, 2 * TASKS_PER_THREAD * threads);
+    long shares = smaller(columns_, parts_of(2 * threads, groups));
+    for_tasks(threads, parts * shares, [&](long task) {
+      long part = task / shares, share = task % shares, first = groups * part / parts * height_;
+      long end = smaller(tiles_.count(), groups * (part + 1) / parts * height_);
+      Span columns = {columns_ * share / shares, columns_ * (share + 1) / shares - columns_ * share / shares};
+      Group both[2];
+      both[0].move_to(tiles_, first, smaller(end, first + height_));
+      for (int turn = 0; both[turn].count; turn ^= 1) {
+        first += height_, both[turn ^ 1].move_to(tiles_, first, smaller(end, first + height_));
+        for (int step = 0; step < tiles_.depth_points(); step++) compute_group(both[turn], both[turn ^ 1], step, columns);
       }
-      for (long column = columns * share / shares; column < columns * (share + 1) / shares; column++) {
-        Span outputs = outputs_of(column);
-        Matrices weights(is_shared ? shared.floats + (step * columns + column) * piece : products.end(), depth, width);
-        for (long done = 0; done < shape.inputs; done += depth) {
-          long terms = smaller(depth, shape.inputs - done);
-          if (!is_shared) transform_filter(tiles, filter, depth_point, {done, terms}, outputs, weights);
-          for (int point = 0; point < POINTS; point++) {
-            multiply_blocks({inputs.at(point) + done, shape.inputs, 1}, {weights.at(point), width}, {products.at(point), width},
-                            count, outputs.size, terms, done > 0);
-          }
-        }
-        for (long tile = 0; tile < count; tile++) {
-          from_points<Outputs>(output, tiles.output(first + tile, outputs.first), depth_point, outputs.size,
-                               products.at(0, tile), products.point_stride);
-        }
+    });
+  }
+
+ private:
+  Span slice(long number) const { return {number * depth_, smaller(depth_, shape_.inputs - number * depth_)}; }
+  Span column(long number) const { return {number * width_, smaller(width_, shape_.outputs - number * width_)}; }
+
+  void compute_group(const Group& group, const Group& next, int step, Span columns) const {
+    int depth_point = tiles_.first_depth_point() + step;
+    long slices = parts_of(shape_.inputs, depth_), slice_size = Matrices::size(height_, depth_);
+    float* room = scratch(slices * slice_size + Matrices::size(height_, width_) + (is_shared_ ? 0 : block_size_));
+    auto inputs = [&](long number) { return Matrices(room + number * slice_size, height_, depth_); };
+    Matrices products(room + slices * slice_size, height_, width_);
+    for (long number = 0; number < slices; number++) {
+      for (long tile = 0; tile < group.count; tile++) {
+        to_points<Inputs>(input_ + slice(number).first, group.inputs[tile], depth_point, slice(number).size,
+                          inputs(number).at(0, tile), inputs(number).point_stride);
       }
     }
-  });
+    for (long place = columns.first; place < columns.first + columns.size; place++) {
+      Span outputs = column(place);
+      Matrices weights(is_shared_ ? shared_.floats + (step * columns_ + place) * block_size_ : products.end(), depth_, width_);
+      for (long number = 0; number < slices; number++) {
+        if (!is_shared_) transform_filter(tiles_, filter_, depth_point, slice(number), outputs, weights);
+        for (int point = 0; point < POINTS; point++) {
+          if (depth_point == FLAT && place == columns.first) next.prefetch_inputs(point, input_, slice(number));
+          if (depth_point == FLAT && number == slices - 1) group.prefetch_outputs(point, output_, outputs);
+          multiply_blocks({inputs(number).at(point), depth_, 1}, {weights.at(point), width_}, {products.at(point), width_},
+                          group.count, outputs.size, slice(number).size, number > 0);
+        }
+      }
+      for (long tile = 0; tile < group.count; tile++) {
+        from_points<Outputs>(output_ + outputs.first, group.outputs[tile], depth_point, outputs.size, products.at(0, tile),
+                             products.point_stride);
+      }
+    }
+  }
+
+  // A transformed filter that is too large for the cache is fetched anew for each group, which must then be larger.
+  long tiles_of_a_group() const {
+    if (!is_shared_) return tiles_.count();
+    return even_part(tiles_.count(), shared_size_ > 2'500'000 ? MOST_TILES : shared_size_ > 1'000'000 ? 48 : 24, 8);
+  }
+
+  const Convolution& shape_;
+  const float *input_, *filter_;
+  float* output_;
+  Tiles tiles_{shape_};
+  bool is_shared_ = tiles_.count() > 32;
+  long depth_ = is_shared_ ? shape_.inputs : even_part(shape_.inputs, 32, LANES);
+  long width_ = even_part(shape_.outputs, BLOCK, LANES), columns_ = parts_of(shape_.outputs, width_);
+  long block_size_ = Matrices::size(depth_, width_);
+  long shared_size_ = is_shared_ ? tiles_.depth_points() * columns_ * block_size_ : 0;
+  long height_ = tiles_of_a_group();
+  Buffer shared_{shared_size_};
+};
+
+inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output, Settings settings) {
+  Forward(shape, input, filter, output).compute(settings.threads);
 }
 
 // The input's gradient is a convolution of the output's gradient with the mirrored, transposed filter.
@@ -152,7 +220,7 @@ inline void input_gradient(const Convolution& shape, const float* gradient, cons
 inline void filter_gradient(const Convolution& shape, const float* input, const float* gradient, float* result,
                             Settings settings) {
   Tiles tiles(shape);
-  long height = even_part(shape.inputs, 48, LANES), width = even_part(shape.outputs, BLOCK, LANES);
+  long height = even_part(shape.inputs, BLOCK, LANES), width = even_part(shape.outputs, BLOCK, LANES);
   long columns = parts_of(shape.outputs, width), blocks = parts_of(shape.inputs, height) * columns;
   long splits = smaller(parts_of(TASKS_PER_THREAD * settings.threads, blocks), parts_of(tiles.count(), 64));
   Terms sums(result, shape.taps() * shape.inputs * shape.outputs, splits);
@@ -160,25 +228,32 @@ inline void filter_gradient(const Convolution& shape, const float* input, const 
     long split = task / blocks, row = task % blocks / columns * height, column = task % columns * width;
     Span inputs = {row, smaller(height, shape.inputs - row)}, outputs = {column, smaller(width, shape.outputs - column)};
     long first = tiles.count() * split / splits, end = tiles.count() * (split + 1) / splits, depth = even_part(end - first, 32);
-    long room = Matrices::size(depth, height) + Matrices::size(depth, width) + Matrices::size(height, width);
-    Matrices left(scratch(room), depth, height), right(left.end(), depth, width), products(right.end(), height, width);
-    for (int step = 0; step < tiles.depth_points(); step++) {
-      int depth_point = tiles.first_depth_point() + step;
-      for (long done = first; done < end; done += depth) {
-        long count = smaller(depth, end - done);
-        for (long tile = 0; tile < count; tile++) {
-          to_points<Inputs>(input, tiles.input(done + tile, row), depth_point, inputs.size, left.at(0, tile), left.point_stride);
-          to_points<OutputGradients>(gradient, tiles.output(done + tile, column), depth_point, outputs.size, right.at(0, tile),
+    // With one group of tiles, the sums of a point along the depth are complete before the next point starts.
+    long sum_size = Matrices::size(height, width), kept = end - first > depth ? tiles.depth_points() : 1;
+    float* room = scratch(Matrices::size(depth, height) + Matrices::size(depth, width) + kept * sum_size);
+    Matrices left(room, depth, height), right(left.end(), depth, width);
+    Group both[2];
+    both[0].move_to(tiles, first, first + depth);
+    for (long done = first, turn = 0; done < end; done += depth, turn ^= 1) {
+      Group &group = both[turn], &next = both[turn ^ 1];
+      next.move_to(tiles, done + depth, smaller(end, done + 2 * depth));
+      for (int step = 0; step < tiles.depth_points(); step++) {
+        int depth_point = tiles.first_depth_point() + step;
+        Matrices products(right.end() + step % kept * sum_size, height, width);
+        for (long tile = 0; tile < group.count; tile++) {
+          to_points<Inputs>(input + row, group.inputs[tile], depth_point, inputs.size, left.at(0, tile), left.point_stride);
+          to_points<OutputGradients>(gradient + column, group.outputs[tile], depth_point, outputs.size, right.at(0, tile),
                                      right.point_stride);
         }
         for (int point = 0; point < POINTS; point++) {
+          if (depth_point == FLAT) next.prefetch_inputs(point, input, inputs), next.prefetch_outputs(point, gradient, outputs);
           multiply_blocks({left.at(point), 1, height}, {right.at(point), width}, {products.at(point), width}, inputs.size,
-                          outputs.size, count, done > first);
+                          outputs.size, group.count, done > first);
         }
-      }
-      for (long channel = 0; channel < inputs.size; channel++) {
-        from_points<FilterGradient>(sums[split], tiles.filter(row + channel, column), depth_point, outputs.size,
-                                    products.at(0, channel), products.point_stride);
+        for (long channel = 0; channel < inputs.size && !next.count; channel++) {
+          from_points<FilterGradient>(sums[split], tiles.filter(row + channel, column), depth_point, outputs.size,
+                                      products.at(0, channel), products.point_stride);
+        }
       }
     }
   });

@@ -91,13 +91,14 @@ void from_points(float* tensor, const Window& window, int depth_point, long size
   }
 }
 
-// Asks for the memory of a window ahead of its use, since the CPU cannot guess the jumps between its rows.
+// Asks for a flat window's memory ahead of its use, since the CPU cannot guess the jumps between its rows. The rest of
+// an input's columns come with the neighbouring tiles.
 template <int Side>
 INLINE void prefetch(const float* tensor, const Window& window, long size) {
   for (int row = 0; row < Side; row++) {
-    for (int column = 0; column < Side; column++) {
+    for (int column = Side == SIDE; column < Side - (Side == SIDE); column++) {
       const float* from = tensor + window.start + window.offset(row, column);
-      for (long at = 0; at < size; at += 16) __builtin_prefetch(from + at);
+      for (long at = 0; at < size; at += 16) __builtin_prefetch(from + at, 0, 2);
     }
   }
 }

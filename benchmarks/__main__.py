@@ -32,6 +32,7 @@ from estimator_harness.run_folder.provenance import machine
 
 MEASURES: dict[str, Callable[[Bench], Iterator[Figure | str]]] = {
     "pytorch": throughput.against_pytorch,
+    "kernels": throughput.against_tensorflow_s_kernels,
     "estimator": throughput.against_estimator,
     "avx2": throughput.as_on_an_older_cpu,
     "step": overheads.per_step,

@@ -65,14 +65,18 @@ class Running:
     def pause(self) -> None:
         self._signal(signal.SIGSTOP)
 
-    def turn(self, steps: int) -> list[float]:
-        """Lets the paused program finish its step and run `steps` more, and returns the time at which each ended."""
+    def turn(self, steps: int) -> list[Stamp]:
+        """Lets the paused program finish its step and run `steps` more.
+
+        Returns all stamps from that step's on, and then one of the peak memory so far.
+        """
         resumed = time.monotonic()
         self._signal(signal.SIGCONT)
-        first = next(stamp for stamp in self._stamps("step") if stamp.time > resumed)
-        others = self.take("step", steps)
+        next(stamp for stamp in self._stamps("step") if stamp.time > resumed)
+        first = len(self.seen) - 1
+        self.take("step", steps)
         self.pause()
-        return [stamp.time for stamp in (first, *others)]
+        return [*self.seen[first:], Stamp("peak", self.peak_bytes(), self.seen[-1].time)]
 
     def peak_bytes(self) -> int:
         return peak_bytes(self._process.pid)
@@ -121,12 +125,12 @@ def _family(parent: int) -> list[int]:
 
 def take_turns(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int = 3) -> dict[str, list[float]]:
     """Returns each program's seconds per step in each turn."""
-    ends = turns_of(programs, turns, steps, warm_up)
-    return {name: [(turn[-1] - turn[0]) / steps for turn in series] for name, series in ends.items()}
+    stamps = turns_of(programs, turns, steps, warm_up)
+    return {name: [(turn[-1].time - turn[0].time) / steps for turn in series] for name, series in stamps.items()}
 
 
-def turns_of(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int) -> dict[str, list[list[float]]]:
-    """Returns the times at which the steps of each program's turns ended.
+def turns_of(programs: Mapping[str, Program], turns: int, steps: int, warm_up: int) -> dict[str, list[list[Stamp]]]:
+    """Returns the stamps of each turn of each program.
 
     One program runs while the others are paused, so that the machine's slow spells affect all of them alike.
     """
@@ -139,8 +143,8 @@ def turns_of(programs: Mapping[str, Program], turns: int, steps: int, warm_up: i
         sizes = {name: told for name, each in running.items() if (told := each.values("parameters"))}
         if len({tuple(size) for size in sizes.values()}) > 1:
             raise Failed(f"The networks differ in their numbers of parameters: {sizes}")
-        ends: dict[str, list[list[float]]] = {name: [] for name in running}
+        stamps: dict[str, list[list[Stamp]]] = {name: [] for name in running}
         for turn in range(turns):
             for name in list(running)[:: -1 if turn % 2 else 1]:
-                ends[name].append(running[name].turn(steps))
-        return ends
+                stamps[name].append(running[name].turn(steps))
+        return stamps

@@ -16,8 +16,8 @@ _KINDS = {
     "Input gradients": ("BackpropInput",),
     "Convolutions": ("Conv", "MatMul"),
     "Normalization": ("BatchNorm",),
+    "Element-wise": ("Formula",),
     "Optimizer": ("Apply", "L2Loss"),
-    "Layout": ("MklToTf", "MklInputConversion", "Transpose"),
     "Waiting for input": ("Iterator",),
     "Other": ("",),
 }

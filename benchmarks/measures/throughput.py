@@ -8,6 +8,8 @@ from collections.abc import Iterator
 
 from benchmarks.bench import RECIPES, TITLES, Bench
 from benchmarks.figures import Figure
+from benchmarks.running import turns_of
+from estimator_harness.hardware.cpu_kernels.choice import SWITCH
 from estimator_harness.hardware.precision import has_bfloat16_instructions
 
 STEPS_PER_TURN = {"resnet20": 3, "resnet50": 2, "efficientnet": 2, "unet3d": 2, "nnunet": 2}
@@ -35,6 +37,21 @@ def _against_the_best_pytorch(bench: Bench, network: str, *, in_bfloat16: bool) 
     best = max(("eager", "compiled"), key=lambda mode: statistics.median(rates[mode]))
     name = f"{TITLES[network]} in {'bfloat16' if in_bfloat16 else 'float32'}, against {best} PyTorch"
     return Figure(name, "ex/s", rates["ours"], rates[best], 1.0 if in_bfloat16 else _OVER_PYTORCH[network])
+
+
+def against_tensorflow_s_kernels(bench: Bench) -> Iterator[Figure]:
+    """Compares the speed and the peak memory of the harness with its own CPU kernels and without them."""
+    for network in bench.networks:
+        programs = {
+            "own": bench.harness(network),
+            "stock": dataclasses.replace(bench.harness(network), variables={SWITCH: "0"}),
+        }
+        turns = turns_of(programs, 2 if bench.is_quick else 7, STEPS_PER_TURN[network], warm_up=3)
+        work = RECIPES[network].batch * STEPS_PER_TURN[network]
+        rates = ([work / (turn[-1].time - turn[0].time) for turn in turns[side]] for side in programs)
+        yield Figure(f"{TITLES[network]}, against TensorFlow's kernels", "ex/s", next(rates), next(rates), at_least=1.0)
+        peaks = ([turns[side][-1][-1].value / 1e6] for side in programs)
+        yield Figure("The same, peak memory", "MB", next(peaks), next(peaks), at_most=1.1)
 
 
 def against_estimator(bench: Bench) -> Iterator[Figure]:

@@ -47,7 +47,7 @@ def _operations(loss: Any) -> int:
 
     forward = []
     for op in sorted(dataflow.reached([loss.op], dataflow.data_inputs), key=loss.graph.get_operations().index):
-        if op.type in ("Conv2D", "Conv3D", "MatMul", "Conv3DBackpropInputV2"):
+        if op.type in ("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", "Conv3DBackpropInputV2"):
             small_side = op.inputs[2] if "Backprop" in op.type else op.outputs[0]
             forward.append(2 * math.prod(small_side.shape[:-1]) * op.inputs[1].shape.num_elements())
     return int(3 * sum(forward) - forward[0])

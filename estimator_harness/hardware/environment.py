@@ -11,7 +11,6 @@ from collections.abc import Iterator
 
 from estimator_harness.base.console import warn
 from estimator_harness.base.import_hooks import around_import
-from estimator_harness.hardware.allocator import keep_freed_memory
 from estimator_harness.hardware.precision import uses_onednn
 from estimator_harness.hardware.start_up_notices import hide_library_warnings, hide_start_up_notices
 from estimator_harness.tf1.enabling import enable_estimator
@@ -50,9 +49,8 @@ def prepare_environment() -> None:
 def choose_kernels() -> None:
     """Sets the variables that select and schedule TensorFlow's kernels, unless the user has set them.
 
-    It also tunes the memory allocator, and applies the two patches that TensorFlow's GPU paths need.
+    It also applies the two patches that TensorFlow's GPU paths need.
     """
-    keep_freed_memory()
     for name, value in _KERNEL_DEFAULTS.items():
         os.environ.setdefault(name, value)
     xla_flags = os.environ.get("TF_XLA_FLAGS", "").strip()

@@ -30,7 +30,7 @@ printf '#!%s\\n' "$6" >"$bin/tool"
 if [[ -n ${BREAKS:-} ]]; then rm "$6"; printf '#!/bin/bash\\necho ImportError; exit 1\\n' >"$6"; chmod +x "$6"; fi
 [[ -z ${INTERRUPT:-} ]] || kill -KILL $PPID
 """
-SHELL_TOOLS = ("bash", "chmod", "cp", "dirname", "flock", "grep", "head", "mkdir", "mv", "readlink", "rm")
+SHELL_TOOLS = ("bash", "chmod", "cksum", "cp", "dirname", "flock", "grep", "head", "mkdir", "mv", "readlink", "rm")
 
 
 class Checkout:
@@ -107,6 +107,17 @@ def test_new_pins_update_the_environment_and_a_move_rebuilds_it(checkout):
     assert verbs(checkout.run()) == ["pip"]
     checkout.root = checkout.root.rename(checkout.root.with_name("moved"))
     assert verbs(checkout.run()) == ["venv", "pip"]
+
+
+def test_changed_or_lost_cpu_kernels_are_built_again(checkout):
+    (native := checkout.root / "estimator_harness/hardware/cpu_kernels/native").mkdir(parents=True)
+    (native / "avx2-1.so").touch()
+    checkout.run()
+    (native / "plugin.cc").write_text("// new")
+    assert "--reinstall-package" in checkout.run()[-1]
+    assert checkout.run() == []
+    (native / "avx2-1.so").unlink()
+    assert verbs(checkout.run()) == ["pip"]
 
 
 @pytest.mark.parametrize("change", ["pins", "gpu", "move"])

@@ -9,6 +9,7 @@ from support.command_line import cli, differing_weights, history, hparams, refus
 from support.ranks import assert_close_weights, diary, on_ranks, teamwork
 
 from estimator_harness.hardware import precision
+from estimator_harness.hardware.cpu_kernels.choice import multiplies_in_bfloat16
 from estimator_harness.run_folder.provenance import machine
 
 ONLY_SCALED = ["--use_amp", "--amp_dtype=float32"]
@@ -51,12 +52,15 @@ def test_xla_compiles_with_the_patch_and_resumes_bit_for_bit(alone, run):
     assert differing_weights(run, alone(*flags)) == []
 
 
-def test_amp_casts_and_scales(alone):
+def test_amp_rounds_and_scales(alone):
     run = alone("--use_amp", "--amp_dtype=bfloat16")
-    assert casts(run) == {"CastToBf16"}
+    if multiplies_in_bfloat16():
+        assert not casts(run)
+    else:
+        assert casts(run) == {"CastToBf16"}
+        assert tf.bfloat16.as_datatype_enum in {kind for op, _, _, kind in nodes(run) if "MatMul" in op}
     assert "IsFinite" in ops(run)
-    assert tf.bfloat16.as_datatype_enum in {kind for op, _, _, kind in nodes(run) if "MatMul" in op}
-    assert 0 < np.abs(weights(run)["first"] - weights(alone())["first"]).max() < 0.1
+    assert 1e-5 < np.abs(weights(run)["first"] - weights(alone())["first"]).max() < 0.1
 
 
 @pytest.mark.slow

@@ -4,16 +4,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support.command_line import program
+from support.kernel_runs import needs_kernels
 from support.tiny_volumes import tiny_nnunet
 
 from estimator_harness.compat import is_classic
+from estimator_harness.hardware.cpu_kernels.choice import SWITCH
 from estimator_harness.hardware.volume_gradients import fastest_filter_gradients, filter_gradients_through_planes
 from estimator_harness.run_folder.provenance import machine
 
 
 @pytest.mark.slow
 def test_no_convolution_falls_to_a_reference_kernel_on_avx2(task, run):
-    variables = {"ONEDNN_VERBOSE": "1", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    variables = {"ONEDNN_VERBOSE": "1", "ONEDNN_MAX_CPU_ISA": "AVX2", SWITCH: "0"}
     done = program(*tiny_nnunet(task, run), "--epochs=1", env=variables)
     convolutions = [line for line in done.stdout.splitlines() if ",convolution," in line]
     assert any("backward_weights" in line for line in convolutions)
@@ -57,6 +59,7 @@ def test_the_classic_stack_takes_planes_only_where_they_are_faster(
 ):
     monkeypatch.setattr(machine, "hardware", lambda: {"cpu_features": features})
     monkeypatch.setenv("ONEDNN_MAX_CPU_ISA", limit)
+    monkeypatch.setenv(SWITCH, "0")
     draw = np.random.RandomState(0)
     volume, kernel = (draw.randn(*shape).astype(np.float32) for shape in ([1, *[side or 8] * 3, 3], [3, 3, 3, 3, 2]))
 
@@ -74,3 +77,13 @@ def test_the_classic_stack_takes_planes_only_where_they_are_faster(
 def assert_close(ours, stock):
     for got, expected in zip(ours, stock, strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
+
+
+@needs_kernels
+@pytest.mark.parametrize("layout", ["NDHWC", "NCDHW"])
+def test_beside_the_harness_s_kernels_planes_serve_only_what_those_do_not(layout):
+    with tf.Graph().as_default() as graph, fastest_filter_gradients():
+        kernel = tf.ones([3, 3, 3, 4, 4])
+        tf.gradients(tf.nn.conv3d(tf.ones([1, 4, 4, 4, 4]), kernel, [1] * 5, "SAME", layout), kernel)
+    takes_planes = "Conv2DBackpropFilter" in {op.type for op in graph.get_operations()}
+    assert takes_planes == (layout == "NCDHW" and not is_classic())

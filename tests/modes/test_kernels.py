@@ -6,6 +6,7 @@ import pytest
 import tensorflow as tf
 
 from estimator_harness.hardware import volume_gradients
+from estimator_harness.hardware.cpu_kernels.choice import SWITCH
 from estimator_harness.modes.script import kernels
 from estimator_harness.modes.script.kernels import numerics_of_session, tuned_for_script, unrepeatable_settings
 
@@ -57,6 +58,7 @@ def test_the_numerics_follow_the_threads_and_the_instruction_set(monkeypatch):
 
 
 def test_only_the_given_graph_gets_the_fast_3d_gradient(monkeypatch):
+    monkeypatch.setenv(SWITCH, "0")
     monkeypatch.setattr(volume_gradients, "is_classic", lambda: False)
     monkeypatch.setattr(kernels, "onednn_is_on", lambda: True)
     monkeypatch.setattr(tf.config, "get_visible_devices", lambda kind: [])

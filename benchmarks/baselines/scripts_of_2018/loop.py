@@ -1,4 +1,4 @@
-"""The flags and the `train_and_evaluate` loop that the three scripts share. It prints a stamp for each step."""
+"""The flags and the `train_and_evaluate` loop that the three scripts share. It prints a stamp for each batch."""
 
 import tempfile
 from typing import Any, Callable
@@ -10,7 +10,7 @@ from benchmarks.stamps import stamp
 tf.flags.DEFINE_string("model_dir", None, "Where to keep the checkpoints.")
 tf.flags.DEFINE_integer("steps_per_cycle", 1000000, "The steps between two checkpoints, each of which is evaluated.")
 FLAGS = tf.flags.FLAGS
-EVALUATED_BATCHES = 2
+EVALUATED_BATCHES = 20
 
 
 class Stamps(tf.train.SessionRunHook):  # type: ignore[misc]
@@ -25,6 +25,11 @@ class Stamps(tf.train.SessionRunHook):  # type: ignore[misc]
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         stamp("step", run_values.results)
+
+
+class EvaluationStamps(tf.train.SessionRunHook):  # type: ignore[misc]
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        stamp("evaluated")
 
 
 def write_records(examples: Any) -> str:
@@ -53,5 +58,7 @@ def train_and_evaluate(model_fn: Callable[..., Any], input_fn: Callable[[bool], 
     tf.estimator.train_and_evaluate(
         tf.estimator.Estimator(model_fn, config=config),
         tf.estimator.TrainSpec(lambda: input_fn(True), max_steps=1000000),
-        tf.estimator.EvalSpec(lambda: input_fn(False), steps=EVALUATED_BATCHES, throttle_secs=0),
+        tf.estimator.EvalSpec(
+            lambda: input_fn(False), steps=EVALUATED_BATCHES, hooks=[EvaluationStamps()], throttle_secs=0
+        ),
     )

@@ -1,4 +1,4 @@
-"""Asks for the harness's CPU kernels in the runs of a session that train."""
+"""Asks for the harness's CPU kernels in the runs of a session that compute a step."""
 
 import os
 from typing import Any
@@ -15,7 +15,7 @@ def use_cpu_kernels(step: Any, config: tf.compat.v1.ConfigProto, *, in_bfloat16:
     """Gives the kernels to every run that needs a part of `step`, unless this process has none.
 
     Args:
-        step: The operations and tensors that each training step fetches, in any nested structure.
+        step: The operations and tensors that each step fetches, in any nested structure.
         config: The config of a session that runs in this process, on the CPU, with Grappler's remapper off.
         in_bfloat16: Whether the factors of products may be rounded to bfloat16.
     """

@@ -75,7 +75,7 @@ def tuned_for_script(config: tf.compat.v1.ConfigProto | None) -> tf.compat.v1.Co
 
 
 def give_cpu_kernels(step: Any, config: tf.compat.v1.ConfigProto) -> None:
-    """Gives a training step the harness's CPU kernels, if a session with this config can use them."""
+    """Gives a step the harness's CPU kernels, if a session with this config can use them."""
     from estimator_harness.hardware.cpu_kernels.sessions import use_cpu_kernels
 
     if _can_use_cpu_kernels(config):

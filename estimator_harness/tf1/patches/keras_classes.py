@@ -19,6 +19,7 @@ def patch_keras(keras: Any) -> None:
     _leave_cells_out_of_names(module("layers.rnn.base_rnn"))
     _leave_cells_out_of_names(module("layers.rnn.stacked_rnn_cells"))
     _accept_the_inputs_of_updates(module("engine.base_layer_v1").Layer)
+    _swap_base_classes_only_once(module("utils.version_utils"))
     keras.layers.Layer.apply = _apply
     keras.Sequential.predict_classes = _predict_classes
     keras.Sequential.predict_proba = _predict_proba
@@ -41,6 +42,18 @@ def _leave_cells_out_of_names(rnn: Any) -> None:
     """
     rnn.backend = SimpleNamespace(**{**vars(rnn.backend), "name_scope": contextlib.nullcontext})
     rnn.callable = lambda cell: not hasattr(cell, "call")
+
+
+def _swap_base_classes_only_once(version_utils: Any) -> None:
+    """Keeps Keras from setting a layer's base classes anew for each instance, which takes milliseconds each time."""
+    swap = version_utils.swap_class
+
+    def swap_class(cls: type, v2_class: type, v1_class: type, use_v2: bool) -> Any:
+        wrong = v1_class if use_v2 else v2_class
+        needs_a_swap = cls is wrong or any(wrong in each.__bases__ for each in cls.__mro__ if each is not v1_class)
+        return swap(cls, v2_class, v1_class, use_v2) if needs_a_swap else cls
+
+    version_utils.swap_class = swap_class
 
 
 def _accept_the_inputs_of_updates(layer: Any) -> None:

@@ -10,7 +10,7 @@ from support.kernel_runs import assert_close, computed, needs_kernels, normal
 from estimator_harness.hardware.cpu_kernels.choice import multiplies_in_bfloat16
 
 pytestmark = needs_kernels
-needs_bfloat16 = pytest.mark.skipif(not multiplies_in_bfloat16(), reason="the kernels do not use bfloat16 on this CPU")
+needs_bfloat16 = pytest.mark.skipif(not multiplies_in_bfloat16(), reason="this CPU has no AVX-512 BF16, or has AMX")
 THE_THREE = {"HarnessConv": 1, "HarnessConvBackpropInput": 1, "HarnessConvBackpropFilter": 1}
 
 

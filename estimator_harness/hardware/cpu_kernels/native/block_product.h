@@ -76,8 +76,8 @@ void multiply_panel(Left left, Rows<const float> right, Rows<float> result, long
       UNROLL for (int j = 0; j < Width * LANES; j += 16) __builtin_prefetch(result.data + row * result.stride + j, 1);
     }
     const float* factors = right.data;
-    _Pragma("clang loop unroll_count(2)")
-    for (long term = 0, at = 0; term < terms; term++, at += left.column_stride, factors += right.stride) {
+    _Pragma("clang loop unroll_count(2)") for (long term = 0, at = 0; term < terms;
+                                               term++, at += left.column_stride, factors += right.stride) {
       UNROLL for (int i = 0; i < Height; i++) {
         UNROLL for (int j = 0; j < Width; j++) {
           sums[i][j] = plus_product<InPairs>(sums[i][j], starts[i] + at, load(factors + j * LANES));
@@ -87,7 +87,8 @@ void multiply_panel(Left left, Rows<const float> right, Rows<float> result, long
     UNROLL for (int i = 0; i < Height; i++) {
       if (first + i >= rows) break;
       float* to = result.data + (first + i) * result.stride;
-      UNROLL for (int j = 0; j < Width; j++) store(to + j * LANES, adds ? sums[i][j] + load(to + j * LANES) : sums[i][j]);
+      UNROLL for (int j = 0; j < Width; j++)
+          store(to + j * LANES, adds ? sums[i][j] + load(to + j * LANES) : sums[i][j]);
     }
   }
 }

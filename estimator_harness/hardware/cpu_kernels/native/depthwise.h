@@ -28,7 +28,8 @@ INLINE void for_pixels(const Sweep& sweep, long channels, long first, long end, 
   }
 }
 
-inline void weigh(const Sweep& sweep, long channels, const float* source, const float* filter, float* target, long threads) {
+inline void weigh(const Sweep& sweep, long channels, const float* source, const float* filter, float* target,
+                  long threads) {
   long parts = parts_for(threads, sweep.pixels(), channels * larger(1, sweep.taps()));
   for_ranges(threads, parts, sweep.pixels(), [&](long, long first, long end) {
     for_pixels(sweep, channels, first, end, [&](long place, const Pair* pairs, long pair_count) {
@@ -53,13 +54,15 @@ inline void weigh(const Sweep& sweep, long channels, const float* source, const 
   });
 }
 
-inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output, Settings settings) {
+inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output,
+                     Settings settings) {
   weigh(shape.forward(), shape.inputs, input, filter, output, settings.threads);
 }
 
 inline void input_gradient(const Convolution& shape, const float* gradient, const float* filter, float* result,
                            Settings settings) {
-  shape.for_backward_sweeps([&](const Sweep& sweep) { weigh(sweep, shape.inputs, gradient, filter, result, settings.threads); });
+  shape.for_backward_sweeps(
+      [&](const Sweep& sweep) { weigh(sweep, shape.inputs, gradient, filter, result, settings.threads); });
 }
 
 inline void filter_gradient(const Convolution& shape, const float* input, const float* gradient, float* result,
@@ -72,9 +75,10 @@ inline void filter_gradient(const Convolution& shape, const float* input, const 
     fill_floats(sum, 0, shape.taps() * channels);
     for_pixels(sweep, channels, first, end, [&](long place, const Pair* pairs, long pair_count) {
       for (const Pair* pair = pairs; pair < pairs + pair_count; pair++) {
-        for_vectors(channels, [to = sum + pair->weight, x = input + pair->source, y = gradient + place](long at, long count) {
-          store(to + at, load(to + at, count) + load(x + at, count) * load(y + at, count), count);
-        });
+        for_vectors(channels,
+                    [to = sum + pair->weight, x = input + pair->source, y = gradient + place](long at, long count) {
+                      store(to + at, load(to + at, count) + load(x + at, count) * load(y + at, count), count);
+                    });
       }
     });
   });

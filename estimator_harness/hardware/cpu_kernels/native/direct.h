@@ -8,7 +8,8 @@ namespace direct {
 // The matrix whose rows hold all that one pixel reads: the channels under its first tap, then the second, and so on.
 class Patches final : public Factor {
  public:
-  Patches(const Sweep& sweep, const float* source, long channels) : sweep_(sweep), source_(source), channels_(channels) {}
+  Patches(const Sweep& sweep, const float* source, long channels)
+      : sweep_(sweep), source_(source), channels_(channels) {}
 
   Rows<const float> block(Span rows, Span columns, Rows<float> room) const override {
     if (sweep_.is_pointwise()) return Matrix(source_, channels_).block(rows, columns, room);
@@ -20,8 +21,10 @@ class Patches final : public Factor {
       long channel = (columns.first + done) % channels_, size = smaller(channels_ - channel, columns.size - done);
       Tap tap = sweep_.tap((columns.first + done) / channels_);
       Piece piece = pieces[piece_count] = {tap, tap.distance * channels_ + channel, done, size};
-      if (run_count && runs[run_count - 1].from + runs[run_count - 1].size == piece.from) runs[run_count - 1].size += size;
-      else runs[run_count++] = piece;
+      if (run_count && runs[run_count - 1].from + runs[run_count - 1].size == piece.from)
+        runs[run_count - 1].size += size;
+      else
+        runs[run_count++] = piece;
     }
     Tap first_tap = sweep_.tap(0), last_tap = sweep_.tap(sweep_.taps() - 1);
     Pixel pixel = sweep_.pixel(rows.first);
@@ -61,12 +64,14 @@ class Weights final : public Factor {
       : sweep_(sweep), shape_(shape), filter_(filter), is_transposed_(is_transposed) {}
 
   Rows<const float> block(Span rows, Span columns, Rows<float> room) const override {
-    if (!is_transposed_ && sweep_.taps() == shape_.taps()) return Matrix(filter_, shape_.outputs).block(rows, columns, room);
+    if (!is_transposed_ && sweep_.taps() == shape_.taps())
+      return Matrix(filter_, shape_.outputs).block(rows, columns, room);
     long height = is_transposed_ ? shape_.outputs : shape_.inputs;
     for (long done = 0; done < rows.size;) {
       Span part = {(rows.first + done) % height, 0};
       part.size = smaller(height - part.first, rows.size - done);
-      const float* matrix = filter_ + sweep_.tap((rows.first + done) / height).in_filter * shape_.inputs * shape_.outputs;
+      const float* matrix =
+          filter_ + sweep_.tap((rows.first + done) / height).in_filter * shape_.inputs * shape_.outputs;
       float* to = room.data + done * room.stride;
       auto found = Matrix(matrix, shape_.outputs, is_transposed_).block(part, columns, {to, room.stride});
       for (long row = 0; row < part.size && !is_transposed_; row++) {
@@ -84,11 +89,13 @@ class Weights final : public Factor {
   bool is_transposed_;
 };
 
-inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output, Settings settings) {
+inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output,
+                     Settings settings) {
   Sweep sweep = shape.forward();
   Patches patches(sweep, input, shape.inputs);
   Weights weights(sweep, shape, filter, false);
-  Product{patches, false, weights, sweep.pixels(), shape.outputs, sweep.taps() * shape.inputs}.compute(output, settings);
+  Product{patches, false, weights, sweep.pixels(), shape.outputs, sweep.taps() * shape.inputs}.compute(output,
+                                                                                                       settings);
 }
 
 inline void input_gradient(const Convolution& shape, const float* gradient, const float* filter, float* result,
@@ -97,7 +104,8 @@ inline void input_gradient(const Convolution& shape, const float* gradient, cons
     Patches patches(sweep, gradient, shape.outputs);
     Weights weights(sweep, shape, filter, true);
     const RowPlaces* places = sweep.fills_the_target() ? nullptr : &sweep;
-    Product{patches, false, weights, sweep.pixels(), shape.inputs, sweep.taps() * shape.outputs, places}.compute(result, settings);
+    Product{patches, false, weights, sweep.pixels(), shape.inputs, sweep.taps() * shape.outputs, places}.compute(
+        result, settings);
   });
 }
 
@@ -106,7 +114,8 @@ inline void filter_gradient(const Convolution& shape, const float* input, const 
   Sweep sweep = shape.with_all_taps();
   Patches patches(sweep, input, shape.inputs);
   Matrix gradients(gradient, shape.outputs);
-  Product{patches, true, gradients, sweep.taps() * shape.inputs, shape.outputs, sweep.pixels()}.compute(result, settings);
+  Product{patches, true, gradients, sweep.taps() * shape.inputs, shape.outputs, sweep.pixels()}.compute(result,
+                                                                                                        settings);
 }
 
 }  // namespace direct

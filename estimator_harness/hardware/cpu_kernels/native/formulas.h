@@ -11,8 +11,20 @@ namespace formulas {
 
 // formulas.py has the same list.
 enum Operation {
-  ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE, ROOT, INVERSE_ROOT, RELU, RELU_GRADIENT, LEAKY_RELU_GRADIENT, SIGMOID,
-  SIGMOID_GRADIENT, TANH, TANH_GRADIENT,
+  ADD,
+  SUBTRACT,
+  MULTIPLY,
+  DIVIDE,
+  NEGATE,
+  ROOT,
+  INVERSE_ROOT,
+  RELU,
+  RELU_GRADIENT,
+  LEAKY_RELU_GRADIENT,
+  SIGMOID,
+  SIGMOID_GRADIENT,
+  TANH,
+  TANH_GRADIENT,
 };
 
 // The operands number the formula's inputs first, and then the results of its steps.
@@ -32,20 +44,34 @@ inline void apply(const Step& step, float* to, const float* left, const float* r
   };
   float constant = __builtin_bit_cast(float, (int)step.constant_bits);
   switch (step.operation) {
-    case ADD: return each([](Vector a, Vector b) { return a + b; });
-    case SUBTRACT: return each([](Vector a, Vector b) { return a - b; });
-    case MULTIPLY: return each([](Vector a, Vector b) { return a * b; });
-    case DIVIDE: return each([](Vector a, Vector b) { return a / b; });
-    case NEGATE: return each([](Vector a, Vector) { return -a; });
-    case ROOT: return each([](Vector a, Vector) { return root(a); });
-    case INVERSE_ROOT: return each([](Vector a, Vector) { return 1 / root(a); });
-    case RELU: return each([](Vector a, Vector) { return a < 0 ? Vector{} : a; });
-    case RELU_GRADIENT: return each([](Vector a, Vector b) { return a * (b > 0 ? filled(1) : Vector{}); });
-    case LEAKY_RELU_GRADIENT: return each([=](Vector a, Vector b) { return b > 0 ? a : a * constant; });
-    case SIGMOID: return each([](Vector a, Vector) { return sigmoid(a); });
-    case SIGMOID_GRADIENT: return each([](Vector y, Vector b) { return b * y * (1 - y); });
-    case TANH: return each([](Vector a, Vector) { return hyperbolic_tangent(a); });
-    case TANH_GRADIENT: return each([](Vector y, Vector b) { return b * (1 - y * y); });
+    case ADD:
+      return each([](Vector a, Vector b) { return a + b; });
+    case SUBTRACT:
+      return each([](Vector a, Vector b) { return a - b; });
+    case MULTIPLY:
+      return each([](Vector a, Vector b) { return a * b; });
+    case DIVIDE:
+      return each([](Vector a, Vector b) { return a / b; });
+    case NEGATE:
+      return each([](Vector a, Vector) { return -a; });
+    case ROOT:
+      return each([](Vector a, Vector) { return root(a); });
+    case INVERSE_ROOT:
+      return each([](Vector a, Vector) { return 1 / root(a); });
+    case RELU:
+      return each([](Vector a, Vector) { return a < 0 ? Vector{} : a; });
+    case RELU_GRADIENT:
+      return each([](Vector a, Vector b) { return a * (b > 0 ? filled(1) : Vector{}); });
+    case LEAKY_RELU_GRADIENT:
+      return each([=](Vector a, Vector b) { return b > 0 ? a : a * constant; });
+    case SIGMOID:
+      return each([](Vector a, Vector) { return sigmoid(a); });
+    case SIGMOID_GRADIENT:
+      return each([](Vector y, Vector b) { return b * y * (1 - y); });
+    case TANH:
+      return each([](Vector a, Vector) { return hyperbolic_tangent(a); });
+    case TANH_GRADIENT:
+      return each([](Vector y, Vector b) { return b * (1 - y * y); });
   }
 }
 
@@ -69,16 +95,20 @@ inline void evaluate(const Operand* operands, long inputs, const Step* steps, lo
     float* memory = scratch(room);
     for (long input = 0; input < inputs; input++) {
       if (!periods[input]) continue;
-      operands[input].broadcast.gather(memory + starts[input], operands[input].data, 0, smaller(size, periods[input] + STRETCH));
+      operands[input].broadcast.gather(memory + starts[input], operands[input].data, 0,
+                                       smaller(size, periods[input] + STRETCH));
     }
     for (const float* values[MOST_VALUES]; stretch < end; stretch++) {
       long first = stretch * STRETCH, count = smaller(STRETCH, size - first);
       for (long input = 0; input < inputs; input++) {
         const Operand& operand = operands[input];
         values[input] = memory + starts[input];
-        if (operand.broadcast.is_whole()) values[input] = operand.data + first;
-        else if (periods[input]) values[input] += first % periods[input];
-        else operand.broadcast.gather(memory + starts[input], operand.data, first, count);
+        if (operand.broadcast.is_whole())
+          values[input] = operand.data + first;
+        else if (periods[input])
+          values[input] += first % periods[input];
+        else
+          operand.broadcast.gather(memory + starts[input], operand.data, first, count);
       }
       for (long step = 0; step < step_count; step++) {
         float* to = step + 1 < step_count ? memory + starts[inputs + step] : result + first;

@@ -33,9 +33,18 @@ struct Axis {
     long first = 0, tap_step = 1;
     while (first < taps && (phase + padding - first * dilation) % stride) first++;
     while (tap_step * dilation % stride) tap_step++;
-    return {output, parts_of(larger(0, input - phase), stride), 1, (phase + padding - first * dilation) / stride,
-            -tap_step * dilation / stride, parts_of(taps - first, tap_step), first, tap_step, taps,
-            input, phase, stride};
+    return {output,
+            parts_of(larger(0, input - phase), stride),
+            1,
+            (phase + padding - first * dilation) / stride,
+            -tap_step * dilation / stride,
+            parts_of(taps - first, tap_step),
+            first,
+            tap_step,
+            taps,
+            input,
+            phase,
+            stride};
   }
 };
 
@@ -120,7 +129,9 @@ class Sweep final : public RowPlaces {
   }
 
  private:
-  INLINE long corner(const Pixel& pixel, int axis) const { return pixel.at[axis] * walks_[axis].step + walks_[axis].start; }
+  INLINE long corner(const Pixel& pixel, int axis) const {
+    return pixel.at[axis] * walks_[axis].step + walks_[axis].start;
+  }
 
   long examples_;
   Walk walks_[3];
@@ -144,7 +155,8 @@ struct Convolution {
     for (long z = 0; z < axes[0].stride; z++) {
       for (long y = 0; y < axes[1].stride; y++) {
         for (long x = 0; x < axes[2].stride; x++) {
-          work(Sweep{examples, axes[0].backward(z).trimmed(), axes[1].backward(y).trimmed(), axes[2].backward(x).trimmed()});
+          work(Sweep{examples, axes[0].backward(z).trimmed(), axes[1].backward(y).trimmed(),
+                     axes[2].backward(x).trimmed()});
         }
       }
     }

@@ -34,7 +34,8 @@ void convolution(Call& call) {
   if (pass == INPUT_GRADIENT) input.shape = shape_in(input);
   if (pass == FILTER_GRADIENT) filter.shape = shape_in(filter);
   int rank = arguments.rank;
-  bool fits = input.shape.rank == rank && filter.shape.rank == rank && input.shape.from_end(0) == filter.shape.from_end(1);
+  bool fits =
+      input.shape.rank == rank && filter.shape.rank == rank && input.shape.from_end(0) == filter.shape.from_end(1);
   for (int axis = 0; axis < rank; axis++) fits &= input.shape.sides[axis] >= 0 && filter.shape.sides[axis] > 0;
   fits &= !arguments.is_depthwise || filter.shape.from_end(0) == 1;
   if (!call.require(fits, "The input does not fit the filter", input.shape, filter.shape)) return;
@@ -46,21 +47,26 @@ void convolution(Call& call) {
   for (int axis = 0; axis < rank - 2; axis++) {
     auto [stride, dilation, before, after] = arguments.axes[axis];
     long size = input.shape.sides[axis + 1], taps = filter.shape.sides[axis], reach = (taps - 1) * dilation + 1;
-    long count = arguments.pads_to_same_size ? parts_of(size, stride) : (size + before + after - reach + stride) / stride;
+    long count =
+        arguments.pads_to_same_size ? parts_of(size, stride) : (size + before + after - reach + stride) / stride;
     if (arguments.pads_to_same_size) before = larger(0, (count - 1) * stride + reach - size) / 2;
     if (!call.require(count >= 0, "The input is smaller than the filter", input.shape, filter.shape)) return;
     shape.axes[axis + 5 - rank] = {size, output.sides[axis + 1] = count, taps, stride, dilation, before};
   }
-  call.require(pass == FORWARD || gradient.shape == output, "The gradient does not fit the output", gradient.shape, output);
+  call.require(pass == FORWARD || gradient.shape == output, "The gradient does not fit the output", gradient.shape,
+               output);
   const Shape& wanted = pass == FORWARD ? output : pass == INPUT_GRADIENT ? input.shape : filter.shape;
   float* result = call.output(0, wanted);
   if (call.has_failed()) return;
   if (!input.shape.size() || !output.size()) return fill_floats(result, 0, wanted.size());
 
-#define KERNELS(kind) (pass == FORWARD ? kind::convolve : pass == INPUT_GRADIENT ? kind::input_gradient : kind::filter_gradient)
-  auto kernel = arguments.is_depthwise ? KERNELS(depthwise) : winograd::suits(shape) ? KERNELS(winograd) : KERNELS(direct);
-  kernel(shape, (pass == INPUT_GRADIENT ? gradient : input).data, (pass == FILTER_GRADIENT ? gradient : filter).data, result,
-         call.settings);
+#define KERNELS(kind) \
+  (pass == FORWARD ? kind::convolve : pass == INPUT_GRADIENT ? kind::input_gradient : kind::filter_gradient)
+  auto kernel = arguments.is_depthwise   ? KERNELS(depthwise)
+                : winograd::suits(shape) ? KERNELS(winograd)
+                                         : KERNELS(direct);
+  kernel(shape, (pass == INPUT_GRADIENT ? gradient : input).data, (pass == FILTER_GRADIENT ? gradient : filter).data,
+         result, call.settings);
 }
 
 // The arguments say whether each factor is transposed. Axes before the last two are broadcast.
@@ -71,7 +77,8 @@ inline void matrix_product(Call& call) {
   Shape a_batch = a.shape, b_batch = b.shape;
   a_batch.rank -= 2, b_batch.rank -= 2;
   Shape batch = a_batch;
-  bool fits = a_batch.rank >= 0 && b_batch.rank >= 0 && terms == b.shape.from_end(!turns_b) && batch.broadcast_with(b_batch);
+  bool fits =
+      a_batch.rank >= 0 && b_batch.rank >= 0 && terms == b.shape.from_end(!turns_b) && batch.broadcast_with(b_batch);
   if (!call.require(fits, "Matrix size-incompatible", a.shape, b.shape)) return;
   Shape shape = batch;
   shape.sides[shape.rank++] = rows, shape.sides[shape.rank++] = columns;
@@ -99,14 +106,16 @@ inline void formula(Call& call) {
   Shape shape;
   for (int index = 0; index < inputs; index++) {
     tensors[index] = call.input(index);
-    if (!call.require(shape.broadcast_with(tensors[index].shape), "Incompatible shapes", shape, tensors[index].shape)) return;
+    if (!call.require(shape.broadcast_with(tensors[index].shape), "Incompatible shapes", shape, tensors[index].shape))
+      return;
   }
   float* result = call.output(0, shape, inputs);
   if (call.has_failed() || !shape.size()) return;
   formulas::Operand operands[formulas::MOST_VALUES / 2];
   for (int index = 0; index < inputs; index++) operands[index] = {tensors[index].data, {tensors[index].shape, shape}};
   long steps = call.argument_count * sizeof(long) / sizeof(formulas::Step);
-  formulas::evaluate(operands, inputs, (const formulas::Step*)call.arguments, steps, result, shape.size(), call.settings.threads);
+  formulas::evaluate(operands, inputs, (const formulas::Step*)call.arguments, steps, result, shape.size(),
+                     call.settings.threads);
 }
 
 // The argument says whether to take the logarithm.
@@ -118,7 +127,9 @@ inline void short_softmax(Call& call) {
   softmax(logits.data, logits.shape.size() / columns, columns, call.arguments[0], result, call.settings.threads);
 }
 
-inline float float_argument(const Call& call, int index) { return __builtin_bit_cast(float, (int)call.arguments[index]); }
+inline float float_argument(const Call& call, int index) {
+  return __builtin_bit_cast(float, (int)call.arguments[index]);
+}
 
 inline const float* per_channel_input(Call& call, int index, const Shape& whole) {
   Tensor tensor = call.input(index);
@@ -144,8 +155,11 @@ inline void batch_statistics(Call& call) {
   long rows = x.shape.size() / channels;
   normalization::moments(x.data, rows, channels, mean, variance, call.settings.threads);
   for (long channel = 0; channel < channels; channel++) {
-    auto running = [&](int index, float value) { return share == 1 ? value : (1 - share) * given[index][channel] + share * value; };
-    factor[channel] = given[1][channel] / __builtin_sqrtf(variance[channel] + epsilon), offset[channel] = given[2][channel];
+    auto running = [&](int index, float value) {
+      return share == 1 ? value : (1 - share) * given[index][channel] + share * value;
+    };
+    factor[channel] = given[1][channel] / __builtin_sqrtf(variance[channel] + epsilon),
+    offset[channel] = given[2][channel];
     running_mean[channel] = running(3, mean[channel]);
     running_variance[channel] = running(4, variance[channel] * ((float)rows / larger(1, rows - 1)));
   }
@@ -158,7 +172,8 @@ inline void batch_norm_gradients(Call& call) {
   const float *scale = per_channel_input(call, 2, x.shape), *mean = per_channel_input(call, 3, x.shape);
   const float* variance = per_channel_input(call, 4, x.shape);
   long channels = x.shape.from_end(0);
-  normalization::Gradients result = {call.output(0, x.shape, 2), call.output(1, {1, {channels}}), call.output(2, {1, {channels}})};
+  normalization::Gradients result = {call.output(0, x.shape, 2), call.output(1, {1, {channels}}),
+                                     call.output(2, {1, {channels}})};
   call.output(3, {1, {0}}), call.output(4, {1, {0}});
   if (call.has_failed()) return;
   normalization::gradients(gradient.data, x.data, x.shape.size() / channels, channels, scale, mean, variance,

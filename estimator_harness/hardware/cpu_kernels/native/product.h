@@ -27,7 +27,8 @@ class Matrix final : public Factor {
 
   Rows<const float> block(Span rows, Span columns, Rows<float> room) const override {
     if (!is_transposed_) return {data_ + rows.first * stride_ + columns.first, stride_};
-    copy_transposed(room.data, room.stride, data_ + columns.first * stride_ + rows.first, stride_, columns.size, rows.size);
+    copy_transposed(room.data, room.stride, data_ + columns.first * stride_ + rows.first, stride_, columns.size,
+                    rows.size);
     return {room.data, room.stride};
   }
 
@@ -59,8 +60,10 @@ struct Product {
     // A small result with long sums, as a filter's gradient is, is shared among the threads by its terms.
     long splits = places ? 1 : larger(1, smaller(parts_of(wanted, blocks()), terms / LEAST_TERMS_OF_A_SPLIT));
     while (blocks() * splits < wanted && (height > 2 * ROW_GROUP || width > 64)) {
-      if (width > 64 && (width >= height || height <= 2 * ROW_GROUP)) width = rounded_up(width / 2, PANEL);
-      else height = rounded_up(height / 2, ROW_GROUP);
+      if (width > 64 && (width >= height || height <= 2 * ROW_GROUP))
+        width = rounded_up(width / 2, PANEL);
+      else
+        height = rounded_up(height / 2, ROW_GROUP);
     }
     Terms sums(result, rows * columns, splits);
     for_tasks(wanted > 1 ? settings.threads : 1, blocks() * splits, [&](long task) {
@@ -93,8 +96,10 @@ struct Product {
       auto b = right.block(part, across, right_room);
 #ifdef __AVX512F__
       if (in_bfloat16) {
-        if (is_left_transposed) pair_rows(left_room, a, part.size, down.size);
-        else pair_columns(left_room, a, down.size, part.size);
+        if (is_left_transposed)
+          pair_rows(left_room, a, part.size, down.size);
+        else
+          pair_columns(left_room, a, down.size, part.size);
         pair_rows(right_room, b, part.size, across.size);
         multiply_blocks<true>(as_left({left_room.data, left_stride}), {right_room.data, stride}, sums, down.size,
                               across.size, parts_of(part.size, 2), done > 0);

@@ -44,8 +44,10 @@ class Broadcast {
       long side = whole.from_end(axis);
       bool is_repeated = own.from_end(axis) == 1;
       if (side == 1) continue;
-      if (axes_ && is_repeated == !strides_[axes_ - 1]) sides_[axes_ - 1] *= side;
-      else sides_[axes_] = side, strides_[axes_++] = is_repeated ? 0 : stride;
+      if (axes_ && is_repeated == !strides_[axes_ - 1])
+        sides_[axes_ - 1] *= side;
+      else
+        sides_[axes_] = side, strides_[axes_++] = is_repeated ? 0 : stride;
     }
     if (!axes_) sides_[0] = 1, strides_[axes_++] = 1;
   }
@@ -66,10 +68,13 @@ class Broadcast {
     const long side = sides_[0], stride = strides_[0], outer_stride = axes_ > 1 ? strides_[1] : 0;
     for (long done = 0; done < count;) {  // Each round goes to the end of the second axis.
       long skipped = (first + done) % side, runs = axes_ > 1 ? sides_[1] - (first + done) / side % sides_[1] : 1;
-      for (const float* start = from + source_of(first + done - skipped); runs-- && done < count; start += outer_stride) {
+      for (const float* start = from + source_of(first + done - skipped); runs-- && done < count;
+           start += outer_stride) {
         long run = smaller(count - done, side - skipped);
         const float* source = start + skipped * stride;
-        for_vectors(run, [=](long at, long lanes) { store(to + done + at, stride ? load(source + at, lanes) : filled(*source)); });
+        for_vectors(run, [=](long at, long lanes) {
+          store(to + done + at, stride ? load(source + at, lanes) : filled(*source));
+        });
         done += run, skipped = 0;
       }
     }

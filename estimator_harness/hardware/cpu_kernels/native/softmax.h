@@ -17,12 +17,14 @@ inline void softmax(const float* logits, long rows, long columns, bool takes_log
         for (long at = start + 1; at < start + columns; at++) most = from[at] > most ? from[at] : most;
         for (long at = start; at < start + columns; at++) to[at] = from[at] - most;
       }
-      for_vectors(size, [&](long at, long count) { store(powers + at, Exponential(load(to + at, count)).value(), count); });
+      for_vectors(size,
+                  [&](long at, long count) { store(powers + at, Exponential(load(to + at, count)).value(), count); });
       for (long start = 0; start < size; start += columns) {
         float sum = 0;
         for (long at = start; at < start + columns; at++) sum += powers[at];
         float factor = 1 / sum, logarithm = takes_logarithm ? __builtin_logf(sum) : 0;
-        for (long at = start; at < start + columns; at++) to[at] = takes_logarithm ? to[at] - logarithm : powers[at] * factor;
+        for (long at = start; at < start + columns; at++)
+          to[at] = takes_logarithm ? to[at] - logarithm : powers[at] * factor;
       }
     }
   });

@@ -1,4 +1,5 @@
-// The part of TensorFlow's C interface that the kernels use. It is stable across versions, so one build serves them all.
+// The part of TensorFlow's C interface that the kernels use. It is stable across versions, so one build serves them
+// all.
 #pragma once
 
 #include <dlfcn.h>
@@ -7,29 +8,30 @@
 #include "shapes.h"
 
 // The functions are looked up when the library starts, as each TensorFlow has them in a folder of its own.
-#define TENSORFLOW_FUNCTIONS(F)                                                                                \
-  F(void*, TF_NewStatus, ())                                                                                   \
-  F(void, TF_DeleteStatus, (void*))                                                                            \
-  F(void, TF_SetStatus, (void*, int code, const char*))                                                        \
-  F(int, TF_GetCode, (void*))                                                                                  \
-  F(void*, TF_NewOpDefinitionBuilder, (const char*))                                                           \
-  F(void, TF_OpDefinitionBuilderAddInput, (void*, const char*))                                                \
-  F(void, TF_OpDefinitionBuilderAddOutput, (void*, const char*))                                               \
-  F(void, TF_OpDefinitionBuilderAddAttr, (void*, const char*))                                                 \
-  F(void, TF_OpDefinitionBuilderSetShapeInferenceFunction, (void*, void (*)(void*, void*)))                    \
-  F(void, TF_ShapeInferenceContextSetUnknownShape, (void*, void* status))                                      \
-  F(void, TF_RegisterOpDefinition, (void*, void* status))                                                      \
+#define TENSORFLOW_FUNCTIONS(F)                                                                                        \
+  F(void*, TF_NewStatus, ())                                                                                           \
+  F(void, TF_DeleteStatus, (void*))                                                                                    \
+  F(void, TF_SetStatus, (void*, int code, const char*))                                                                \
+  F(int, TF_GetCode, (void*))                                                                                          \
+  F(void*, TF_NewOpDefinitionBuilder, (const char*))                                                                   \
+  F(void, TF_OpDefinitionBuilderAddInput, (void*, const char*))                                                        \
+  F(void, TF_OpDefinitionBuilderAddOutput, (void*, const char*))                                                       \
+  F(void, TF_OpDefinitionBuilderAddAttr, (void*, const char*))                                                         \
+  F(void, TF_OpDefinitionBuilderSetShapeInferenceFunction, (void*, void (*)(void*, void*)))                            \
+  F(void, TF_ShapeInferenceContextSetUnknownShape, (void*, void* status))                                              \
+  F(void, TF_RegisterOpDefinition, (void*, void* status))                                                              \
   F(void*, TF_NewKernelBuilder, (const char*, const char*, void* (*)(void*), void (*)(void*, void*), void (*)(void*))) \
-  F(void, TF_RegisterKernelBuilder, (const char*, void*, void* status))                                        \
-  F(void, TF_OpKernelConstruction_GetAttrSize, (void*, const char*, int* count, int* bytes, void* status))     \
-  F(void, TF_OpKernelConstruction_GetAttrInt64List, (void*, const char*, long*, int, void* status))            \
-  F(void, TF_OpKernelContext_Failure, (void*, void* status))                                                   \
-  F(int, TF_NumInputs, (void*))                                                                                \
-  F(void, TF_GetInput, (void*, int, void** tensor, void* status))                                              \
-  F(void*, TF_ForwardInputOrAllocateOutput, (void*, const int*, int, int output, const long*, int, int*, void* status)) \
-  F(int, TF_NumDims, (void*))                                                                                  \
-  F(long, TF_Dim, (void*, int))                                                                                \
-  F(void*, TF_TensorData, (void*))                                                                             \
+  F(void, TF_RegisterKernelBuilder, (const char*, void*, void* status))                                                \
+  F(void, TF_OpKernelConstruction_GetAttrSize, (void*, const char*, int* count, int* bytes, void* status))             \
+  F(void, TF_OpKernelConstruction_GetAttrInt64List, (void*, const char*, long*, int, void* status))                    \
+  F(void, TF_OpKernelContext_Failure, (void*, void* status))                                                           \
+  F(int, TF_NumInputs, (void*))                                                                                        \
+  F(void, TF_GetInput, (void*, int, void** tensor, void* status))                                                      \
+  F(void*, TF_ForwardInputOrAllocateOutput,                                                                            \
+    (void*, const int*, int, int output, const long*, int, int*, void* status))                                        \
+  F(int, TF_NumDims, (void*))                                                                                          \
+  F(long, TF_Dim, (void*, int))                                                                                        \
+  F(void*, TF_TensorData, (void*))                                                                                     \
   F(void, TF_DeleteTensor, (void*))
 
 #define DECLARE(Result, name, parameters) inline Result(*name) parameters;
@@ -78,7 +80,9 @@ class Call {
     if (has_failed()) return nullptr;
     int candidates[64], taken;
     for (int input = 0; input < reusable; input++) candidates[input] = input;
-    return opened(TF_ForwardInputOrAllocateOutput(context_, candidates, reusable, index, shape.sides, shape.rank, &taken, status_)).data;
+    return opened(TF_ForwardInputOrAllocateOutput(context_, candidates, reusable, index, shape.sides, shape.rank,
+                                                  &taken, status_))
+        .data;
   }
 
   // Fails with a message about two shapes unless the condition holds, and returns whether all is well.
@@ -88,7 +92,8 @@ class Call {
     int length = snprintf(text, sizeof text, "%s:", problem);
     for (const Shape* shape : (const Shape*[]){&one, &other}) {
       length += sprintf(text + length, shape == &one ? " [" : " vs. [");
-      for (int axis = 0; axis < shape->rank; axis++) length += sprintf(text + length, axis ? ",%ld" : "%ld", shape->sides[axis]);
+      for (int axis = 0; axis < shape->rank; axis++)
+        length += sprintf(text + length, axis ? ",%ld" : "%ld", shape->sides[axis]);
       length += sprintf(text + length, "]");
     }
     TF_SetStatus(status_, INVALID_ARGUMENT, text);

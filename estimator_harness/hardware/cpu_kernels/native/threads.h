@@ -28,7 +28,8 @@ class Pool {
     work_ = work, context_ = context, tasks_ = unfinished_ = tasks;
     ATOMIC_ADD(unclaimed_, tasks);
     if (ATOMIC_LOAD(sleepers_)) syscall(SYS_futex, &unclaimed_, FUTEX_WAKE_PRIVATE, smaller(threads, tasks) - 1);
-    while (run_a_task()) {}
+    while (run_a_task()) {
+    }
     while (ATOMIC_LOAD(unfinished_)) sched_yield();
     pthread_mutex_unlock(&turn_);
   }

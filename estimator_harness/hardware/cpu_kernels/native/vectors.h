@@ -101,7 +101,8 @@ inline void copy_transposed(float* to, long to_stride, const float* from, long f
         continue;
       }
       for (long i = 0; i < smaller(LANES, rows - row); i++) {
-        for (long j = 0; j < smaller(LANES, columns - column); j++) target[j * to_stride + i] = source[i * from_stride + j];
+        for (long j = 0; j < smaller(LANES, columns - column); j++)
+          target[j * to_stride + i] = source[i * from_stride + j];
       }
     }
   }

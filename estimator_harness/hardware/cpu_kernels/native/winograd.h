@@ -33,7 +33,9 @@ class Tiles {
 
  private:
   long side(int axis) const { return axis || is_deep_ ? TILE : 1; }
-  long along(int axis) const { return axis || is_deep_ ? parts_of(shape_.axes[axis].output, TILE) : shape_.axes[0].output; }
+  long along(int axis) const {
+    return axis || is_deep_ ? parts_of(shape_.axes[axis].output, TILE) : shape_.axes[0].output;
+  }
 
   // `at` holds the tile's example, and its place along each axis.
   INLINE Window window(const long* at, long channels, bool of_input) const {
@@ -55,7 +57,8 @@ class Tiles {
   bool is_deep_;
 };
 
-// Returns whether the algorithm fits a convolution, and saves more than the filter's transform and overhanging tiles cost.
+// Returns whether the algorithm fits a convolution, and saves more than the filter's transform and overhanging tiles
+// cost.
 inline bool suits(const Convolution& shape) {
   long pixels = shape.examples;
   for (int axis = 0; axis < 3; axis++) {
@@ -77,7 +80,9 @@ struct Group {
   long count;
   Window inputs[MOST_TILES], outputs[MOST_TILES];
 
-  void move_to(const Tiles& tiles, long first, long end) { tiles.find({first, count = larger(0, end - first)}, inputs, outputs); }
+  void move_to(const Tiles& tiles, long first, long end) {
+    tiles.find({first, count = larger(0, end - first)}, inputs, outputs);
+  }
 
   // These ask for a 36th of the tiles, so that all of them arrive while the 36 products are computed.
   void prefetch_inputs(int point, const float* tensor, Span channels) const {
@@ -99,15 +104,18 @@ struct Matrices {
   long row_stride, point_stride;
 
   static long size(long rows, long columns) { return POINTS * padded(rows * columns); }
-  Matrices(float* data, long rows, long columns) : data(data), row_stride(columns), point_stride(padded(rows * columns)) {}
+  Matrices(float* data, long rows, long columns)
+      : data(data), row_stride(columns), point_stride(padded(rows * columns)) {}
   float* at(int point, long row = 0) const { return data + point * point_stride + row * row_stride; }
   float* end() const { return at(POINTS); }
 };
 
-inline void transform_filter(const Tiles& tiles, const float* filter, int depth_point, Span inputs, Span outputs, Matrices to) {
+inline void transform_filter(const Tiles& tiles, const float* filter, int depth_point, Span inputs, Span outputs,
+                             Matrices to) {
   for (long row = 0; row < inputs.size; row++) {
     if (depth_point == FLAT) prefetch<TAPS>(filter, tiles.filter(inputs.first + row + 4, outputs.first), outputs.size);
-    to_points<Filter>(filter, tiles.filter(inputs.first + row, outputs.first), depth_point, outputs.size, to.at(0, row), to.point_stride);
+    to_points<Filter>(filter, tiles.filter(inputs.first + row, outputs.first), depth_point, outputs.size, to.at(0, row),
+                      to.point_stride);
   }
 }
 
@@ -123,7 +131,8 @@ class Forward {
   void compute(long threads) const {
     for_tasks(threads, shared_size_ / block_size_, [&](long task) {
       Matrices block(shared_.floats + task * block_size_, depth_, width_);
-      transform_filter(tiles_, filter_, tiles_.first_depth_point() + task / columns_, slice(0), column(task % columns_), block);
+      transform_filter(tiles_, filter_, tiles_.first_depth_point() + task / columns_, slice(0), column(task % columns_),
+                       block);
     });
     long groups = parts_of(tiles_.count(), height_), parts = smaller(groups, 2 * TASKS_PER_THREAD * threads);
     long shares = smaller(columns_, parts_of(2 * threads, groups));
@@ -135,7 +144,8 @@ class Forward {
       both[0].move_to(tiles_, first, smaller(end, first + height_));
       for (int turn = 0; both[turn].count; turn ^= 1) {
         first += height_, both[turn ^ 1].move_to(tiles_, first, smaller(end, first + height_));
-        for (int step = 0; step < tiles_.depth_points(); step++) compute_group(both[turn], both[turn ^ 1], step, columns);
+        for (int step = 0; step < tiles_.depth_points(); step++)
+          compute_group(both[turn], both[turn ^ 1], step, columns);
       }
     });
   }
@@ -158,19 +168,20 @@ class Forward {
     }
     for (long place = columns.first; place < columns.first + columns.size; place++) {
       Span outputs = column(place);
-      Matrices weights(is_shared_ ? shared_.floats + (step * columns_ + place) * block_size_ : products.end(), depth_, width_);
+      Matrices weights(is_shared_ ? shared_.floats + (step * columns_ + place) * block_size_ : products.end(), depth_,
+                       width_);
       for (long number = 0; number < slices; number++) {
         if (!is_shared_) transform_filter(tiles_, filter_, depth_point, slice(number), outputs, weights);
         for (int point = 0; point < POINTS; point++) {
           if (depth_point == FLAT && place == columns.first) next.prefetch_inputs(point, input_, slice(number));
           if (depth_point == FLAT && number == slices - 1) group.prefetch_outputs(point, output_, outputs);
-          multiply_blocks({inputs(number).at(point), depth_, 1}, {weights.at(point), width_}, {products.at(point), width_},
-                          group.count, outputs.size, slice(number).size, number > 0);
+          multiply_blocks({inputs(number).at(point), depth_, 1}, {weights.at(point), width_},
+                          {products.at(point), width_}, group.count, outputs.size, slice(number).size, number > 0);
         }
       }
       for (long tile = 0; tile < group.count; tile++) {
-        from_points<Outputs>(output_ + outputs.first, group.outputs[tile], depth_point, outputs.size, products.at(0, tile),
-                             products.point_stride);
+        from_points<Outputs>(output_ + outputs.first, group.outputs[tile], depth_point, outputs.size,
+                             products.at(0, tile), products.point_stride);
       }
     }
   }
@@ -194,7 +205,8 @@ class Forward {
   Buffer shared_{shared_size_};
 };
 
-inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output, Settings settings) {
+inline void convolve(const Convolution& shape, const float* input, const float* filter, float* output,
+                     Settings settings) {
   Forward(shape, input, filter, output).compute(settings.threads);
 }
 
@@ -208,12 +220,13 @@ inline void input_gradient(const Convolution& shape, const float* gradient, cons
   }
   long matrix = shape.inputs * shape.outputs;
   Buffer mirrored(shape.taps() * matrix);
-  for_ranges(settings.threads, parts_for(settings.threads, shape.taps(), matrix), shape.taps(), [&](long, long tap, long end) {
-    for (; tap < end; tap++) {
-      copy_transposed(mirrored.floats + (shape.taps() - 1 - tap) * matrix, shape.inputs, filter + tap * matrix, shape.outputs,
-                      shape.inputs, shape.outputs);
-    }
-  });
+  for_ranges(settings.threads, parts_for(settings.threads, shape.taps(), matrix), shape.taps(),
+             [&](long, long tap, long end) {
+               for (; tap < end; tap++) {
+                 copy_transposed(mirrored.floats + (shape.taps() - 1 - tap) * matrix, shape.inputs,
+                                 filter + tap * matrix, shape.outputs, shape.inputs, shape.outputs);
+               }
+             });
   winograd::convolve(reverse, gradient, mirrored.floats, result, settings);
 }
 
@@ -226,8 +239,10 @@ inline void filter_gradient(const Convolution& shape, const float* input, const 
   Terms sums(result, shape.taps() * shape.inputs * shape.outputs, splits);
   for_tasks(settings.threads, splits * blocks, [&](long task) {
     long split = task / blocks, row = task % blocks / columns * height, column = task % columns * width;
-    Span inputs = {row, smaller(height, shape.inputs - row)}, outputs = {column, smaller(width, shape.outputs - column)};
-    long first = tiles.count() * split / splits, end = tiles.count() * (split + 1) / splits, depth = even_part(end - first, 32);
+    Span inputs = {row, smaller(height, shape.inputs - row)},
+         outputs = {column, smaller(width, shape.outputs - column)};
+    long first = tiles.count() * split / splits, end = tiles.count() * (split + 1) / splits,
+         depth = even_part(end - first, 32);
     // With one group of tiles, the sums of a point along the depth are complete before the next point starts.
     long sum_size = Matrices::size(height, width), kept = end - first > depth ? tiles.depth_points() : 1;
     float* room = scratch(Matrices::size(depth, height) + Matrices::size(depth, width) + kept * sum_size);
@@ -241,14 +256,16 @@ inline void filter_gradient(const Convolution& shape, const float* input, const 
         int depth_point = tiles.first_depth_point() + step;
         Matrices products(right.end() + step % kept * sum_size, height, width);
         for (long tile = 0; tile < group.count; tile++) {
-          to_points<Inputs>(input + row, group.inputs[tile], depth_point, inputs.size, left.at(0, tile), left.point_stride);
-          to_points<OutputGradients>(gradient + column, group.outputs[tile], depth_point, outputs.size, right.at(0, tile),
-                                     right.point_stride);
+          to_points<Inputs>(input + row, group.inputs[tile], depth_point, inputs.size, left.at(0, tile),
+                            left.point_stride);
+          to_points<OutputGradients>(gradient + column, group.outputs[tile], depth_point, outputs.size,
+                                     right.at(0, tile), right.point_stride);
         }
         for (int point = 0; point < POINTS; point++) {
-          if (depth_point == FLAT) next.prefetch_inputs(point, input, inputs), next.prefetch_outputs(point, gradient, outputs);
-          multiply_blocks({left.at(point), 1, height}, {right.at(point), width}, {products.at(point), width}, inputs.size,
-                          outputs.size, group.count, done > first);
+          if (depth_point == FLAT)
+            next.prefetch_inputs(point, input, inputs), next.prefetch_outputs(point, gradient, outputs);
+          multiply_blocks({left.at(point), 1, height}, {right.at(point), width}, {products.at(point), width},
+                          inputs.size, outputs.size, group.count, done > first);
         }
         for (long channel = 0; channel < inputs.size && !next.count; channel++) {
           from_points<FilterGradient>(sums[split], tiles.filter(row + channel, column), depth_point, outputs.size,

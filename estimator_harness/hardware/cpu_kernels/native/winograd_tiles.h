@@ -34,7 +34,8 @@ constexpr int FLAT = -1;  // The point along the depth of a filter that has only
 
 // Transforms `size` channels of a window, and writes each point's at a distance of `point_stride` from the last one's.
 template <class Transform>
-void to_points(const float* tensor, const Window& window, int depth_point, long size, float* points, long point_stride) {
+void to_points(const float* tensor, const Window& window, int depth_point, long size, float* points,
+               long point_stride) {
   auto transform = [&](long at, const auto& value_at) __attribute__((always_inline)) {
     transform_square<Transform>(
         [&](int row, int column) __attribute__((always_inline)) {
@@ -57,7 +58,8 @@ void to_points(const float* tensor, const Window& window, int depth_point, long 
   Vector weights[Most];
   const float* starts[Most];
   UNROLL for (int i = 0; i < Most; i++) {
-    weights[i] = filled(i < planes.count ? planes.weights[i] : 0), starts[i] = tensor + planes.starts[i < planes.count ? i : 0];
+    weights[i] = filled(i < planes.count ? planes.weights[i] : 0),
+    starts[i] = tensor + planes.starts[i < planes.count ? i : 0];
   }
   for (long at = 0; at < size; at += LANES) {
     transform(at, [&](long offset) __attribute__((always_inline)) {
@@ -70,14 +72,17 @@ void to_points(const float* tensor, const Window& window, int depth_point, long 
 
 // Does the reverse of `to_points`. The first point along the depth reaches every plane, so it stores, and the rest add.
 template <class Transform>
-void from_points(float* tensor, const Window& window, int depth_point, long size, const float* points, long point_stride) {
+void from_points(float* tensor, const Window& window, int depth_point, long size, const float* points,
+                 long point_stride) {
   constexpr int To = Transform::To;
   bool is_flat = depth_point == FLAT;
-  Planes planes(window, is_flat ? 1 : To, [&](int plane) { return is_flat ? 1 : COEFFICIENTS<Transform>.of[depth_point][plane]; });
+  Planes planes(window, is_flat ? 1 : To,
+                [&](int plane) { return is_flat ? 1 : COEFFICIENTS<Transform>.of[depth_point][plane]; });
   for (long at = 0; at < size; at += LANES) {
     Vector square[To][To];
-    transform_square<Transform>([&](int row, int column) { return load(points + (row * SIDE + column) * point_stride + at); },
-                                [&](int row, int column, Vector value) { square[row][column] = value; });
+    transform_square<Transform>(
+        [&](int row, int column) { return load(points + (row * SIDE + column) * point_stride + at); },
+        [&](int row, int column, Vector value) { square[row][column] = value; });
     for (int plane = 0; plane < planes.count; plane++) {
       Vector weight = filled(planes.weights[plane]);
       UNROLL for (int row = 0; row < To; row++) {

@@ -109,7 +109,8 @@ class RepeatableGraph:
         with self.attempting("fix the order of the ops"):
             self.unordered = fix_order(self.graph, _results_of(self.spec))
         self.config = creator._config = tuned_for_script(creator._config)
-        if is_training and not creator._master:  # The other tasks of a cluster do not have the kernels.
+        # Predictions are to equal those of an export, and the other tasks of a cluster do not have the kernels.
+        if self.spec.mode != "infer" and not creator._master:
             with self.attempting("load its CPU kernels"):
                 give_cpu_kernels(_results_of(self.spec), self.config)
 

@@ -78,6 +78,7 @@ nav:
       - Python API: reference/api.md
       - The run folder: reference/run-folder.md
       - Runtime settings: reference/runtime.md
+      - CPU kernels: reference/cpu-kernels.md
       - Repeatability: reference/repeatability.md
       - The two stacks: reference/stacks.md
       - Old names: reference/tf1-names.md

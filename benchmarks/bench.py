@@ -96,7 +96,7 @@ class Bench:
 
     def pytorch(self, network: str, *options: str) -> Program:
         python = environments.pytorch()
-        words = [python, "-m", "benchmarks.baselines.plain_torch", network, self.data_of(network), *options]
+        words = (python, "-m", "benchmarks.baselines.plain_torch", network, self.data_of(network), *options)
         # Compiling a network takes minutes, so the result is kept for the next benchmark.
         return Program(words, {"TORCHINDUCTOR_CACHE_DIR": str(python.parents[1] / "compiled")})
 

@@ -4,6 +4,7 @@ import itertools
 import statistics
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import environments
@@ -29,7 +30,7 @@ _OLD = "TensorFlow 1.15"
 def against_tensorflow_1(bench: Bench) -> Iterator[Figure]:
     """Each turn is one cycle of `train_and_evaluate`. Its median step gives the speed, and the rest of it is lost."""
     under_run = ("-m", "estimator_harness", "run", "--tf1", "--seed=0")
-    starts = {
+    starts: dict[str, list[str | Path]] = {
         _OLD: [environments.tensorflow_1()],
         "classic": [sys.executable, *under_run],
         "current": [environments.current_stack(), *under_run],

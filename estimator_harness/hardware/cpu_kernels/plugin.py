@@ -30,12 +30,11 @@ def load(instructions: str) -> None:
     path = str(building.library_path(instructions))
     library = ctypes.CDLL(path)
 
-    @ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p, c_void_p)
-    def callback(data: int, size: int, item: int, result: int) -> None:
+    def answer(data: int, size: int, item: int, result: int) -> None:
         rewritten = _rewritten(ctypes.string_at(data, size), c_void_p(item))
         library.answer(c_void_p(result), rewritten, c_size_t(len(rewritten)))
 
-    _callbacks.append(callback)
+    _callbacks.append(callback := ctypes.CFUNCTYPE(None, c_void_p, c_size_t, c_void_p, c_void_p)(answer))
     library.start.restype = c_char_p
     if missing := library.start(c_void_p(_tensorflow()._handle), MARK.encode(), callback):
         raise OSError(f"this TensorFlow has no {missing.decode()}")

@@ -96,7 +96,7 @@ class Bench:
 
     def pytorch(self, network: str, *options: str) -> Program:
         python = environments.pytorch()
-        words = (python, "-m", "benchmarks.baselines.plain_torch", network, self.data_of(network), *options)
+        words = [str(python), "-m", "benchmarks.baselines.plain_torch", network, str(self.data_of(network)), *options]
         # Compiling a network takes minutes, so the result is kept for the next benchmark.
         return Program(words, {"TORCHINDUCTOR_CACHE_DIR": str(python.parents[1] / "compiled")})
 
@@ -106,5 +106,5 @@ class Bench:
         return rates["ours"], rates["theirs"]
 
     def rates_by_name(self, programs: Mapping[str, Program], batch: int, steps: int) -> dict[str, list[float]]:
-        seconds = take_turns(programs, turns=2 if self.is_quick else 21, steps=steps)
+        seconds = take_turns(programs, turns=2 if self.is_quick else 11, steps=steps)
         return {name: [batch / each for each in series] for name, series in seconds.items()}

@@ -61,14 +61,16 @@ def test_resnet_mirrors_from_a_warm_start(shards, finished, run, tmp_path):
 
 @pytest.mark.slow
 def test_unet3d_shares_max_steps_and_the_fold_among_its_ranks(task, run, tmp_path):
-    done = on_ranks(2, *tiny_unet3d(task, run, "--max_steps=5", "--batch_size=1"))
+    # The padding of a z-scored patch is normalized to nearly 0, so the rounding of a mean decides its ReLU.
+    one_thread = "--intra_op_parallelism_threads=1"
+    done = on_ranks(2, *tiny_unet3d(task, run, "--max_steps=5", "--batch_size=1", one_thread))
     assert saved_steps(run / "model_checkpoint") == [0, 2]
     assert (history(run)[0]["batch_size"], hparams(run)["batch_size"]) == (2, 1)
     assert done.stdout.count("mean_dice") == 1
     assert [row["case"] for row in dice_table(run)] == ["c_x0", "c_x1", "c_x2"]
 
     mirrored = tmp_path / "mirrored"
-    cli(*tiny_unet3d(task, mirrored, "--max_steps=5", "--batch_size=1", "--logical_cpus=2"))
+    cli(*tiny_unet3d(task, mirrored, "--max_steps=5", "--batch_size=1", "--logical_cpus=2", one_thread))
     assert_close_weights(run / "model_checkpoint", mirrored / "model_checkpoint", tolerance=2e-4)
     assert rows(run, "train")[-1]["loss"] == pytest.approx(rows(mirrored, "train")[-1]["loss"], rel=1e-4)
     assert_same_scores(run, mirrored)

@@ -1,6 +1,7 @@
 """Connects a workload's `model_fn` and input to the Estimator."""
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -53,6 +54,11 @@ class Model:
         self._runs_on_onednn = uses_onednn() and not (settings.num_gpus or settings.use_xla)
         self._has_cpu_kernels = self._runs_on_onednn and bool(instruction_set())
         self._in_bfloat16 = settings.use_amp and settings.amp_dtype == "bfloat16" and multiplies_in_bfloat16()
+        self._training_config = copy.copy(config)
+        if self._has_cpu_kernels:  # Evaluations keep the other config, as they use TensorFlow's kernels.
+            self._training_config._session_config = for_cpu_kernels(
+                config.session_config, in_bfloat16=self._in_bfloat16
+            )
 
     @contextlib.contextmanager
     def training(self) -> Iterator[Callable[[], Any]]:
@@ -68,7 +74,7 @@ class Model:
         step = [train_op, [spec.loss for spec in specs]]
         self.training_graph.finish(step, train_op)
         if self._has_cpu_kernels:
-            use_cpu_kernels(step, self.config.session_config, in_bfloat16=self._in_bfloat16)
+            use_cpu_kernels(step, self._training_config.session_config, in_bfloat16=self._in_bfloat16)
         return train_op
 
     def build(self, features: Any, labels: Any, mode: str) -> tf.estimator.EstimatorSpec:
@@ -113,10 +119,8 @@ class Model:
         """Returns an Estimator of the workload's `model_fn`, whose specs pass through `finish`."""
         # Mirroring would put the workload's code through AutoGraph, which training on one device does not.
         build = without_autograph_within(lambda *batch: finish(self.build(*batch)))
-        made = tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=self.config)
-        if self._has_cpu_kernels:  # Evaluations keep the run config's own settings, as they use TensorFlow's kernels.
-            made._session_config = for_cpu_kernels(made._session_config, in_bfloat16=self._in_bfloat16)
-        return made
+        config = self._training_config
+        return tf.estimator.Estimator(lambda features, labels, mode: build(features, labels, mode), config=config)
 
     def params(self, **extras: Any) -> Params:
         """Returns the `params` that the workload's functions receive, with `extras` added."""
@@ -149,7 +153,8 @@ class Model:
             ),
             mean_over_replicas=replica.mean,
         )
-        arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": self.config}
+        config = self._training_config if mode == ModeKeys.TRAIN else self.config
+        arguments = {"features": features, "labels": part.labels, "mode": mode, "params": params, "config": config}
         with self._kernel_selection(mode):
             spec = call_with_accepted_arguments(self.workload.model_fn, arguments)
         if hasattr(spec, "as_estimator_spec"):  # The model_fn returned a TPUEstimatorSpec.

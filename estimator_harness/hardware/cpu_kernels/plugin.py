@@ -1,5 +1,6 @@
 """Loads the kernels into TensorFlow, and answers its calls to rewrite a graph."""
 
+import contextlib
 import ctypes
 import functools
 from collections.abc import Callable
@@ -45,7 +46,8 @@ def _rewritten(serialized: bytes, item: c_void_p) -> bytes:
     definition = tf.compat.v1.GraphDef.FromString(serialized)
     properties = _new("TF_NewGraphProperties", item)
     try:
-        _checked("TF_InferStatically", properties, *map(ctypes.c_bool, (True, False, False, False)))
+        with contextlib.suppress(OSError):  # All shapes then count as unknown, as in Grappler's own passes.
+            _checked("TF_InferStatically", properties, *map(ctypes.c_bool, (True, False, False, False)))
         rewrite(Graph(definition, _preserved(item), functools.partial(_shapes, properties)))
     finally:
         _tensorflow().TF_DeleteGraphProperties(properties)

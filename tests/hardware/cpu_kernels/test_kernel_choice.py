@@ -62,6 +62,13 @@ def test_a_resume_with_other_kernels_is_not_called_exact(run):
     assert history(run)[-1]["guarantee"] == "same data"
 
 
+@needs_kernels
+def test_mirrored_devices_get_the_kernels_too(run):
+    cli(*teamwork(run, "--steps=2", "--logical_cpus=2"))
+    products = {op for op, *_ in diary(run, "nodes")[0]["nodes"] if "MatMul" in op}
+    assert products == {"HarnessMatMul"}
+
+
 @pytest.mark.slow
 @needs_kernels
 def test_the_build_for_avx2_passes_the_same_tests():

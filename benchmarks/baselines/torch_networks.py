@@ -78,6 +78,17 @@ class InstanceNorm(nn.BatchNorm3d):  # type: ignore[misc]
         return torch.batch_norm(x, self.weight, self.bias, None, None, True, 0.0, self.eps, False)
 
 
+class InFloat32IfTiny(nn.Sequential):  # type: ignore[misc]
+    """Keeps a convolution on the smallest volumes out of bfloat16, where oneDNN's filter gradient makes it diverge."""
+
+    def forward(self, x: Any) -> Any:
+        stride = 1 if self[0].transposed else self[0].stride[0]
+        if torch.is_autocast_enabled("cpu") and min(x.shape[2:]) <= 2 * stride:
+            with torch.autocast("cpu", enabled=False):
+                return self[0](x.float())
+        return self[0](x)
+
+
 class UNet(nn.Module):  # type: ignore[misc]
     def __init__(self, recipe: Segmenter) -> None:
         super().__init__()
@@ -87,7 +98,7 @@ class UNet(nn.Module):  # type: ignore[misc]
             for depth, (inputs, width) in enumerate(zip((1, *widths), widths, strict=False))
         )
         rising = list(zip(widths[:0:-1], widths[-2::-1], strict=True))
-        self.enlarge = nn.ModuleList(nn.ConvTranspose3d(below, width, 2, 2) for below, width in rising)
+        self.enlarge = nn.ModuleList(InFloat32IfTiny(nn.ConvTranspose3d(below, width, 2, 2)) for below, width in rising)
         self.up = nn.ModuleList(_two_units(2 * width, width, 1) for _, width in rising)
         size, heads = (1, len(HEAD_WEIGHTS)) if recipe.is_nnunet else (3, 1)
         self.heads = nn.ModuleList(nn.Conv3d(width, recipe.classes, size, 1, size // 2) for width in widths[:heads])
@@ -104,7 +115,7 @@ class UNet(nn.Module):  # type: ignore[misc]
 def _two_units(inputs: int, width: int, stride: int) -> Any:
     layers = []
     for channels, step in ((inputs, stride), (width, 1)):
-        convolution = nn.Conv3d(channels, width, 3, step, 1, bias=False)
+        convolution = InFloat32IfTiny(nn.Conv3d(channels, width, 3, step, 1, bias=False))
         layers += [convolution, InstanceNorm(width), nn.LeakyReLU(0.01, inplace=True)]
     return nn.Sequential(*layers)
 

@@ -13,6 +13,7 @@ from estimator_harness.base.console import warn
 from estimator_harness.base.import_hooks import around_import
 from estimator_harness.hardware.precision import uses_onednn
 from estimator_harness.hardware.start_up_notices import hide_library_warnings, hide_start_up_notices
+from estimator_harness.run_folder.provenance import machine
 from estimator_harness.tf1.enabling import enable_estimator
 from estimator_harness.tf1.internals import onednn_is_on
 from estimator_harness.tf1.patches.hierarchical_copy import sum_over_odd_device_counts
@@ -61,6 +62,11 @@ def choose_kernels() -> None:
     sum_over_odd_device_counts()
     if platform.machine().lower() in ("x86_64", "amd64"):
         os.environ.setdefault(_ONEDNN, "1")  # TensorFlow enables it only with AVX-512, but it is faster with AVX2 too.
+
+
+def pool_size(pool: str, asked: int) -> int:
+    """Returns the size of TensorFlow's "INTRA" or "INTER" thread pool. 0 leaves it to the environment or the cores."""
+    return asked or int(os.environ.get(f"TF_NUM_{pool}OP_THREADS", "").strip() or 0) or machine.hardware()["cores"]
 
 
 def _state_the_cpu_kernels(is_on: bool) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from estimator_harness.distributed.cluster import Cluster
+from estimator_harness.hardware.environment import pool_size
 from estimator_harness.run_folder.provenance import machine
 
 _KERNEL_VARIABLES = ("TF_ENABLE_ONEDNN_OPTS", "ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "ONEDNN_DEFAULT_FPMATH_MODE")
@@ -34,10 +35,7 @@ def describe_numerics(
         mirroring: How the mirrored devices of a single process sum their gradients.
     """
     hardware = machine.hardware()
-    intra, inter = (
-        threads or int(os.environ.get(f"TF_NUM_{pool}OP_THREADS", "").strip() or 0) or hardware["cores"]
-        for pool, threads in (("INTRA", intra_op_threads), ("INTER", inter_op_threads))
-    )
+    intra, inter = pool_size("INTRA", intra_op_threads), pool_size("INTER", inter_op_threads)
     variables = [
         f"{name}={os.environ[name]}" for name in (*_KERNEL_VARIABLES, *_COMPILER_VARIABLES) if name in os.environ
     ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from estimator_harness.base.console import warn
 from estimator_harness.hardware.cpu_kernels import building
-from estimator_harness.hardware.precision import onednn_limit, uses_onednn, why_not_bfloat16
+from estimator_harness.hardware.precision import onednn_is_limited_to_avx2, onednn_limit, uses_onednn, why_not_bfloat16
 from estimator_harness.run_folder.provenance import machine
 
 SWITCH = "ESTIMATOR_HARNESS_CPU_KERNELS"
@@ -26,7 +26,7 @@ def instruction_set() -> str | None:
     if is_off or not building.is_supported() or onednn_limit() in ("SSE41", "AVX") or _has_another_plugin():
         return None
     features = _cpu_features()
-    names = ["AVX2"] if onednn_limit().startswith("AVX2") else _NEEDS
+    names = ["AVX2"] if onednn_is_limited_to_avx2() else _NEEDS
     name = next((name for name in names if _NEEDS[name] <= features), None)
     return name if name and _is_built(name) else None
 

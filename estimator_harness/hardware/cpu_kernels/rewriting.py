@@ -73,7 +73,7 @@ def _replace_convolution(graph: Graph, node: Node) -> None:
     is_depthwise, rank = node.op.startswith("Depthwise"), 5 if "3D" in node.op else 4
     image, kernel = (graph.shape(node.name if n == sizes_at else node.input[n]) or (-1,) * rank for n in (0, 1))
     if is_depthwise:
-        is_plain = kernel[-1] == 1
+        is_plain = kernel[-1] == 1 and max(_integers(node, "dilations"), default=1) <= 1
     elif -1 in (image[-1], kernel[-2]):
         is_plain = rank == 5  # Only 2D convolutions can have groups of channels on a CPU.
     else:
@@ -84,9 +84,7 @@ def _replace_convolution(graph: Graph, node: Node) -> None:
     pads = _integers(node, "explicit_paddings") or [0] * 2 * rank
     moves_only_in_space = [*strides[:: rank - 1], *dilations[:: rank - 1]] == [1] * 4 and not any(pads[:2] + pads[-2:])
     is_valid = len(strides) == len(dilations) == rank and min(strides + dilations) > 0 and min(pads) >= 0
-    # TensorFlow's own kernels treat the dilation of a depthwise convolution differently from one another.
-    is_ambiguous = is_depthwise and max(dilations) > 1
-    if is_plain and has_usual_sizes and is_valid and moves_only_in_space and not (has_int64_sizes or is_ambiguous):
+    if is_plain and has_usual_sizes and is_valid and moves_only_in_space and not has_int64_sizes:
         axes = [word for n in range(1, rank - 1) for word in (strides[n], dilations[n], *pads[2 * n : 2 * n + 2])]
         words = [rank, int(is_depthwise), int(node.attr["padding"].s == b"SAME"), *axes]
         graph.become(node, op, words, sizes_at=sizes_at)

@@ -1,6 +1,5 @@
 """Asks for the harness's CPU kernels in the runs of a session that compute a step."""
 
-import os
 import re
 from typing import Any
 
@@ -9,6 +8,7 @@ import tensorflow as tf
 from estimator_harness.hardware.cpu_kernels import plugin
 from estimator_harness.hardware.cpu_kernels.choice import instruction_set
 from estimator_harness.hardware.cpu_kernels.nodes import MARK
+from estimator_harness.hardware.environment import pool_size
 from estimator_harness.run_folder.provenance.machine import count_cores
 
 _UPDATES = re.compile("Apply|AssignAdd|AssignSub")
@@ -25,8 +25,8 @@ def use_cpu_kernels(step: Any, config: tf.compat.v1.ConfigProto, *, in_bfloat16:
     if not (instructions := instruction_set()):
         return
     plugin.load(instructions)
-    threads = config.intra_op_parallelism_threads or tf.config.threading.get_intra_op_parallelism_threads()
-    threads = threads or int(os.environ.get("TF_NUM_INTRAOP_THREADS", "").strip() or 0)
+    asked = config.intra_op_parallelism_threads or tf.config.threading.get_intra_op_parallelism_threads()
+    threads = pool_size("INTRA", asked)
     value = tf.compat.v1.AttrValue(list={"i": [threads if threads > 0 else count_cores(), int(in_bfloat16)]})
     parts = (getattr(part, "op", part) for part in tf.nest.flatten(step, expand_composites=True))
     ends = [part for part in parts if isinstance(part, tf.Operation)]
